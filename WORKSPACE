@@ -1,0 +1,16 @@
+workspace(name = "layertap")
+
+load("//third_party:repositories.bzl", "layertap_repositories")
+
+layertap_repositories()
+
+# Bazel asks for these four implicitly. The stand-ins keep it from downloading them.
+[local_repository(
+    name = name,
+    path = "third_party/stubs/" + name,
+) for name in [
+    "bazel_skylib",
+    "remote_coverage_tools",
+    "rules_cc",
+    "rules_python",
+]]

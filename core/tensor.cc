@@ -1,0 +1,110 @@
+#include "layertap/core/tensor.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "layertap/core/errors.h"
+
+namespace layertap {
+namespace {
+
+constexpr size_t kAlignment = 64;
+
+class HeapStorage final : public Storage {
+ public:
+  explicit HeapStorage(void* memory) : memory_(memory, &std::free) {}
+
+ private:
+  std::unique_ptr<void, decltype(&std::free)> memory_;
+};
+
+absl::Status CheckFit(DType dtype, const Shape& shape, size_t bytes) {
+  LAYERTAP_RETURN_IF_ERROR(CheckShape(shape));
+  const size_t expected = ElementCount(shape) * ByteSize(dtype);
+  if (bytes == expected) return absl::OkStatus();
+  return InvalidArgument("a tensor of ", DTypeName(dtype), ToString(shape), " takes ", expected,
+                         " bytes, but ", bytes, " were given");
+}
+
+}  // namespace
+
+Tensor::Tensor() : Tensor(State{DType::kF32, {0}, {}, nullptr}) {}
+
+absl::StatusOr<Tensor> Tensor::FromBytes(DType dtype, Shape shape,
+                                         std::span<const std::byte> bytes) {
+  LAYERTAP_RETURN_IF_ERROR(CheckFit(dtype, shape, bytes.size()));
+  LAYERTAP_ASSIGN_OR_RETURN(TensorBuffer buffer, TensorBuffer::Allocate(dtype, std::move(shape)));
+  std::ranges::copy(bytes, buffer.bytes().begin());
+  return std::move(buffer).Freeze();
+}
+
+Tensor Tensor::Scalar(float value) {
+  struct Cell final : Storage {
+    float value = 0;
+  };
+  auto cell = std::make_shared<Cell>();
+  cell->value = value;
+  return Tensor(State{DType::kF32, {}, std::as_bytes(std::span(&cell->value, 1)), cell});
+}
+
+absl::StatusOr<Tensor> Tensor::View(DType dtype, Shape shape, std::span<const std::byte> bytes,
+                                    std::shared_ptr<const Storage> storage) {
+  LAYERTAP_RETURN_IF_ERROR(CheckFit(dtype, shape, bytes.size()));
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % ByteSize(dtype) != 0) {
+    if (storage != nullptr) LAYERTAP_RETURN_IF_ERROR(storage->Check(bytes));
+    return FromBytes(dtype, std::move(shape), bytes);
+  }
+  return Tensor(State{dtype, std::move(shape), bytes, std::move(storage)});
+}
+
+std::vector<float> Tensor::ToFloats() const {
+  std::vector<float> floats(size());
+  ConvertToFloat(dtype(), bytes().data(), size(), floats.data());
+  return floats;
+}
+
+absl::StatusOr<Tensor> Tensor::Rows(int64_t begin, int64_t end) const {
+  if (shape().empty() || begin < 0 || begin > end || end > shape()[0]) {
+    return InvalidArgument("a tensor of shape ", ToString(shape()), " has no rows [", begin, ", ",
+                           end, ")");
+  }
+  const size_t row_bytes = shape()[0] == 0 ? 0 : bytes().size() / shape()[0];
+  Shape part = shape();
+  part[0] = end - begin;
+  return View(dtype(), std::move(part),
+              bytes().subspan(begin * row_bytes, (end - begin) * row_bytes), state_->storage);
+}
+
+absl::StatusOr<Tensor> Tensor::Reshaped(Shape shape) const {
+  return View(dtype(), std::move(shape), bytes(), state_->storage);
+}
+
+absl::Status Tensor::Check() const {
+  return state_->storage == nullptr ? absl::OkStatus() : state_->storage->Check(bytes());
+}
+
+void Tensor::Evict() const {
+  if (state_->storage != nullptr) state_->storage->Evict(bytes());
+}
+
+absl::StatusOr<TensorBuffer> TensorBuffer::Allocate(DType dtype, Shape shape) {
+  LAYERTAP_RETURN_IF_ERROR(CheckShape(shape));
+  const size_t bytes = ElementCount(shape) * ByteSize(dtype);
+  void* memory = std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment);
+  if (memory == nullptr) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("out of memory for a tensor of ", DTypeName(dtype), ToString(shape)));
+  }
+  TensorBuffer buffer;
+  buffer.dtype_ = dtype;
+  buffer.shape_ = std::move(shape);
+  buffer.bytes_ = {static_cast<std::byte*>(memory), bytes};
+  buffer.storage_ = std::make_unique<HeapStorage>(memory);
+  return buffer;
+}
+
+Tensor TensorBuffer::Freeze() && {
+  return Tensor(Tensor::State{dtype_, std::move(shape_), bytes_, std::move(storage_)});
+}
+
+}  // namespace layertap

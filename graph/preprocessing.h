@@ -1,0 +1,60 @@
+// How a photo becomes a model's input. A model carries its own.
+#ifndef LAYERTAP_GRAPH_PREPROCESSING_H_
+#define LAYERTAP_GRAPH_PREPROCESSING_H_
+
+#include <array>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace layertap {
+
+// Files store the numbers of these enums: add new values at the end.
+struct Preprocessing {
+  enum class Fit {
+    kCrop,     // Scale until the picture covers resize_height × resize_width, then crop the centre.
+    kStretch,  // Scale each axis to height × width.
+    kPad,      // Scale until the picture fits in height × width, and centre it on the mean colour.
+  };
+  // Pillow's filters.
+  enum class Interpolation { kBilinear, kBicubic, kNearest, kLanczos, kBox, kHamming };
+  // How half of an odd margin becomes the crop's offset.
+  enum class CropRounding {
+    kHalfToEven,  // timm and torchvision
+    kFloor,       // transformers
+  };
+  // How a byte becomes a number from 0 to 1. The two differ in the last bit.
+  enum class Scaling {
+    kDivideF32,    // timm and torchvision
+    kMultiplyF64,  // transformers
+  };
+
+  bool operator==(const Preprocessing&) const = default;
+
+  // The size of the model's input.
+  int height = 224;
+  int width = 224;
+  Fit fit = Fit::kCrop;
+  // For kCrop. When both are equal, that is the short side, and the long side is rounded down.
+  int resize_height = 256;
+  int resize_width = 256;
+  Interpolation interpolation = Interpolation::kBilinear;
+  CropRounding crop_rounding = CropRounding::kHalfToEven;
+  Scaling scaling = Scaling::kDivideF32;
+  // Red, green and blue.
+  std::array<float, 3> mean = {0.485F, 0.456F, 0.406F};
+  std::array<float, 3> std = {0.229F, 0.224F, 0.225F};
+};
+
+// The largest height or width of a model's input, and of the resize before the crop.
+inline constexpr int kMaxImageSide = 16384;
+
+// Fails for a size out of range, a mean that is not finite, or a std that is not positive.
+absl::Status CheckPreprocessing(const Preprocessing& preprocessing);
+
+// The normalised value of each byte in each channel: 3 rows of 256.
+std::vector<float> PixelTable(const Preprocessing& preprocessing);
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_GRAPH_PREPROCESSING_H_

@@ -1,0 +1,78 @@
+"""The project's build rules. They add its warnings and the `layertap/` include prefix."""
+
+COPTS = [
+    "-Wall",
+    "-Wextra",
+    # Options structs are filled with designated initialisers, which leave fields out on purpose.
+    "-Wno-missing-field-initializers",
+    # A row's bytes must not depend on which loops the compiler chose to contract.
+    "-ffp-contract=off",
+]
+
+def lt_library(name, copts = [], **kwargs):
+    """A library whose headers are included as "layertap/FOLDER/FILE.h"."""
+    native.cc_library(
+        name = name,
+        copts = COPTS + copts,
+        include_prefix = "layertap/" + native.package_name(),
+        linkstatic = True,
+        **kwargs
+    )
+
+def lt_binary(name, copts = [], **kwargs):
+    """A program, or with `linkshared` a library that is loaded on demand."""
+    native.cc_binary(name = name, copts = COPTS + copts, **kwargs)
+
+def lt_test(name, srcs = None, deps = [], **kwargs):
+    """A GoogleTest program, by default from NAME.cc.
+
+    Args:
+      name: The target's name.
+      srcs: Its sources.
+      deps: What it needs beside GoogleTest and //tests/support:status.
+      **kwargs: As for cc_test. The tag `threaded` also runs it under TSan, and `end_to_end` keeps it
+        out of the sanitizer runs.
+    """
+    native.cc_test(
+        name = name,
+        srcs = srcs or [name + ".cc"],
+        copts = COPTS,
+        deps = deps + ["//tests/support:status", "@layertap_deps//:gtest_main"],
+        **kwargs
+    )
+
+def lt_py_test(name, data = [], tags = [], **kwargs):
+    """Runs NAME.py under pytest, from the root of the runfiles."""
+    native.sh_test(
+        name = name,
+        srcs = ["//tools/bazel:run_pytest.sh"],
+        args = ["$(rootpath %s.py)" % name],
+        data = data + [name + ".py"],
+        tags = tags + ["end_to_end"],
+        **kwargs
+    )
+
+def lt_proto_library(name, imports = [], **kwargs):
+    """C++ code for NAME.proto, which may import the other schemas that `imports` names.
+
+    Args:
+      name: The schema's file name, without its extension.
+      imports: Names of lt_proto_library targets in the same package.
+      **kwargs: As for cc_library.
+    """
+    native.genrule(
+        name = name + "_generate",
+        srcs = [schema + ".proto" for schema in [name] + imports],
+        outs = [name + ".pb.cc", name + ".pb.h"],
+        cmd = "$(location @layertap_deps//:bin/protoc) --cpp_out=$(GENDIR) $(location %s.proto)" % name,
+        tools = ["@layertap_deps//:bin/protoc"],
+    )
+    native.cc_library(
+        name = name,
+        srcs = [name + ".pb.cc"],
+        hdrs = [name + ".pb.h"],
+        include_prefix = "layertap/" + native.package_name(),
+        linkstatic = True,
+        deps = [":" + schema for schema in imports] + ["@layertap_deps//:protobuf"],
+        **kwargs
+    )

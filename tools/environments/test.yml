@@ -1,0 +1,11 @@
+# What the end-to-end tests drive the command line with. `./bazelw test` creates it.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pytest=8
+  - numpy=2
+  - pillow=12
+  - pyarrow=24.0.0
+  - safetensors
+  - openmpi=5.0.11
