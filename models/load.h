@@ -1,0 +1,43 @@
+// Loading a trained model by name or by path.
+#ifndef LAYERTAP_MODELS_LOAD_H_
+#define LAYERTAP_MODELS_LOAD_H_
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "layertap/graph/model.h"
+#include "layertap/models/progress.h"
+
+namespace layertap {
+
+struct ImageSize {
+  int height = 0;
+  int width = 0;
+};
+
+struct LoadOptions {
+  // A checkpoint: .safetensors, .safetensors.index.json, .pt, .pth or .bin. An architecture needs
+  // one. With a hub id or a folder, it replaces that model's own weights.
+  std::string weights;
+  // By default, the size in the model's own preprocessing. The resize before the crop scales with
+  // it, and position embeddings are interpolated as the checkpoint's library does.
+  std::optional<ImageSize> image_size;
+  LoadCallbacks callbacks;
+};
+
+// `spec` is one of these. A path that exists wins over a hub id of the same spelling.
+//
+//   timm/resnet50.a1_in1k       a Hugging Face hub id, optionally with @REVISION
+//   path/to/folder              a folder in the hub's layout: config.json and weights
+//   timm:resnet50               an architecture of timm or torchvision, with `options.weights`
+//   path/to/extractor.ltap      a saved model
+//
+// Downloads go to the standard Hugging Face cache, and a cached model needs no network. Weights
+// stay mapped from their files. Any thread may call this.
+absl::StatusOr<Model> LoadModel(std::string_view spec, const LoadOptions& options = {});
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_MODELS_LOAD_H_
