@@ -1,0 +1,172 @@
+#include "layertap/extract/extract.h"
+
+#include <algorithm>
+#include <map>
+
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+#include "layertap/extract/pools.h"
+#include "layertap/extract/selection.h"
+#include "layertap/graph/draft.h"
+#include "layertap/graph/layers.h"
+
+namespace layertap {
+namespace {
+
+// Copies what the taps need into a new builder, and adds their pools.
+class Extraction {
+ public:
+  Extraction(const Graph& source, std::vector<Selection> taps)
+      : source_(source), taps_(std::move(taps)), draft_(Draft::Of(builder_.root())) {
+    const auto norm = source.aliases.find("@norm");
+    if (norm != source.aliases.end() && source.nodes[norm->second.node].As<op::LayerNorm>()) {
+      norm_ = &source.nodes[norm->second.node];
+    }
+  }
+
+  absl::StatusOr<Model> Run(const std::vector<std::string>& inputs) && {
+    std::vector<NodeId> wanted = Wanted();
+    LAYERTAP_ASSIGN_OR_RETURN(const auto feeds, Cut(inputs, wanted));
+    const std::vector<Value> copies =
+        draft_.Copy(builder_.root(), source_, feeds, wanted, Where::current());
+    for (size_t i = 0; i < wanted.size(); ++i) copies_[wanted[i]] = copies[i];
+    for (const Selection& tap : taps_) {
+      const absl::StatusOr<Value> value = Pooled(tap);
+      if (!value.ok()) return WithContext(value.status(), "tap ", Quote(tap.name));
+      builder_.Output(tap.name, *value);
+    }
+    draft_.Inherit(source_);
+    if (!reads_own_input_) draft_.graph().preprocessing.reset();
+    draft_.SkipImpliedScopes();
+    return std::move(builder_).Build();
+  }
+
+ private:
+  std::vector<NodeId> Wanted() const {
+    std::vector<NodeId> wanted;
+    for (const Selection& tap : taps_) {
+      const std::vector<NodeId>& operands = source_.nodes[tap.target.node].operands;
+      if (tap.target.attention_map) {
+        wanted.insert(wanted.end(), {operands[0], operands[1]});
+      } else {
+        wanted.push_back(tap.target.node);
+      }
+      if (norm_ != nullptr && std::ranges::count(tap.pools, "norm") > 0) {
+        wanted.insert(wanted.end(), {norm_->operands[1], norm_->operands[2]});
+      }
+    }
+    return wanted;
+  }
+
+  // Makes the new inputs, by the node that each replaces.
+  absl::StatusOr<std::map<NodeId, Value>> Cut(const std::vector<std::string>& inputs,
+                                              std::vector<NodeId>& wanted) {
+    std::map<NodeId, Value> feeds;
+    std::vector<NodeId> cuts;
+    for (const std::string& input : inputs) {
+      LAYERTAP_ASSIGN_OR_RETURN(const Selection cut, SelectNode(source_, input));
+      const ValueType& type = source_.nodes[cut.target.node].type;
+      if (const absl::Status fits = op::Input{type}.Infer({}).status(); !fits.ok()) {
+        return WithContext(fits, "cannot cut at ", Quote(input));
+      }
+      const Value value = builder_.Input(cut.name, type.dtype, type.dims, type.roles);
+      // The node's own name goes on selecting the value.
+      draft_.AddAlias(source_.nodes[cut.target.node].name, Naming::kCopied, value, false,
+                      Where::current());
+      if (!feeds.emplace(cut.target.node, value).second) {
+        return InvalidArgument(Quote(input), " names the same value as an earlier input");
+      }
+      cuts.push_back(cut.target.node);
+    }
+    const std::vector<bool> needed = source_.Needed(wanted, cuts);
+    for (size_t i = 0; i < cuts.size(); ++i) {
+      if (!needed[cuts[i]]) return InvalidArgument("no tap depends on ", Quote(inputs[i]));
+    }
+    const std::vector<NodeId> own = source_.Inputs();
+    for (const NodeId id : own) reads_own_input_ |= needed[id];
+    // A tap such as a repeated class token needs no input, except to learn the number of rows.
+    const auto has_rows = [&](NodeId id) { return BatchAxis(source_.nodes[id].type.dims) == 0; };
+    const auto gives_rows = [&](NodeId id) { return needed[id] && has_rows(id); };
+    const auto spare = std::ranges::find_if(own, has_rows);
+    if (spare != own.end() && std::ranges::none_of(own, gives_rows) &&
+        std::ranges::none_of(cuts, gives_rows)) {
+      wanted.push_back(*spare);
+      reads_own_input_ = true;
+    }
+    return feeds;
+  }
+
+  absl::StatusOr<Value> Pooled(const Selection& tap) {
+    const Scope scope = builder_.root() / "taps" / std::string_view(tap.name).substr(0, 256);
+    const auto copy = [&](NodeId id) { return scope.Enter(copies_[id]); };
+    const FinalNorm final_norm = [&](const Value& x) -> absl::StatusOr<Value> {
+      if (norm_ == nullptr) return InvalidArgument("the model has no final layer norm (@norm)");
+      const std::vector<Value> operands = {x, copy(norm_->operands[1]), copy(norm_->operands[2])};
+      if (x.type().roles.kind == Roles::Kind::kMap || x.dims().empty() ||
+          x.dims().back() != norm_->type.dims.back()) {
+        return InvalidArgument("the final layer norm takes ", norm_->type.dims.back().size,
+                               " channels on the last axis, but the value is ", ToString(x.type()));
+      }
+      return AddNameless(norm_->op, operands, Where::current());
+    };
+
+    const Node& node = source_.nodes[tap.target.node];
+    const auto* attention = node.As<op::Attention>();
+    Value value = tap.target.attention_map
+                      ? AttentionMap(copy(node.operands[0]), copy(node.operands[1]),
+                                     attention->heads, attention->scale)
+                      : copy(tap.target.node);
+    for (const std::string& pool : tap.pools) {
+      const absl::StatusOr<Value> pooled = ApplyPool(pool, value, final_norm);
+      if (!pooled.ok()) return WithContext(pooled.status(), "pool ", Quote(pool));
+      value = *pooled;
+    }
+    return value;
+  }
+
+  const Graph& source_;
+  std::vector<Selection> taps_;
+  GraphBuilder builder_;
+  Draft& draft_;
+  const Node* norm_ = nullptr;
+  std::map<NodeId, Value> copies_;
+  bool reads_own_input_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<Model> Extract(const Model& model, const std::vector<std::string>& taps,
+                              const ExtractOptions& options) {
+  if (taps.empty()) return InvalidArgument("at least one tap is needed");
+  LAYERTAP_ASSIGN_OR_RETURN(std::vector<Selection> selections, Select(model.graph(), taps));
+  return Extraction(model.graph(), std::move(selections)).Run(options.inputs);
+}
+
+absl::StatusOr<std::vector<ResolvedTap>> ResolveTaps(const Model& model,
+                                                     const std::vector<std::string>& taps) {
+  LAYERTAP_ASSIGN_OR_RETURN(const std::vector<Selection> selections, Select(model.graph(), taps));
+  std::vector<ResolvedTap> resolved;
+  resolved.reserve(selections.size());
+  for (const auto& [name, target, pools] : selections) {
+    resolved.push_back({name, model.graph().nodes[target.node].name, target.attention_map, pools});
+  }
+  return resolved;
+}
+
+absl::StatusOr<std::vector<std::string>> MatchNodes(const Model& model, std::string_view pattern) {
+  const Graph& graph = model.graph();
+  const absl::StatusOr<std::vector<Selection>> selections = Select(graph, {std::string(pattern)});
+  std::vector<bool> selected(graph.size());
+  if (selections.ok()) {
+    for (const Selection& selection : *selections) selected[selection.target.node] = true;
+  }
+  std::vector<std::string> names;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const std::string& name = graph.nodes[id].name;
+    if (selected[id] || IsInScope(pattern, name)) names.push_back(name);
+  }
+  if (names.empty()) return selections.status();
+  return names;
+}
+
+}  // namespace layertap

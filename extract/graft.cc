@@ -1,0 +1,88 @@
+#include "layertap/extract/graft.h"
+
+#include <set>
+
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+#include "layertap/extract/extract.h"
+#include "layertap/extract/selection.h"
+#include "layertap/graph/draft.h"
+
+namespace layertap {
+namespace {
+
+// The values outside `scope` that its result needs, weights aside.
+std::set<NodeId> Boundary(const Graph& graph, const std::string& scope, NodeId result) {
+  const std::vector<bool> invariant = graph.Invariant();
+  std::vector<bool> reached(graph.size());
+  reached[result] = true;
+  std::set<NodeId> boundary;
+  for (NodeId id = result; id >= 0; --id) {
+    if (!reached[id] || invariant[id]) continue;
+    const Node& node = graph.nodes[id];
+    if (node.As<op::Input>() != nullptr || (id != result && !IsInScope(scope, node.name))) {
+      boundary.insert(id);
+      continue;
+    }
+    for (const NodeId operand : node.operands) reached[operand] = true;
+  }
+  return boundary;
+}
+
+absl::Status CheckNamesAreFree(const Model& trunk, const Model& part, const std::string& under) {
+  const std::vector<std::string> names = trunk.node_names();
+  const std::set<std::string_view> taken(names.begin(), names.end());
+  for (const Node& node : part.graph().nodes) {
+    const std::string name = JoinPath(under, node.name);
+    if (node.As<op::Input>() == nullptr && taken.contains(name)) {
+      return InvalidArgument("both models have a node ", Quote(name),
+                             ": set `under` to keep them apart");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Model> ExtractScope(const Model& model, const std::string& scope) {
+  const Graph& graph = model.graph();
+  LAYERTAP_ASSIGN_OR_RETURN(const Selection result, SelectNode(graph, scope));
+  const std::set<NodeId> boundary = Boundary(graph, scope, result.target.node);
+  if (boundary.size() != 1) {
+    std::string names;
+    for (const NodeId id : boundary) absl::StrAppend(&names, " ", Quote(graph.nodes[id].name));
+    return InvalidArgument("scope ", Quote(scope), " must read one value from outside, but reads ",
+                           boundary.size(), names.empty() ? "" : ":", names);
+  }
+  // The input gets none of the donor's names for that value, which would be wrong on another model.
+  const NodeId joint = *boundary.begin();
+  Graph source = graph;
+  std::erase_if(source.aliases, [&](const auto& entry) { return entry.second.node == joint; });
+  const ValueType& type = graph.nodes[joint].type;
+  GraphBuilder builder;
+  Draft& draft = Draft::Of(builder.root());
+  const Value input = builder.Input("input", type.dtype, type.dims, type.roles);
+  builder.Output(scope, draft.Copy(builder.root(), source, {{joint, input}}, {result.target.node},
+                                   Where::current())[0]);
+  return std::move(builder).Build();
+}
+
+absl::StatusOr<Model> Graft(const Model& base, const Model& donor, const GraftOptions& options) {
+  LAYERTAP_ASSIGN_OR_RETURN(const Model part, ExtractScope(donor, options.scope));
+  LAYERTAP_ASSIGN_OR_RETURN(const Model trunk, Extract(base, {options.onto}));
+  const ValueType wanted = part.inputs()[0].type;
+  const std::vector<Port> given = trunk.outputs();
+  if (given.size() != 1) return InvalidArgument(Quote(options.onto), " must name one value");
+  if (given[0].type.dims != wanted.dims || given[0].type.dtype != wanted.dtype) {
+    return InvalidArgument("scope ", Quote(options.scope), " takes ", ToString(wanted), ", but ",
+                           Quote(options.onto), " gives ", ToString(given[0].type));
+  }
+  LAYERTAP_RETURN_IF_ERROR(CheckNamesAreFree(trunk, part, options.under));
+  GraphBuilder builder;
+  const Value joint = builder.Import(trunk).Get(0);
+  builder.Output(JoinPath(options.under, options.scope),
+                 Apply(builder.root() / options.under, part, {joint}).Get(0));
+  return std::move(builder).Build();
+}
+
+}  // namespace layertap

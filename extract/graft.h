@@ -1,0 +1,31 @@
+// Moving a part of one model onto another.
+#ifndef LAYERTAP_EXTRACT_GRAFT_H_
+#define LAYERTAP_EXTRACT_GRAFT_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "layertap/graph/model.h"
+
+namespace layertap {
+
+// One scope as a model of its own, from the one value that it reads, named "input", to what it
+// returns. Fails if the scope reads several values from outside.
+absl::StatusOr<Model> ExtractScope(const Model& model, const std::string& scope);
+
+struct GraftOptions {
+  // The donor's scope, such as "fc".
+  std::string scope;
+  // The tap of the base that feeds it.
+  std::string onto = "@embedding";
+  // A scope to put the donor's nodes under. It is needed only where their names are already taken.
+  std::string under;
+};
+
+// `base` up to `onto`, followed by the donor's scope. Its one output is named after the scope. The
+// shapes at the joint must be equal, and constants keep their identities.
+absl::StatusOr<Model> Graft(const Model& base, const Model& donor, const GraftOptions& options);
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_EXTRACT_GRAFT_H_

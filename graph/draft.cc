@@ -1,0 +1,206 @@
+#include "layertap/graph/draft.h"
+
+#include <algorithm>
+
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+
+namespace layertap {
+
+std::string JoinPath(std::string_view scope, std::string_view name) {
+  return absl::StrCat(scope, scope.empty() || name.empty() ? "" : ".", name);
+}
+
+Scope Draft::HomeOf(const std::vector<Value>& operands) {
+  const auto depth = [](const Value* value) {
+    return value->node_ == kNoNode ? -1 : value->draft_->depths_[value->node_];
+  };
+  const Value* deepest = nullptr;
+  for (const Value& value : operands) {
+    if (value.draft_ != nullptr && (deepest == nullptr || depth(&value) > depth(deepest))) {
+      deepest = &value;
+    }
+  }
+  // With no builder to tell, the result fails whichever builder it reaches.
+  if (deepest == nullptr) return std::make_shared<Draft>()->root();
+  return {deepest->draft_, deepest->home_};
+}
+
+Value Draft::Leave(const Scope& scope, Value value) {
+  const size_t dot = scope.path_.rfind('.');
+  value.home_ = scope.path_.substr(0, dot == std::string::npos ? 0 : dot);
+  return value;
+}
+
+Value Draft::Handle(NodeId node, std::string home) {
+  Value value;
+  value.draft_ = shared_from_this();
+  value.node_ = node;
+  value.home_ = std::move(home);
+  return value;
+}
+
+Value Draft::Fail(const absl::Status& error, std::string_view scope, const Where& where) {
+  if (status_.ok()) {
+    status_ = WithContext(error, where.file_name(), ":", where.line(),
+                          scope.empty() ? "" : absl::StrCat(": in ", Quote(scope)));
+  }
+  return Handle(kNoNode, "");
+}
+
+bool Draft::Owns(const Value& value, std::string_view scope, const Where& where) {
+  if (value.draft_.get() != this) {
+    Fail(InvalidArgument("a value is empty or belongs to another builder"), scope, where);
+  }
+  return status_.ok();
+}
+
+Value Draft::Add(const Scope& scope, std::string name, Naming naming, Op op,
+                 const std::vector<Value>& operands, const Where& where) {
+  std::vector<NodeId> ids;
+  int depth = 0;
+  for (const Value& operand : operands) {
+    if (!Owns(operand, scope.path(), where)) break;
+    ids.push_back(operand.node_);
+    // Ops on constants alone stay at 0, so that they never decide a scope.
+    if (depths_[operand.node_] > 0) depth = std::max(depth, depths_[operand.node_] + 1);
+  }
+  if (!status_.ok()) return Handle(kNoNode, "");
+  if (const absl::Status valid = CheckName(name); !valid.ok()) return Fail(valid, "", where);
+  if (std::holds_alternative<op::Input>(op)) depth = 1;
+  const absl::StatusOr<NodeId> id = graph().Add(std::move(name), std::move(op), std::move(ids));
+  if (!id.ok()) return Fail(id.status(), scope.path(), where);
+  sketch_.origins.push_back({naming, scope.path()});
+  depths_.push_back(depth);
+  return Handle(*id, scope.path());
+}
+
+Value Draft::AddConstant(const Scope& scope, std::string name, op::Constant constant, Naming naming,
+                         const Where& where) {
+  if (!status_.ok()) return Handle(kNoNode, "");
+  const auto identity = [](const op::Constant& c) {
+    return c.tensor ? c.tensor->identity() : nullptr;
+  };
+  const void* own_identity = identity(constant);
+  if (naming == Naming::kAutomatic) {
+    // Each use is a node until the order is known: see Canonicalize.
+    return Add(scope, std::move(name), naming, std::move(constant), {}, where);
+  }
+  if (const auto found = named_constants_.find(name); found != named_constants_.end()) {
+    const op::Constant& first = *graph().nodes[found->second].As<op::Constant>();
+    if (first.shape == constant.shape && identity(first) == own_identity) {
+      return Handle(found->second, scope.path());
+    }
+    return Fail(InvalidArgument("two different constants are named ", Quote(name), ", of shapes ",
+                                ToString(first.shape), " and ", ToString(constant.shape),
+                                ": give them separate scopes"),
+                scope.path(), where);
+  }
+  Value value = Add(scope, name, naming, std::move(constant), {}, where);
+  if (status_.ok()) named_constants_.emplace(std::move(name), value.node_);
+  return value;
+}
+
+void Draft::AddAlias(std::string name, Naming naming, const Value& value, bool attention_map,
+                     const Where& where) {
+  if (!Owns(value, name, where)) return;
+  sketch_.aliases.push_back({std::move(name), naming, {value.node_, attention_map}});
+}
+
+void Draft::AddOutput(std::string name, const Value& value, const Where& where) {
+  if (Owns(value, "", where)) graph().outputs.push_back({std::move(name), value.node_});
+}
+
+std::vector<Value> Draft::Copy(const Scope& scope, const Graph& source,
+                               const std::map<NodeId, Value>& feeds,
+                               const std::vector<NodeId>& wanted, const Where& where) {
+  std::vector<NodeId> cuts;
+  cuts.reserve(feeds.size());
+  for (const auto& feed : feeds) cuts.push_back(feed.first);
+  const std::vector<bool> needed = source.Needed(wanted, cuts);
+  std::vector<Value> values(source.size());
+  const auto gather = [&](const std::vector<NodeId>& ids) {
+    std::vector<Value> gathered;
+    gathered.reserve(ids.size());
+    for (const NodeId id : ids) gathered.push_back(values[id]);
+    return gathered;
+  };
+  for (NodeId id = 0; id < source.size(); ++id) {
+    if (!needed[id]) continue;
+    const Node& node = source.nodes[id];
+    std::string name = JoinPath(scope.path(), node.name);
+    if (const auto feed = feeds.find(id); feed != feeds.end()) {
+      values[id] = feed->second;
+    } else if (const auto* constant = node.As<op::Constant>()) {
+      values[id] = AddConstant(scope, std::move(name), *constant, Naming::kCopied, where);
+    } else {
+      const Naming naming = node.As<op::Input>() != nullptr ? Naming::kFixed : Naming::kCopied;
+      values[id] = Add(scope, std::move(name), naming, node.op, gather(node.operands), where);
+    }
+  }
+  for (const auto& [name, alias] : source.aliases) {
+    // A fed value has no attention inside it.
+    if (!needed[alias.node] || (alias.attention_map && feeds.contains(alias.node))) continue;
+    AddAlias(name.starts_with('@') ? name : JoinPath(scope.path(), name), Naming::kCopied,
+             values[alias.node], alias.attention_map, where);
+  }
+  return gather(wanted);
+}
+
+ValueList Draft::CopyOutputs(const Scope& scope, const Graph& source,
+                             const std::map<NodeId, Value>& feeds, const Where& where) {
+  ValueList list;
+  list.draft_ = shared_from_this();
+  for (const Value& value : Copy(scope, source, feeds, source.OutputNodes(), where)) {
+    list.values_.push_back(Leave(scope, value));
+  }
+  for (const GraphOutput& output : source.outputs) list.names_.push_back(output.name);
+  return list;
+}
+
+void Draft::Inherit(const Graph& source) {
+  graph().metadata.insert(source.metadata.begin(), source.metadata.end());
+  if (!graph().preprocessing) graph().preprocessing = source.preprocessing;
+}
+
+ValueType Draft::TypeOf(const Value& value) const {
+  return status_.ok() ? sketch_.graph.nodes[value.node_].type : ValueType{};
+}
+
+std::vector<Parameter> Draft::Parameters() const {
+  std::vector<Parameter> parameters;
+  for (const auto& [name, id] : named_constants_) {
+    const op::Constant& constant = *sketch_.graph.nodes[id].As<op::Constant>();
+    if (!constant.tensor) parameters.push_back({name, constant.shape});
+  }
+  return parameters;
+}
+
+absl::StatusOr<Model> Draft::Finish(const TensorMap& weights) {
+  LAYERTAP_RETURN_IF_ERROR(std::exchange(status_, FailedPrecondition("Build was already called")));
+  LAYERTAP_ASSIGN_OR_RETURN(const BoundWeights bound, BindWeights(Parameters(), weights));
+  for (const auto& [name, tensor] : bound.tensors) {
+    std::get<op::Constant>(graph().nodes[named_constants_[name]].op).tensor = tensor;
+  }
+  named_constants_.clear();
+  LAYERTAP_ASSIGN_OR_RETURN(Graph canonical, Canonicalize(std::exchange(sketch_, {})));
+  LAYERTAP_ASSIGN_OR_RETURN(Model model, Model::FromGraph(std::move(canonical)));
+  if (bound.dropped_prefix.empty()) return model;
+  return model.WithNote(
+      absl::StrCat("dropped the prefix ", Quote(bound.dropped_prefix), " from the weights' names"));
+}
+
+Value AddLayer(const Scope& scope, Op op, const std::vector<Value>& operands, const Where& where) {
+  if (scope.path().empty()) return AddNameless(std::move(op), operands, where);
+  return Draft::Leave(scope, Draft::Of(scope).Add(scope, scope.path(), Naming::kLayer,
+                                                  std::move(op), operands, where));
+}
+
+Value AddNameless(Op op, const std::vector<Value>& operands, const Where& where) {
+  const Scope home = Draft::HomeOf(operands);
+  std::string name = JoinPath(home.path(), OpLabel(op));
+  return Draft::Of(home).Add(home, std::move(name), Naming::kAutomatic, std::move(op), operands,
+                             where);
+}
+
+}  // namespace layertap

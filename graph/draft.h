@@ -1,0 +1,83 @@
+// The state behind a GraphBuilder, for the code that adds ops: layers, pools and importers.
+#ifndef LAYERTAP_GRAPH_DRAFT_H_
+#define LAYERTAP_GRAPH_DRAFT_H_
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "layertap/graph/builder.h"
+#include "layertap/graph/canonical.h"
+#include "layertap/graph/graph.h"
+
+namespace layertap {
+
+// "a.b", or just the one that is not empty.
+std::string JoinPath(std::string_view scope, std::string_view name);
+
+class Draft : public std::enable_shared_from_this<Draft> {
+ public:
+  static Draft& Of(const Scope& scope) { return *scope.draft_; }
+  // The scope in which a nameless op on `operands` is named: that of the operand with the longest
+  // chain of ops behind it, which does not depend on the order in which C++ evaluates arguments.
+  static Scope HomeOf(const std::vector<Value>& operands);
+  // `value`, with its nameless ops named in the scope around `scope`.
+  static Value Leave(const Scope& scope, Value value);
+
+  Scope root() { return {shared_from_this(), ""}; }
+
+  // Keeps the first error, and returns the value that stands for a failed op.
+  Value Fail(const absl::Status& error, std::string_view scope, const Where& where);
+
+  // Adds a node that asks for `name`. Nameless ops on it are named in `scope`.
+  Value Add(const Scope& scope, std::string name, Naming naming, Op op,
+            const std::vector<Value>& operands, const Where& where);
+  // A Constant named `name`, or the one that already has that name. Without a tensor it is bound
+  // at the end.
+  Value AddConstant(const Scope& scope, std::string name, op::Constant constant, Naming naming,
+                    const Where& where);
+  void AddAlias(std::string name, Naming naming, const Value& value, bool attention_map,
+                const Where& where);
+  void AddOutput(std::string name, const Value& value, const Where& where);
+
+  // Copies the nodes of `source` that `wanted` need, under `scope`, and returns the wanted values.
+  // The nodes in `feeds` are replaced by those values, and what lies behind them is left out.
+  std::vector<Value> Copy(const Scope& scope, const Graph& source,
+                          const std::map<NodeId, Value>& feeds, const std::vector<NodeId>& wanted,
+                          const Where& where);
+  // Copies what the outputs of `source` need.
+  ValueList CopyOutputs(const Scope& scope, const Graph& source,
+                        const std::map<NodeId, Value>& feeds, const Where& where);
+  // Takes over the metadata and the preprocessing of `source`.
+  void Inherit(const Graph& source);
+
+  ValueType TypeOf(const Value& value) const;
+  Graph& graph() { return sketch_.graph; }
+  // For when scopes only keep names apart, and are not meant to be tapped.
+  void SkipImpliedScopes() { sketch_.imply_scopes = false; }
+  std::vector<Parameter> Parameters() const;
+
+  // Ends the draft. Later calls on it, its scopes and its values do nothing.
+  absl::StatusOr<Model> Finish(const TensorMap& weights);
+
+ private:
+  Value Handle(NodeId node, std::string home);
+  // Fails the draft unless `value` is one of its own.
+  bool Owns(const Value& value, std::string_view scope, const Where& where);
+
+  Sketch sketch_;
+  std::vector<int> depths_;
+  std::map<std::string, NodeId, std::less<>> named_constants_;
+  absl::Status status_;
+};
+
+// Adds `op` as the layer that `scope` names.
+Value AddLayer(const Scope& scope, Op op, const std::vector<Value>& operands, const Where& where);
+// Adds `op` as SCOPE.LABEL, in the scope that Draft::HomeOf gives.
+Value AddNameless(Op op, const std::vector<Value>& operands, const Where& where);
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_GRAPH_DRAFT_H_

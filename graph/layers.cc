@@ -1,0 +1,147 @@
+// The layers that compute. layers_shapes.cc has those that work on axes and shapes.
+#include "layertap/graph/layers.h"
+
+#include <cmath>
+
+#include "layertap/graph/draft.h"
+
+namespace layertap {
+namespace {
+
+using UnaryKind = op::Unary::Kind;
+using BinaryKind = op::Binary::Kind;
+
+Shape Pair(Size2d size) { return {size.height, size.width}; }
+Shape BothEnds(Size2d pad) { return {pad.height, pad.width, pad.height, pad.width}; }
+
+Value AddUnary(UnaryKind kind, const Value& x, const Where& where) {
+  return AddNameless(op::Unary{kind}, {x}, where);
+}
+
+// `other` says in which builder and scope a tensor or a number belongs.
+Value ToValue(const Operand& operand, const Operand& other) {
+  if (const auto* value = std::get_if<Value>(&operand.what)) return *value;
+  const auto* neighbour = std::get_if<Value>(&other.what);
+  const Scope home = Draft::HomeOf({neighbour != nullptr ? *neighbour : Value()});
+  const auto* tensor = std::get_if<Tensor>(&operand.what);
+  Op op = tensor != nullptr ? Op(op::Constant{tensor->shape(), *tensor})
+                            : Op(op::Literal{std::get<float>(operand.what)});
+  std::string name = JoinPath(home.path(), OpName(op));
+  return Draft::Of(home).Add(home, std::move(name), Naming::kAutomatic, std::move(op), {},
+                             operand.where);
+}
+
+Value AddBinary(BinaryKind kind, const Operand& a, const Operand& b) {
+  return AddNameless(op::Binary{kind}, {ToValue(a, b), ToValue(b, a)}, a.where);
+}
+
+Value AddPool(op::Pool::Kind kind, const Value& x, const Pool2dOptions& options,
+              const Where& where) {
+  return AddNameless(
+      op::Pool{kind, Pair(options.kernel), Pair(options.stride.value_or(options.kernel)),
+               BothEnds(options.pad), options.count_padding},
+      {x}, where);
+}
+
+Value AddNorm(const Scope& scope, Op op, const Value& x, int axis,
+              std::initializer_list<std::string_view> weights, const Where& where) {
+  std::vector<Value> operands = {x};
+  const int64_t channels = scope.Enter(x).size(axis, where);
+  for (const std::string_view name : weights) {
+    operands.push_back(scope.Param(name, {channels}, where));
+  }
+  return AddLayer(scope, std::move(op), operands, where);
+}
+
+}  // namespace
+
+Value Conv2d(const Scope& scope, const Value& x, const Conv2dOptions& options, Where where) {
+  // Bad groups are left for the shape rule to name.
+  const int64_t in =
+      std::max<int64_t>(1, scope.Enter(x).size(1, where) / std::max<int64_t>(1, options.groups));
+  std::vector<Value> operands = {
+      x,
+      scope.Param("weight", {options.out, in, options.kernel.height, options.kernel.width}, where)};
+  if (options.bias) operands.push_back(scope.Param("bias", {options.out}, where));
+  return AddLayer(
+      scope,
+      op::Conv{Pair(options.stride), BothEnds(options.pad), Pair(options.dilation), options.groups},
+      operands, where);
+}
+
+Value Linear(const Scope& scope, const Value& x, const LinearOptions& options, Where where) {
+  const Value weight = scope.Param("weight", {options.out, scope.Enter(x).size(-1, where)}, where);
+  std::optional<Value> bias;
+  if (options.bias) bias = scope.Param("bias", {options.out}, where);
+  return LinearWith(scope, x, weight, bias, where);
+}
+
+Value LinearWith(const Scope& scope, const Value& x, const Value& weight,
+                 const std::optional<Value>& bias, Where where) {
+  std::vector<Value> operands = {x, weight};
+  if (bias) operands.push_back(*bias);
+  return AddLayer(scope, op::Linear{}, operands, where);
+}
+
+Value BatchNorm(const Scope& scope, const Value& x, const NormOptions& options, Where where) {
+  return AddNorm(scope, op::BatchNorm{options.epsilon}, x, 1,
+                 {"weight", "bias", "running_mean", "running_var"}, where);
+}
+
+Value LayerNorm(const Scope& scope, const Value& x, const NormOptions& options, Where where) {
+  return AddNorm(scope, op::LayerNorm{options.epsilon}, x, -1, {"weight", "bias"}, where);
+}
+
+Value Attention(const Value& queries, const Value& keys, const Value& values,
+                const AttentionOptions& options, Where where) {
+  const double head_size =
+      static_cast<double>(queries.size(-1, where)) / static_cast<double>(options.heads);
+  const float scale = options.scale.value_or(static_cast<float>(1 / std::sqrt(head_size)));
+  return AddNameless(op::Attention{options.heads, scale}, {queries, keys, values}, where);
+}
+
+Value MatMul(const Value& a, const Value& b, Where where) {
+  return AddNameless(op::MatMul{}, {a, b}, where);
+}
+
+Value MaxPool2d(const Value& x, const Pool2dOptions& options, Where where) {
+  return AddPool(op::Pool::Kind::kMax, x, options, where);
+}
+
+Value AvgPool2d(const Value& x, const Pool2dOptions& options, Where where) {
+  return AddPool(op::Pool::Kind::kAverage, x, options, where);
+}
+
+Value Resize(const Value& x, const ResizeOptions& options, Where where) {
+  static_assert(static_cast<int>(ResizeMode::kArea) == static_cast<int>(op::Resize::Mode::kArea));
+  return AddNameless(op::Resize{static_cast<op::Resize::Mode>(options.mode), options.size.height,
+                                options.size.width, options.align_corners, options.antialias},
+                     {x}, where);
+}
+
+Value operator+(const Operand& a, const Operand& b) { return AddBinary(BinaryKind::kAdd, a, b); }
+Value operator-(const Operand& a, const Operand& b) { return AddBinary(BinaryKind::kSub, a, b); }
+Value operator*(const Operand& a, const Operand& b) { return AddBinary(BinaryKind::kMul, a, b); }
+Value operator/(const Operand& a, const Operand& b) { return AddBinary(BinaryKind::kDiv, a, b); }
+Value operator-(const Operand& x) { return AddUnary(UnaryKind::kNeg, ToValue(x, x), x.where); }
+Value Maximum(const Operand& a, const Operand& b) { return AddBinary(BinaryKind::kMax, a, b); }
+Value Minimum(const Operand& a, const Operand& b) { return AddBinary(BinaryKind::kMin, a, b); }
+Value Pow(const Operand& base, const Operand& exponent) {
+  return AddBinary(BinaryKind::kPow, base, exponent);
+}
+
+Value Relu(const Value& x, Where where) { return AddUnary(UnaryKind::kRelu, x, where); }
+Value Gelu(const Value& x, Where where) { return AddUnary(UnaryKind::kGelu, x, where); }
+Value GeluTanh(const Value& x, Where where) { return AddUnary(UnaryKind::kGeluTanh, x, where); }
+Value QuickGelu(const Value& x, Where where) { return AddUnary(UnaryKind::kQuickGelu, x, where); }
+Value Silu(const Value& x, Where where) { return AddUnary(UnaryKind::kSilu, x, where); }
+Value Sigmoid(const Value& x, Where where) { return AddUnary(UnaryKind::kSigmoid, x, where); }
+Value Tanh(const Value& x, Where where) { return AddUnary(UnaryKind::kTanh, x, where); }
+Value Erf(const Value& x, Where where) { return AddUnary(UnaryKind::kErf, x, where); }
+Value Exp(const Value& x, Where where) { return AddUnary(UnaryKind::kExp, x, where); }
+Value Log(const Value& x, Where where) { return AddUnary(UnaryKind::kLog, x, where); }
+Value Sqrt(const Value& x, Where where) { return AddUnary(UnaryKind::kSqrt, x, where); }
+Value Abs(const Value& x, Where where) { return AddUnary(UnaryKind::kAbs, x, where); }
+Value ToFloat(const Value& x, Where where) { return AddNameless(op::Cast{}, {x}, where); }
+
+}  // namespace layertap

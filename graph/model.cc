@@ -1,0 +1,103 @@
+#include "layertap/graph/model.h"
+
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+#include "layertap/graph/graph.h"
+
+namespace layertap {
+
+Model::Model(Graph graph, std::vector<std::string> notes)
+    : graph_(std::make_shared<const Graph>(std::move(graph))), notes_(std::move(notes)) {}
+
+absl::StatusOr<Model> Model::FromGraph(Graph graph) {
+  LAYERTAP_RETURN_IF_ERROR(Verify(graph));
+  return Model(std::move(graph), {});
+}
+
+std::vector<Port> Model::inputs() const {
+  std::vector<Port> ports;
+  for (const NodeId id : graph_->Inputs()) {
+    ports.push_back({graph_->nodes[id].name, graph_->nodes[id].type});
+  }
+  return ports;
+}
+
+std::vector<Port> Model::outputs() const {
+  std::vector<Port> ports;
+  for (const GraphOutput& output : graph_->outputs) {
+    ports.push_back({output.name, graph_->nodes[output.node].type});
+  }
+  return ports;
+}
+
+std::vector<std::string> Model::node_names() const {
+  std::vector<std::string> names;
+  for (const Node& node : graph_->nodes) names.push_back(node.name);
+  return names;
+}
+
+TensorMap Model::constants() const {
+  TensorMap constants;
+  for (const Node& node : graph_->nodes) {
+    if (const auto* constant = node.As<op::Constant>()) constants.Set(node.name, *constant->tensor);
+  }
+  return constants;
+}
+
+const std::optional<Preprocessing>& Model::preprocessing() const { return graph_->preprocessing; }
+
+const std::map<std::string, std::string>& Model::metadata() const { return graph_->metadata; }
+
+absl::StatusOr<Model> Model::WithConstants(const TensorMap& constants) const {
+  const TensorMap current = this->constants();
+  std::map<const void*, const TensorMap::Entry*> by_old_identity;
+  std::string problems;
+  for (const TensorMap::Entry& entry : constants) {
+    const auto& [name, tensor] = entry;
+    const Tensor* old = current.Find(name);
+    if (old == nullptr) {
+      absl::StrAppend(&problems, "\n  ", Quote(name), " is not a constant of this model",
+                      problems.empty() ? SuggestNames(name, current.names()) : "");
+    } else if (old->shape() != tensor.shape()) {
+      absl::StrAppend(&problems, "\n  ", Quote(name), " must be ", ToString(old->shape()), ", not ",
+                      ToString(tensor.shape()));
+    } else if (const auto* first = by_old_identity.emplace(old->identity(), &entry).first->second;
+               first->second.identity() != tensor.identity()) {
+      absl::StrAppend(&problems, "\n  ", Quote(name), " is tied to ", Quote(first->first),
+                      ", but was given another tensor");
+    }
+  }
+  if (!problems.empty()) return InvalidArgument("cannot replace constants:", problems);
+
+  Graph graph = *graph_;
+  for (Node& node : graph.nodes) {
+    auto* constant = std::get_if<op::Constant>(&node.op);
+    if (constant == nullptr) continue;
+    const auto found = by_old_identity.find(constant->tensor->identity());
+    if (found != by_old_identity.end()) constant->tensor = found->second->second;
+  }
+  return Model(std::move(graph), notes_);
+}
+
+absl::StatusOr<Model> Model::WithPreprocessing(const Preprocessing& preprocessing) const {
+  LAYERTAP_RETURN_IF_ERROR(CheckPreprocessing(preprocessing));
+  Graph graph = *graph_;
+  graph.preprocessing = preprocessing;
+  return Model(std::move(graph), notes_);
+}
+
+Model Model::WithMetadata(const std::string& key, std::string value) const {
+  Graph graph = *graph_;
+  graph.metadata[key] = std::move(value);
+  return {std::move(graph), notes_};
+}
+
+Model Model::WithNote(std::string note) const {
+  Model model = *this;
+  model.notes_.push_back(std::move(note));
+  return model;
+}
+
+std::string ToString(const Model& model) { return ToString(model.graph()); }
+
+}  // namespace layertap

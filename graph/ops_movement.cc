@@ -1,0 +1,129 @@
+// Ops that only move elements.
+#include <algorithm>
+#include <numeric>
+
+#include "layertap/graph/shape_rules.h"
+
+namespace layertap::op {
+namespace {
+
+constexpr size_t kMaxConcatOperands = 4096;
+
+// The product of the first `count` sizes.
+Dim Product(const Dims& dims, size_t count) {
+  Dim product = 1;
+  for (size_t i = 0; i < count; ++i) {
+    product = {product.size * dims[i].size, product.batched || dims[i].batched};
+  }
+  return product;
+}
+
+absl::Status ExpectFixedAxis(const ValueType& x, int64_t axis) {
+  LAYERTAP_RETURN_IF_ERROR(ExpectAxis(x, axis));
+  if (x.dims[axis].batched) return InvalidArgument("axis ", axis, " holds the batch");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void Reshape::Visit(AttributeVisitor& visit) {
+  visit("dims", dims);
+  visit("roles", roles);
+}
+
+absl::StatusOr<ValueType> Reshape::Infer(const Types& in) const {
+  LAYERTAP_RETURN_IF_ERROR(ExpectCount(in, 1, 1));
+  ValueType out{in[0].dtype, dims, roles};
+  LAYERTAP_RETURN_IF_ERROR(CheckType(out));
+  if (Product(dims, dims.size()) != Product(in[0].dims, in[0].dims.size())) {
+    return InvalidArgument("shape ", ToString(dims), " has another number of elements");
+  }
+  return out;
+}
+
+int Reshape::MapAxis(const Types& in, int, int axis) const {
+  const Dim dim = in[0].dims[axis];
+  const Dim before = Product(in[0].dims, axis);
+  for (size_t i = 0; i < dims.size(); ++i) {
+    // The batch may gain or lose a factor: each row is still one run of positions.
+    const bool same = dim.batched ? dims[i].batched : dims[i] == dim;
+    if (same && Product(dims, i) == before) return static_cast<int>(i);
+  }
+  return kNoAxis;
+}
+
+void Transpose::Visit(AttributeVisitor& visit) { visit("order", order); }
+
+absl::StatusOr<ValueType> Transpose::Infer(const Types& in) const {
+  LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 1, 1));
+  std::vector<int64_t> axes(Rank(in[0]));
+  std::iota(axes.begin(), axes.end(), 0);
+  if (!std::ranges::is_permutation(order, axes)) {
+    return InvalidArgument(ToString(order), " is not an order of ", axes.size(), " axes");
+  }
+  ValueType out;
+  for (const int64_t axis : order) out.dims.push_back(in[0].dims[axis]);
+  using enum Roles::Kind;
+  const Roles::Kind kind = in[0].roles.kind;
+  if (order == axes) out.roles = in[0].roles;
+  if (kind == kMap && order == Shape{0, 2, 3, 1}) out.roles.kind = kMapChannelsLast;
+  if (kind == kMapChannelsLast && order == Shape{0, 3, 1, 2}) out.roles.kind = kMap;
+  return out;
+}
+
+int Transpose::MapAxis(const Types&, int, int axis) const {
+  return static_cast<int>(std::ranges::find(order, axis) - order.begin());
+}
+
+void Slice::Visit(AttributeVisitor& visit) {
+  visit("axis", axis);
+  visit("start", start);
+  visit("stop", stop);
+}
+
+absl::StatusOr<ValueType> Slice::Infer(const Types& in) const {
+  LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 1, 1));
+  LAYERTAP_RETURN_IF_ERROR(ExpectFixedAxis(in[0], axis));
+  if (start < 0 || start >= stop || stop > in[0].dims[axis].size) {
+    return InvalidArgument("axis ", axis, " has no positions [", start, ", ", stop, ")");
+  }
+  ValueType out{DType::kF32, in[0].dims, RolesAfterChanging(in[0], axis)};
+  out.dims[axis] = stop - start;
+  return out;
+}
+
+int Slice::MapAxis(const Types&, int, int other) const { return other != axis ? other : kNoAxis; }
+
+void Concat::Visit(AttributeVisitor& visit) { visit("axis", axis); }
+
+absl::StatusOr<ValueType> Concat::Infer(const Types& in) const {
+  LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 1, kMaxConcatOperands));
+  LAYERTAP_RETURN_IF_ERROR(ExpectFixedAxis(in[0], axis));
+  ValueType out{DType::kF32, in[0].dims, RolesAfterChanging(in[0], axis)};
+  for (size_t i = 1; i < in.size(); ++i) {
+    LAYERTAP_RETURN_IF_ERROR(ExpectFixedAxis(in[i], axis));
+    Dims expected = in[0].dims;
+    expected[axis] = in[i].dims[axis];
+    LAYERTAP_RETURN_IF_ERROR(ExpectDims("next operand", in[i], expected));
+    out.dims[axis].size += expected[axis].size;
+    if (in[i].roles != in[0].roles) out.roles = {};
+  }
+  return out;
+}
+
+int Concat::MapAxis(const Types&, int, int other) const { return other != axis ? other : kNoAxis; }
+
+void Broadcast::Visit(AttributeVisitor& visit) { visit("dims", dims); }
+
+absl::StatusOr<ValueType> Broadcast::Infer(const Types& in) const {
+  LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 1, 1));
+  LAYERTAP_ASSIGN_OR_RETURN(const Dims joined, BroadcastDims(in[0].dims, dims));
+  if (joined != dims) return InvalidArgument("it cannot be broadcast to ", ToString(dims));
+  return ValueType{.dims = dims};
+}
+
+int Broadcast::MapAxis(const Types& in, int, int axis) const {
+  return BroadcastAxis(in[0].dims, axis, dims);
+}
+
+}  // namespace layertap::op
