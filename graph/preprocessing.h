@@ -15,6 +15,7 @@ struct Preprocessing {
     kCrop,     // Scale until the picture covers resize_height × resize_width, then crop the centre.
     kStretch,  // Scale each axis to height × width.
     kPad,      // Scale until the picture fits in height × width, and centre it on the mean colour.
+    kStretchCrop,  // Scale each axis to resize_height × resize_width, then crop the centre.
   };
   // Pillow's filters.
   enum class Interpolation { kBilinear, kBicubic, kNearest, kLanczos, kBox, kHamming };

@@ -2,6 +2,7 @@
 #ifndef LAYERTAP_MODELS_LOAD_H_
 #define LAYERTAP_MODELS_LOAD_H_
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,6 +25,8 @@ struct LoadOptions {
   // By default, the size in the model's own preprocessing. The resize before the crop scales with
   // it, and position embeddings are interpolated as the checkpoint's library does.
   std::optional<ImageSize> image_size;
+  // For benchmarks and tests: pseudo-random weights from this seed, in place of any checkpoint.
+  std::optional<uint64_t> seed;
   LoadCallbacks callbacks;
 };
 

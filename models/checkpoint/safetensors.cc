@@ -1,0 +1,111 @@
+#include "layertap/models/checkpoint/safetensors.h"
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+#include "layertap/models/checkpoint/bytes.h"
+#include "layertap/models/checkpoint/json.h"
+
+namespace layertap::models {
+namespace {
+
+struct Entry {
+  std::string_view name;
+  DType dtype;
+  Shape shape;
+  int64_t begin;
+  int64_t end;
+};
+
+absl::StatusOr<DType> ParseDType(const Json* name) {
+  constexpr std::pair<std::string_view, DType> kTypes[] = {
+      {"F32", DType::kF32}, {"F16", DType::kF16}, {"BF16", DType::kBF16}, {"F64", DType::kF64},
+      {"U8", DType::kU8},   {"I32", DType::kI32}, {"I64", DType::kI64},   {"BOOL", DType::kBool}};
+  if (name == nullptr) return DataLoss("it has no dtype");
+  for (const auto& [known, dtype] : kTypes) {
+    if (name->text == known) return dtype;
+  }
+  return Unimplemented("the dtype ", name->Describe(),
+                       " is not supported: save the weights as F32, F16 or BF16");
+}
+
+absl::StatusOr<std::vector<int64_t>> ParseSizes(const Json& entry, std::string_view key) {
+  const Json* list = entry.Find(key);
+  if (list == nullptr || list->kind != Json::Kind::kArray) return DataLoss("it has no ", key);
+  std::vector<int64_t> sizes;
+  for (const Json& item : list->items) {
+    if (item.kind != Json::Kind::kInteger || item.integer < 0) {
+      return DataLoss(key, " is ", list->Describe());
+    }
+    sizes.push_back(item.integer);
+  }
+  return sizes;
+}
+
+absl::StatusOr<Entry> ParseEntry(const Json& entry) {
+  LAYERTAP_ASSIGN_OR_RETURN(const DType dtype, ParseDType(entry.Find("dtype")));
+  LAYERTAP_ASSIGN_OR_RETURN(Shape shape, ParseSizes(entry, "shape"));
+  LAYERTAP_ASSIGN_OR_RETURN(const auto offsets, ParseSizes(entry, "data_offsets"));
+  if (offsets.size() != 2 || offsets[0] > offsets[1]) {
+    return DataLoss("data_offsets is not a range");
+  }
+  return Entry{entry.key, dtype, std::move(shape), offsets[0], offsets[1]};
+}
+
+// Sorts the entries by position, and checks that they cover `size` bytes with no gap or overlap.
+absl::Status CheckLayout(std::vector<Entry>& entries, int64_t size) {
+  std::ranges::stable_sort(entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
+  int64_t covered = 0;
+  for (const Entry& entry : entries) {
+    if (entry.begin != covered) {
+      return DataLoss("the tensor ", Quote(entry.name), " starts at byte ", entry.begin,
+                      ", but the one before it ends at ", covered);
+    }
+    covered = entry.end;
+  }
+  if (covered > size) {
+    return DataLoss("the file is cut off: its tensors take ", covered, " bytes, and it has ", size);
+  }
+  if (covered < size) return DataLoss("the file has ", size - covered, " bytes after its tensors");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<TensorMap> ParseSafetensors(std::span<const std::byte> file,
+                                           const std::shared_ptr<const Storage>& storage) {
+  ByteReader reader(AsText(file));
+  const std::string_view text = reader.Take(reader.Number(8));
+  if (reader.overrun()) return DataLoss("the file is cut off within its header");
+  const absl::StatusOr<Json> header = ParseJsonObject(text);
+  LAYERTAP_RETURN_IF_ERROR(WithContext(header.status(), "the safetensors header"));
+
+  std::vector<Entry> entries;
+  for (const Json& item : header->items) {
+    if (item.key == "__metadata__") continue;
+    absl::StatusOr<Entry> entry = ParseEntry(item);
+    if (!entry.ok()) return WithContext(entry.status(), "the tensor ", Quote(item.key));
+    entries.push_back(*std::move(entry));
+  }
+  const std::span<const std::byte> data = file.last(reader.rest().size());
+  LAYERTAP_RETURN_IF_ERROR(CheckLayout(entries, std::ssize(data)));
+
+  TensorMap tensors;
+  for (Entry& entry : entries) {
+    if (tensors.Find(entry.name) != nullptr) {
+      return DataLoss("two tensors are named ", Quote(entry.name));
+    }
+    absl::StatusOr<Tensor> tensor =
+        Tensor::View(entry.dtype, std::move(entry.shape),
+                     data.subspan(entry.begin, entry.end - entry.begin), storage);
+    if (!tensor.ok()) return WithContext(tensor.status(), "the tensor ", Quote(entry.name));
+    tensors.Set(entry.name, *std::move(tensor));
+  }
+  return tensors;
+}
+
+}  // namespace layertap::models

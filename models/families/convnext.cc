@@ -1,0 +1,100 @@
+#include "layertap/models/families/convnext.h"
+
+#include "absl/strings/str_cat.h"
+#include "layertap/models/families/common.h"
+
+namespace layertap::models {
+namespace {
+
+Value ChannelsLast(const Value& x) { return Transpose(x, {0, 2, 3, 1}); }
+Value ChannelsFirst(const Value& x) { return Transpose(x, {0, 3, 1, 2}); }
+
+// A layer norm over the channels of a map. The scope names the map, as timm's LayerNorm2d does.
+Value MapNorm(const ConvNextConfig& config, const Scope& s, const Value& x) {
+  return s.Output(ChannelsFirst(s.Enter(LayerNorm(s, ChannelsLast(s.Enter(x)), {config.epsilon}))));
+}
+
+// A weight with one number for each channel, shaped to broadcast over a map.
+Value PerChannel(const Scope& s, std::string_view name, int64_t channels, bool channels_last) {
+  const Value weight = s.Param(name, {channels});
+  return channels_last ? weight : Reshape(weight, {channels, 1, 1});
+}
+
+Value ResponseNorm(const Scope& s, Value x, bool channels_last) {
+  x = s.Enter(x);
+  const int channel_axis = channels_last ? 3 : 1;
+  const int first = channels_last ? 1 : 2;
+  const Value norms = Sqrt(Sum(x * x, {.axes = {first, first + 1}, .keep_axes = true}));
+  const Value share = norms / (Mean(norms, {.axes = {channel_axis}, .keep_axes = true}) + 1e-6);
+  const int64_t channels = x.size(channel_axis);
+  return s.Output(x * (share * PerChannel(s, "weight", channels, channels_last) + 1) +
+                  PerChannel(s, "bias", channels, channels_last));
+}
+
+Value Block(const ConvNextConfig& config, const Scope& s, const Value& x, int64_t width) {
+  const bool last = !config.conv_mlp;
+  const Scope mlp = s / "mlp";
+  const auto dense = [&](std::string_view name, const Value& in, int64_t out) {
+    return last ? Linear(mlp / name, in, {.out = out})
+                : Conv2d(mlp / name, in, {.out = out, .bias = true});
+  };
+  Value y = Conv2d(s / "conv_dw", x,
+                   {.out = width, .kernel = 7, .pad = 3, .groups = width, .bias = true});
+  y = last ? LayerNorm(s / "norm", ChannelsLast(y), {config.epsilon})
+           : MapNorm(config, s / "norm", y);
+  y = Module(mlp, "act", Gelu(dense("fc1", y, 4 * width)));
+  if (config.response_norm) y = ResponseNorm(mlp / "grn", y, last);
+  y = mlp.Output(dense("fc2", y, width));
+  if (config.layer_scale) y = y * PerChannel(s, "gamma", width, last);
+  return s.Output((last ? ChannelsFirst(y) : y) + x);
+}
+
+Value Stem(const ConvNextConfig& config, const Scope& s, Value x) {
+  const int64_t width = config.widths[0];
+  if (config.stem_width == 0) {
+    return MapNorm(config, s / 1,
+                   Conv2d(s / 0, x, {.out = width, .kernel = 4, .stride = 4, .bias = true}));
+  }
+  Conv2dOptions conv = {.out = config.stem_width, .kernel = 3, .stride = 2, .pad = 1, .bias = true};
+  x = Conv2d(s / 0, x, conv);
+  conv.out = width;
+  return MapNorm(config, s / 2, Conv2d(s / 1, x, conv));
+}
+
+Value Embedding(const ConvNextConfig& config, const Scope& root, Value x) {
+  const Scope head = root / "head";
+  if (config.norm_before_pool) {
+    x = MapNorm(config, root / "norm_pre", x);
+    return Module(head, "global_pool", Mean(head.Enter(x), {.axes = {2, 3}}));
+  }
+  x = Module(head, "global_pool", Mean(head.Enter(x), {.axes = {2, 3}, .keep_axes = true}));
+  x = Module(head, "flatten", Flatten(MapNorm(config, head / "norm", x)));
+  if (config.head_width == 0) return x;
+  return Gelu(Linear(head / "pre_logits.fc", x, {.out = config.head_width}));
+}
+
+}  // namespace
+
+void Define(const ConvNextConfig& config, GraphBuilder& builder, const Value& images) {
+  const Scope root = builder.root();
+  Value x = Stem(config, root / "stem", images);
+  builder.Name("@stem", x);
+
+  int blocks = 0;
+  for (int stage = 0; stage < std::ssize(config.depths); ++stage) {
+    const Scope s = root / "stages" / stage;
+    const int64_t width = config.widths[stage];
+    if (stage > 0) {
+      x = Conv2d(s / "downsample.1", MapNorm(config, s / "downsample.0", x),
+                 {.out = width, .kernel = 2, .stride = 2, .bias = true});
+    }
+    for (int64_t i = 0; i < config.depths[stage]; ++i) {
+      x = Block(config, s / "blocks" / i, x, width);
+      builder.Name(absl::StrCat("@block.", blocks++), x);
+    }
+    builder.Name(absl::StrCat("@stage.", stage + 1), x);
+  }
+  AddClassifier(builder, config.names.head, Embedding(config, root, x), config.classes);
+}
+
+}  // namespace layertap::models

@@ -1,0 +1,241 @@
+#include "layertap/models/hub/download.h"
+
+#include <fcntl.h>
+#include <openssl/sha.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "layertap/core/errors.h"
+#include "layertap/core/file.h"
+#include "layertap/core/text.h"
+#include "layertap/models/hub/http.h"
+
+namespace layertap::models {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kMaxRedirects = 10;
+constexpr std::chrono::milliseconds kProgressInterval{100};
+
+// Counts the failures of one request, and waits between them.
+class Retries {
+ public:
+  Retries(const std::string& name, const HubOptions& options) : name_(name), options_(options) {}
+
+  // Waits and returns true if `status` is worth another try.
+  bool Again(const absl::Status& status) {
+    if (!absl::IsUnavailable(status) || ++failures_ >= options_.attempts) return false;
+    if (options_.callbacks.on_message) {
+      options_.callbacks.on_message(absl::StrCat(name_, ": ", status.message(), "; trying again"));
+    }
+    std::this_thread::sleep_for(options_.first_wait * (1 << std::min(failures_ - 1, 8)));
+    return true;
+  }
+  void Reset() { failures_ = 0; }
+
+ private:
+  const std::string& name_;
+  const HubOptions& options_;
+  int failures_ = 0;
+};
+
+absl::Status HttpError(const HttpResponse& response) {
+  const int code = response.status;
+  const std::string_view cause = response.Header("x-error-code");
+  if (cause == "RevisionNotFound") return InvalidArgument("the model has no such revision");
+  if (cause == "GatedRepo") {
+    return absl::PermissionDeniedError(
+        "the model is gated: accept its terms on its hub page, and set HF_TOKEN");
+  }
+  if (code == 401 || code == 403 || cause == "RepoNotFound") {
+    return absl::PermissionDeniedError(absl::StrCat(
+        "the hub has no such model, or it is private and needs a valid HF_TOKEN (HTTP ", code,
+        ")"));
+  }
+  if (code == 404) return NotFound("the hub has no such model or file (HTTP 404)");
+  const bool passing = code == 408 || code == 429 || code >= 500;
+  return absl::Status(passing ? absl::StatusCode::kUnavailable : absl::StatusCode::kUnknown,
+                      absl::StrCat("the server answered HTTP ", code));
+}
+
+// Follows redirects. The hub describes a large file in its redirect, so a HEAD stops there.
+absl::StatusOr<HttpResponse> Follow(HttpRequest request, const HubOptions& options) {
+  request.timeout_seconds = options.timeout_seconds;
+  std::string commit;
+  for (int hop = 0; hop <= kMaxRedirects; ++hop) {
+    const std::string origin = Origin(request.url);
+    request.token = !origin.empty() && origin == Origin(options.endpoint) ? options.token : "";
+    LAYERTAP_ASSIGN_OR_RETURN(HttpResponse response, Send(request));
+    if (commit.empty()) commit = response.Header("x-repo-commit");
+    if (response.redirect.empty() ||
+        (!request.on_body && !response.Header("x-linked-etag").empty())) {
+      response.headers["x-repo-commit"] = commit;
+      return response;
+    }
+    if (origin.starts_with("https:") && !response.redirect.starts_with("https:")) {
+      return FailedPrecondition("the server redirects from HTTPS to an insecure address");
+    }
+    request.url = response.redirect;
+  }
+  return FailedPrecondition("the server redirects more than ", kMaxRedirects, " times");
+}
+
+absl::Status TryDescribe(RemoteFile& file, const HubOptions& options) {
+  LAYERTAP_ASSIGN_OR_RETURN(const HttpResponse response, Follow({.url = file.url}, options));
+  file.commit = response.Header("x-repo-commit");
+  if (response.Header("x-error-code") == "EntryNotFound") return absl::OkStatus();
+  if (response.status != 200 && response.redirect.empty()) return HttpError(response);
+  std::string_view etag = response.Header("x-linked-etag");
+  if (etag.empty()) etag = response.Header("etag");
+  file.etag = absl::StripSuffix(absl::StripPrefix(absl::StripPrefix(etag, "W/"), "\""), "\"");
+  std::string_view size = response.Header("x-linked-size");
+  if (size.empty() && response.status == 200) size = response.Header("content-length");
+  if (!absl::SimpleAtoi(size, &file.size)) file.size = -1;
+  file.exists = true;
+  return absl::OkStatus();
+}
+
+// The file that a download is written to.
+class PartialFile {
+ public:
+  PartialFile(const RemoteFile& remote, const std::string& path, const HubOptions& options)
+      : remote_(remote), path_(path), options_(options) {}
+
+  absl::Status Open() {
+    descriptor_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+    if (descriptor_.get() < 0) return FileError("create", path_);
+    size_ = lseek(descriptor_.get(), 0, SEEK_END);
+    return size_ > remote_.size ? Restart() : absl::OkStatus();
+  }
+
+  absl::Status TryToComplete() {
+    if (remote_.size < 0) LAYERTAP_RETURN_IF_ERROR(Restart());
+    if (size_ != remote_.size) LAYERTAP_RETURN_IF_ERROR(FetchRest());
+    if (size_ < remote_.size) {
+      return absl::UnavailableError(
+          absl::StrCat("the download ended after ", size_, " of ", remote_.size, " bytes"));
+    }
+    LAYERTAP_RETURN_IF_ERROR(CheckDigest());
+    if (fsync(descriptor_.get()) != 0) return FileError("write", path_);
+    Report(true);
+    return absl::OkStatus();
+  }
+
+  int64_t size() const { return size_; }
+
+ private:
+  absl::Status Restart() {
+    size_ = 0;
+    return ftruncate(descriptor_.get(), 0) == 0 ? absl::OkStatus() : FileError("write", path_);
+  }
+  // Forgets what was downloaded, and asks for another try.
+  absl::Status Discard(std::string_view why) {
+    LAYERTAP_RETURN_IF_ERROR(Restart());
+    return absl::UnavailableError(why);
+  }
+
+  absl::Status FetchRest() {
+    bool first = true;
+    const auto on_body = [&](const HttpResponse& response, std::string_view bytes) {
+      if (std::exchange(first, false)) LAYERTAP_RETURN_IF_ERROR(Align(response));
+      return Append(bytes);
+    };
+    LAYERTAP_ASSIGN_OR_RETURN(
+        const HttpResponse response,
+        Follow({.url = remote_.url, .first_byte = size_, .on_body = on_body}, options_));
+    if (response.status == 416) return Discard("the server cannot resume the download");
+    return response.status / 100 == 2 ? absl::OkStatus() : HttpError(response);
+  }
+
+  // Makes the file end where the response's body starts.
+  absl::Status Align(const HttpResponse& response) {
+    if (response.status != 206) return Restart();
+    if (response.Header("content-range").starts_with(absl::StrCat("bytes ", size_, "-"))) {
+      return absl::OkStatus();
+    }
+    return Discard("the server sent another range than was asked for");
+  }
+
+  absl::Status Append(std::string_view bytes) {
+    if (remote_.size >= 0 && std::ssize(bytes) > remote_.size - size_) {
+      return Discard("the server sent more bytes than it announced");
+    }
+    // A full disk must not look like a passing failure of the network.
+    if (absl::Status status = WriteAll(descriptor_.get(), bytes, path_); !status.ok()) {
+      return absl::ResourceExhaustedError(status.message());
+    }
+    size_ += std::ssize(bytes);
+    if (Clock::now() >= next_report_) Report(false);
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckDigest() {
+    if (remote_.etag.size() != 2 * SHA256_DIGEST_LENGTH ||
+        !std::ranges::all_of(remote_.etag, absl::ascii_isxdigit)) {
+      return absl::OkStatus();
+    }
+    LAYERTAP_ASSIGN_OR_RETURN(const auto file, MappedFile::Open(path_));
+    std::string digest(SHA256_DIGEST_LENGTH, '\0');
+    SHA256(reinterpret_cast<const unsigned char*>(file->bytes().data()), file->bytes().size(),
+           reinterpret_cast<unsigned char*>(digest.data()));
+    if (absl::BytesToHexString(digest) == absl::AsciiStrToLower(remote_.etag)) {
+      return absl::OkStatus();
+    }
+    return Discard("the download does not match its SHA-256");
+  }
+
+  void Report(bool finished) {
+    next_report_ = Clock::now() + kProgressInterval;
+    if (!options_.callbacks.on_download) return;
+    options_.callbacks.on_download({.name = remote_.name,
+                                    .done_bytes = size_,
+                                    .total_bytes = std::max<int64_t>(remote_.size, 0),
+                                    .finished = finished});
+  }
+
+  const RemoteFile& remote_;
+  const std::string& path_;
+  const HubOptions& options_;
+  Descriptor descriptor_;
+  int64_t size_ = 0;
+  Clock::time_point next_report_;
+};
+
+}  // namespace
+
+absl::StatusOr<RemoteFile> Describe(const std::string& name, const std::string& url,
+                                    const HubOptions& options) {
+  RemoteFile file{.name = name, .url = url};
+  Retries retries(name, options);
+  absl::Status status;
+  do {
+    status = TryDescribe(file, options);
+  } while (retries.Again(status));
+  LAYERTAP_RETURN_IF_ERROR(status);
+  return file;
+}
+
+absl::Status Download(const RemoteFile& file, const std::string& path, const HubOptions& options) {
+  PartialFile partial(file, path, options);
+  LAYERTAP_RETURN_IF_ERROR(partial.Open());
+  Retries retries(file.name, options);
+  int64_t furthest = partial.size();
+  absl::Status status;
+  do {
+    status = partial.TryToComplete();
+    if (partial.size() > furthest) retries.Reset();
+    furthest = std::max(furthest, partial.size());
+  } while (retries.Again(status));
+  return status;
+}
+
+}  // namespace layertap::models

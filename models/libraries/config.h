@@ -1,0 +1,75 @@
+// Typed access to a model's JSON configuration.
+#ifndef LAYERTAP_MODELS_LIBRARIES_CONFIG_H_
+#define LAYERTAP_MODELS_LIBRARIES_CONFIG_H_
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "layertap/graph/layers.h"
+#include "layertap/models/checkpoint/json.h"
+
+namespace layertap::models {
+
+inline constexpr int64_t kMaxConfigSize = 1 << 20;
+// Of a transformer, or of one stage.
+inline constexpr int64_t kMaxConfigDepth = 256;
+
+inline constexpr std::string_view kOnnxAdvice =
+    "Export the model with torch.onnx.export, and give the .onnx file instead";
+
+// A view of one JSON object, which must outlive it. An option that is absent or null gives the
+// fallback. So does a bad one, and the first such error is kept, which children share.
+class Config {
+ public:
+  explicit Config(const Json& object);
+
+  // An empty object if it is absent.
+  Config Child(std::string_view key);
+  // Null if it is absent. The option counts as read.
+  const Json* Find(std::string_view key);
+
+  bool Flag(std::string_view key, bool fallback);
+  int64_t Integer(std::string_view key, int64_t fallback, int64_t least = 1,
+                  int64_t most = kMaxConfigSize);
+  // Above 0.
+  double Real(std::string_view key, double fallback);
+  std::string_view Text(std::string_view key, std::string_view fallback = {});
+  // From 1 to 8 numbers, each from 1 to `most`.
+  std::vector<int64_t> Integers(std::string_view key, const std::vector<int64_t>& fallback,
+                                int64_t most = kMaxConfigSize);
+  // One number, or [height, width].
+  Size2d Size(std::string_view key, Size2d fallback);
+  // One number, or one for each channel.
+  std::array<float, 3> Colour(std::string_view key, std::array<float, 3> fallback);
+
+  // Refuses the option unless it is absent or Json::Describe gives one of `values`.
+  void Require(std::string_view key, std::initializer_list<std::string_view> values);
+  // Refuses every option that was not read and is not in `harmless`.
+  void RefuseUnread(std::initializer_list<std::string_view> harmless);
+  // The option is valid for its library, but is not implemented here.
+  void Refuse(std::string_view key);
+  void Invalid(std::string_view key, std::string_view expected);
+  // Keeps `status` if it is the first error.
+  void Fail(const absl::Status& status) { status_->Update(status); }
+
+  const absl::Status& status() const { return *status_; }
+
+ private:
+  std::string Describe(std::string_view key) const;
+
+  const Json* object_;
+  std::string path_;
+  std::set<std::string, std::less<>> read_;
+  std::shared_ptr<absl::Status> status_;
+};
+
+}  // namespace layertap::models
+
+#endif  // LAYERTAP_MODELS_LIBRARIES_CONFIG_H_
