@@ -9,3 +9,4 @@ dependencies:
   - pyarrow=24.0.0
   - safetensors
   - openmpi=5.0.11
+  - huggingface_hub=1
