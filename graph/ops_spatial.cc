@@ -53,6 +53,7 @@ absl::StatusOr<ValueType> Resize::Infer(const Types& in) const {
   LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 1, 1));
   LAYERTAP_ASSIGN_OR_RETURN(MapSizes map, MapSizes::Of(in[0], channels_last));
   LAYERTAP_RETURN_IF_ERROR(ExpectWindow("size", {height, width}, 2, 1));
+  LAYERTAP_RETURN_IF_ERROR(ExpectWindow("map's size", {map.sides[0], map.sides[1]}, 2, 1));
   const bool smooth = mode == Mode::kBilinear || mode == Mode::kBicubic;
   if ((align_corners || antialias) && (!smooth || (align_corners && antialias))) {
     return InvalidArgument(

@@ -1,0 +1,164 @@
+// What a kind of device must provide. docs/architecture.md shows how the runtime uses it.
+//
+// A Backend is shared by the whole process. It opens Devices, each of which belongs to one worker
+// thread: that thread alone makes, uses and destroys the device's streams, events and kernels.
+#ifndef LAYERTAP_KERNELS_BACKEND_H_
+#define LAYERTAP_KERNELS_BACKEND_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "layertap/core/precision.h"
+#include "layertap/graph/ops.h"
+
+namespace layertap {
+
+// Every allocation, and every value in an arena, starts at a multiple of this.
+inline constexpr int64_t kDeviceAlignment = 256;
+
+constexpr int64_t RoundUp(int64_t size, int64_t multiple) {
+  return (size + multiple - 1) / multiple * multiple;
+}
+
+// Owns an allocation. Any thread may drop it, even after its device has gone, once no queued work
+// uses it. The host must not touch a device's memory, except through a Stream.
+using Buffer = std::shared_ptr<std::byte>;
+
+// A dense, row-major array.
+struct ArraySpec {
+  int64_t bytes() const { return ElementCount(shape) * ByteSize(dtype); }
+
+  DType dtype = DType::kF32;
+  Shape shape;
+  // Whether it is the same in every launch, so that it can be packed.
+  bool constant = false;
+};
+
+// One op at fixed sizes, after the runtime's passes. A backend never sees Input, Constant, Literal,
+// Reshape or BatchNorm, and every Conv, Pool and Resize is channels-last.
+struct KernelSpec {
+  Op op;
+  std::vector<ArraySpec> operands;
+  ArraySpec result;
+};
+
+// The form in which a kernel wants a constant. It must not depend on the number of rows.
+struct Packing {
+  // Equal layouts of equal values are equal bytes, so their replicas are shared.
+  std::string layout;
+  int64_t bytes = 0;
+  // Between host arrays. Several threads may call it at once.
+  std::function<absl::Status(const float* plain, std::byte* packed)> pack;
+};
+
+// Device addresses. The result overlaps neither the operands nor the scratch.
+struct KernelArgs {
+  std::span<const std::byte* const> operands;
+  std::byte* result = nullptr;
+  std::byte* scratch = nullptr;
+};
+
+// A point in a stream's queue.
+class Event {
+ public:
+  virtual ~Event() = default;
+  // Blocks until the work before the latest Record is done, and returns its error, if any.
+  virtual absl::Status Synchronize() = 0;
+};
+
+// A queue of work, done in order. A call may return before its work has started, and streams are
+// ordered among each other only by events. Host memory must stay as it is until its copy is done.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+  virtual absl::Status Upload(const std::byte* host, std::byte* device, int64_t bytes) = 0;
+  virtual absl::Status Download(const std::byte* device, std::byte* host, int64_t bytes) = 0;
+  virtual absl::Status Record(Event& event) = 0;
+  // Holds back later work until the latest Record of `event` is reached.
+  virtual absl::Status Wait(Event& event) = 0;
+  // Blocks until the queue is empty, even after an error.
+  virtual absl::Status Synchronize() = 0;
+};
+
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  // For a constant operand. Without one, it arrives as plain f32.
+  virtual std::optional<Packing> packing(int /*operand*/) const { return std::nullopt; }
+  virtual int64_t scratch_bytes() const { return 0; }
+  // `args` is read during the call.
+  virtual absl::Status Launch(Stream& stream, const KernelArgs& args) = 0;
+};
+
+struct DeviceInfo {
+  // "cpu:0"
+  std::string name;
+  // Equal for devices that can read each other's buffers. They share one replica of a constant.
+  const void* memory_space = nullptr;
+  // Whether copies go through staging memory, on streams of their own, beside the computation. Such
+  // a device also prefers padding a batch to splitting it.
+  bool discrete = false;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+  virtual const DeviceInfo& info() const = 0;
+
+  // The numbers of rows to prepare programs for, ascending. `row_bytes` is the largest value of one
+  // row, and `limit` the user's batch size, or 0. Unless the device is discrete, the first is 1.
+  virtual std::vector<int64_t> BatchSizes(int64_t row_bytes, int64_t limit) const = 0;
+
+  // Not cleared. Running out gives kResourceExhausted.
+  virtual absl::StatusOr<Buffer> Allocate(int64_t bytes) = 0;
+  // Host memory that this device's streams can copy to and from without blocking.
+  virtual absl::StatusOr<Buffer> AllocateStaging(int64_t bytes) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Stream>> NewStream() = 0;
+  virtual absl::StatusOr<std::unique_ptr<Event>> NewEvent() = 0;
+  virtual absl::StatusOr<std::unique_ptr<Kernel>> Compile(const KernelSpec& spec) = 0;
+
+  // Called when the worker finds rows to do, and when it has none left.
+  virtual void SetBusy(bool /*busy*/) {}
+};
+
+struct OpenOptions {
+  // Empty means all.
+  std::vector<int> ordinals;
+  // As in ExecutorOptions.
+  int threads = 0;
+  Precision precision = Precision::kF32;
+};
+
+// Any thread may call it.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  // "cpu"
+  virtual std::string_view name() const = 0;
+
+  virtual absl::StatusOr<std::vector<std::unique_ptr<Device>>> Open(const OpenOptions& options) = 0;
+
+  // Has `fill` write `bytes` bytes of host memory once, and returns a finished copy on each of
+  // `devices`, which have separate memory spaces and may be running batches.
+  virtual absl::StatusOr<std::vector<Buffer>> Replicate(
+      int64_t bytes, const std::function<absl::Status(std::byte*)>& fill,
+      std::span<const Device* const> devices) = 0;
+};
+
+// 1, 2, 4 and so on below `largest`, and then `largest`.
+std::vector<int64_t> DoublingSizes(int64_t largest);
+
+// Aligned host memory, on huge pages where it is large enough.
+absl::StatusOr<Buffer> AllocateHost(int64_t bytes);
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_KERNELS_BACKEND_H_

@@ -1,0 +1,97 @@
+// Chooses a convolution's algorithm, and runs dense ones as a matrix product over their windows.
+#include <cstdlib>
+#include <cstring>
+
+#include "layertap/kernels/cpu/gemm.h"
+#include "layertap/kernels/cpu/kernel.h"
+
+namespace layertap::cpu {
+namespace {
+
+// A ReadRows whose row is one output pixel's window, ordered as [ky, kx, channel].
+struct Windows {
+  void operator()(int64_t row, int64_t rows, int64_t k, int64_t count, float* to) const {
+    const int64_t channels = in[3];
+    // Without dilation, a whole line of the window is one run in the image.
+    const int64_t run_pixels = op.dilation[1] == 1 ? kernel_width : 1;
+    const int64_t run = run_pixels * channels;
+    for (int64_t done = 0; done < count;) {
+      const int64_t into_run = (k + done) % run;
+      const int64_t length = std::min(run - into_run, count - done);
+      const int64_t pixel = (k + done) / run * run_pixels;
+      CopyRuns(row, rows, pixel / kernel_width * op.dilation[0] - op.pad[0],
+               (pixel % kernel_width * op.dilation[1] - op.pad[1]) * channels + into_run, length,
+               to + done);
+      done += length;
+    }
+  }
+
+  // For each row, copies `length` floats from `down` lines below and `across` floats beside its
+  // window's origin, with zeros for what lies outside the image.
+  void CopyRuns(int64_t row, int64_t rows, int64_t down, int64_t across, int64_t length,
+                float* to) const {
+    const int64_t line_floats = in[2] * in[3];
+    const int64_t step = op.stride[1] * in[3];
+    for (const int64_t end = row + rows; row < end;) {
+      const int64_t line = row / out[2];
+      const int64_t y = line % out[1] * op.stride[0] + down;
+      const bool inside = y >= 0 && y < in[1];
+      const float* from = image + (line / out[1] * in[1] + (inside ? y : 0)) * line_floats;
+      int64_t start = row % out[2] * step + across;
+      for (const int64_t stop = std::min(end, (line + 1) * out[2]); row < stop; ++row) {
+        const int64_t first = std::max<int64_t>(start, 0);
+        const int64_t last = inside ? std::min(start + length, line_floats) : first;
+        if (last - first < length) std::memset(to, 0, length * sizeof(float));
+        if (last > first) std::memcpy(to + first - start, from + first, (last - first) * 4);
+        start += step;
+        to += kPassDepth;
+      }
+    }
+  }
+
+  const op::Conv& op;
+  const Shape& in;
+  const Shape& out;
+  int64_t kernel_width;
+  const float* image;
+};
+
+Packing PackFilters(const Simd& simd, const Shape& weight) {
+  const int64_t filters = weight[0];
+  const int64_t channels = weight[1];
+  const int64_t window = weight[2] * weight[3];
+  const int64_t depth = window * channels;
+  const auto pack = [=, &simd](const float* plain, std::byte* packed) -> absl::Status {
+    Buffer reordered;
+    if (window > 1) {
+      LAYERTAP_ASSIGN_OR_RETURN(reordered, AllocateHost(filters * depth * 4));
+      auto* to = reinterpret_cast<float*>(reordered.get());
+      for (int64_t i = 0; i < filters * window; ++i) {
+        const float* from = plain + i / window * depth + i % window;
+        for (int64_t c = 0; c < channels; ++c) to[i * channels + c] = from[c * window];
+      }
+      plain = to;
+    }
+    PackColumns(simd, plain, 1, depth, depth, filters, reinterpret_cast<float*>(packed));
+    return absl::OkStatus();
+  };
+  return {absl::StrCat("conv/", simd.panel_columns), PackedFloats(simd, depth, filters) * 4, pack};
+}
+
+}  // namespace
+
+absl::StatusOr<CpuKernel> Make(const op::Conv& op, const KernelSpec& spec, Context context) {
+  if (op.groups > 1 || std::getenv("LT_DNNL") != nullptr) return MakeOneDnnConv(op, spec, context);
+  const Shape& weight = spec.operands[1].shape;
+  CpuKernel kernel = KernelOf(
+      [=, in = spec.operands[0].shape, out = spec.result.shape](const KernelArgs& args) {
+        LayerGemm(op.epilogue, args, out[0] * out[1] * out[2], weight[1] * weight[2] * weight[3],
+                  weight[0])
+            .Run(context, Windows{op, in, out, weight[3], In(args, 0)}, Scratch(args));
+      },
+      context.max_threads() * kGemmScratchFloats);
+  kernel.weight_packing = PackFilters(context.simd, weight);
+  return kernel;
+}
+
+}  // namespace layertap::cpu

@@ -1,0 +1,169 @@
+#include "layertap/kernels/cpu/cpu_backend.h"
+
+#include <bit>
+#include <cstring>
+#include <numeric>
+
+#include "layertap/core/cpu_count.h"
+#include "layertap/kernels/cpu/kernel.h"
+
+namespace layertap {
+namespace cpu {
+
+int Context::FreeThreads(int64_t work) const {
+  // Less than this takes about as long as handing it over.
+  constexpr int64_t kWorthAThread = 1 << 15;
+  return static_cast<int>(
+      std::min<int64_t>({1 + pool.FreeCores(), max_threads(), CeilDiv(work + 1, kWorthAThread)}));
+}
+
+void Context::ForRanges(int64_t items, int64_t item_work,
+                        absl::FunctionRef<void(int64_t, int64_t)> body) const {
+  const int64_t parts = std::min<int64_t>(items, FreeThreads(items * item_work));
+  ForEach(parts,
+          [&](int64_t part, int) { body(items * part / parts, items * (part + 1) / parts); });
+}
+
+namespace {
+
+struct DoneEvent final : Event {
+  absl::Status Synchronize() override { return absl::OkStatus(); }
+};
+
+struct InlineStream final : Stream {
+  absl::Status Upload(const std::byte* host, std::byte* device, int64_t bytes) override {
+    std::memcpy(device, host, bytes);
+    return absl::OkStatus();
+  }
+  absl::Status Download(const std::byte* device, std::byte* host, int64_t bytes) override {
+    std::memcpy(host, device, bytes);
+    return absl::OkStatus();
+  }
+  absl::Status Record(Event&) override { return absl::OkStatus(); }
+  absl::Status Wait(Event&) override { return absl::OkStatus(); }
+  absl::Status Synchronize() override { return absl::OkStatus(); }
+};
+
+class InlineKernel final : public Kernel {
+ public:
+  InlineKernel(CpuKernel kernel, const KernelSpec& spec)
+      : kernel_(std::move(kernel)),
+        own_scratch_(RoundUp(kernel_.scratch_floats * 4, kDeviceAlignment)),
+        packs_itself_(kernel_.weight_packing && !spec.operands[1].constant) {}
+
+  std::optional<Packing> packing(int operand) const override {
+    return operand == 1 ? kernel_.weight_packing : std::nullopt;
+  }
+  int64_t scratch_bytes() const override {
+    return own_scratch_ + (packs_itself_ ? kernel_.weight_packing->bytes : 0);
+  }
+  absl::Status Launch(Stream&, const KernelArgs& args) override {
+    if (!packs_itself_) return kernel_.run(args);
+    std::byte* packed = args.scratch + own_scratch_;
+    LAYERTAP_RETURN_IF_ERROR(kernel_.weight_packing->pack(In(args, 1), packed));
+    std::vector<const std::byte*> operands(args.operands.begin(), args.operands.end());
+    operands[1] = packed;
+    return kernel_.run({operands, args.result, args.scratch});
+  }
+
+ private:
+  CpuKernel kernel_;
+  int64_t own_scratch_;
+  // A weight that the graph computes is packed in each launch.
+  bool packs_itself_;
+};
+
+absl::StatusOr<std::unique_ptr<Kernel>> CompileKernel(const KernelSpec& spec, ThreadPool& pool) {
+  const Context context{BestSimd(), pool};
+  const auto make = [&](const auto& op) -> absl::StatusOr<CpuKernel> {
+    if constexpr (requires { Make(op, spec, context); }) {
+      return Make(op, spec, context);
+    } else {
+      return Unimplemented("the CPU has no kernel for ", op.kName);
+    }
+  };
+  LAYERTAP_ASSIGN_OR_RETURN(CpuKernel kernel, std::visit(make, spec.op));
+  return std::make_unique<InlineKernel>(std::move(kernel), spec);
+}
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(int ordinal, std::shared_ptr<ThreadPool> pool)
+      : info_{absl::StrCat("cpu:", ordinal), &kHostMemory}, pool_(std::move(pool)) {}
+
+  const DeviceInfo& info() const override { return info_; }
+  std::vector<int64_t> BatchSizes(int64_t row_bytes, int64_t limit) const override {
+    // More rows share each weight that is read, until their values no longer fit in the cache.
+    const int64_t fitting = std::bit_floor(std::clamp<uint64_t>((1 << 20) / row_bytes, 1, 64));
+    return DoublingSizes(limit > 0 ? std::min(limit, fitting) : fitting);
+  }
+  absl::StatusOr<Buffer> Allocate(int64_t bytes) override { return AllocateHost(bytes); }
+  absl::StatusOr<Buffer> AllocateStaging(int64_t bytes) override { return AllocateHost(bytes); }
+  absl::StatusOr<std::unique_ptr<Stream>> NewStream() override {
+    return std::make_unique<InlineStream>();
+  }
+  absl::StatusOr<std::unique_ptr<Event>> NewEvent() override {
+    return std::make_unique<DoneEvent>();
+  }
+  absl::StatusOr<std::unique_ptr<Kernel>> Compile(const KernelSpec& spec) override {
+    return CompileKernel(spec, *pool_);
+  }
+  void SetBusy(bool busy) override { busy ? pool_->TakeCore() : pool_->ReturnCore(); }
+
+ private:
+  // Only its address matters.
+  static constexpr char kHostMemory = 0;
+
+  DeviceInfo info_;
+  std::shared_ptr<ThreadPool> pool_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  std::string_view name() const override { return "cpu"; }
+
+  absl::StatusOr<std::vector<std::unique_ptr<Device>>> Open(const OpenOptions& options) override {
+    if (options.precision != Precision::kF32) {
+      return Unimplemented("the CPU runs only f32, not ", PrecisionName(options.precision));
+    }
+    std::vector<int> ordinals = options.ordinals;
+    if (ordinals.empty()) {
+      ordinals.resize(options.threads > 0 ? options.threads : UsableCores());
+      std::iota(ordinals.begin(), ordinals.end(), 0);
+    }
+    const int threads = options.threads > 0 ? options.threads : static_cast<int>(ordinals.size());
+    if (threads < std::ssize(ordinals)) {
+      return InvalidArgument(ordinals.size(), " CPU devices need as many threads, not ", threads);
+    }
+    const auto pool = std::make_shared<ThreadPool>(threads);
+    std::vector<std::unique_ptr<Device>> devices;
+    devices.reserve(ordinals.size());
+    for (const int ordinal : ordinals)
+      devices.push_back(std::make_unique<CpuDevice>(ordinal, pool));
+    return devices;
+  }
+
+  absl::StatusOr<std::vector<Buffer>> Replicate(int64_t bytes,
+                                                const std::function<absl::Status(std::byte*)>& fill,
+                                                std::span<const Device* const> devices) override {
+    LAYERTAP_ASSIGN_OR_RETURN(const Buffer buffer, AllocateHost(bytes));
+    LAYERTAP_RETURN_IF_ERROR(fill(buffer.get()));
+    return std::vector<Buffer>(devices.size(), buffer);
+  }
+};
+
+}  // namespace
+}  // namespace cpu
+
+std::shared_ptr<Backend> NewCpuBackend() { return std::make_shared<cpu::CpuBackend>(); }
+
+absl::Status ComputeOnHost(const KernelSpec& spec, std::span<const std::byte* const> operands,
+                           std::byte* result) {
+  ThreadPool this_thread(1);
+  cpu::InlineStream stream;
+  LAYERTAP_ASSIGN_OR_RETURN(const auto kernel, cpu::CompileKernel(spec, this_thread));
+  LAYERTAP_ASSIGN_OR_RETURN(const Buffer scratch, AllocateHost(kernel->scratch_bytes()));
+  return kernel->Launch(stream, {operands, result, scratch.get()});
+}
+
+}  // namespace layertap

@@ -1,0 +1,158 @@
+// Kernels that compute or move one element at a time.
+#include <array>
+#include <cstring>
+
+#include "layertap/kernels/cpu/kernel.h"
+#include "layertap/kernels/geometry.h"
+
+namespace layertap::cpu {
+namespace {
+
+// Walks a dense result in runs that are as long as the strides of two operands allow.
+class Runs {
+ public:
+  using Pair = std::array<int64_t, 2>;
+
+  Runs(const Shape& shape, const Shape& a_strides, const Shape& b_strides) {
+    for (size_t i = shape.size(); i-- > 0;) {
+      if (shape[i] == 1) continue;
+      const Pair strides = {a_strides[i], b_strides[i]};
+      if (!axes_.empty() && strides == axes_.back().End()) {
+        axes_.back().size *= shape[i];
+      } else {
+        axes_.push_back({shape[i], strides});
+      }
+    }
+    if (axes_.empty()) axes_.push_back({1, {0, 0}});
+    count_ = ElementCount(shape) / length();
+  }
+
+  int64_t length() const { return axes_[0].size; }
+  // The operands' strides inside a run.
+  Pair steps() const { return axes_[0].strides; }
+
+  // Calls body(result offset, operand offsets) for each run.
+  template <typename Body>
+  void ForEach(const Context& context, Body body) const {
+    context.ForRanges(count_, length(), [&](int64_t begin, int64_t end) {
+      for (int64_t run = begin; run < end; ++run) {
+        Pair offsets = {0, 0};
+        int64_t rest = run;
+        for (size_t i = 1; i < axes_.size(); rest /= axes_[i++].size) {
+          offsets[0] += rest % axes_[i].size * axes_[i].strides[0];
+          offsets[1] += rest % axes_[i].size * axes_[i].strides[1];
+        }
+        body(run * length(), offsets);
+      }
+    });
+  }
+
+ private:
+  struct Axis {
+    Pair End() const { return {strides[0] * size, strides[1] * size}; }
+
+    int64_t size;
+    Pair strides;
+  };
+
+  // Innermost first.
+  std::vector<Axis> axes_;
+  int64_t count_;
+};
+
+CpuKernel StridedCopy(const KernelSpec& spec, const Shape& strides, int64_t start,
+                      Context context) {
+  return KernelOf([=, runs = Runs(spec.result.shape, strides, strides)](const KernelArgs& args) {
+    const int64_t length = runs.length();
+    const int64_t step = runs.steps()[0];
+    runs.ForEach(context, [&](int64_t at, Runs::Pair offsets) {
+      const float* from = In(args, 0) + start + offsets[0];
+      float* to = Out(args) + at;
+      if (step == 1) {
+        std::memcpy(to, from, length * sizeof(float));
+      } else {
+        for (int64_t i = 0; i < length; ++i) to[i] = from[i * step];
+      }
+    });
+  });
+}
+
+}  // namespace
+
+CpuKernel Make(const op::Cast&, const KernelSpec& spec, Context) {
+  const DType dtype = spec.operands[0].dtype;
+  return KernelOf([dtype, count = ElementCount(spec.result.shape)](const KernelArgs& args) {
+    ConvertToFloat(dtype, args.operands[0], count, Out(args));
+  });
+}
+
+CpuKernel Make(const op::Lookup&, const KernelSpec& spec, Context context) {
+  const int64_t channels = spec.result.shape.back();
+  const int64_t pixels = ElementCount(spec.result.shape) / channels;
+  return KernelOf([=](const KernelArgs& args) {
+    const auto* in = reinterpret_cast<const uint8_t*>(args.operands[0]);
+    const float* table = In(args, 1);
+    float* out = Out(args);
+    context.ForRanges(pixels, channels, [=](int64_t begin, int64_t end) {
+      for (int64_t i = begin * channels; i < end * channels; i += channels) {
+        for (int64_t c = 0; c < channels; ++c) out[i + c] = table[c * 256 + in[i + c]];
+      }
+    });
+  });
+}
+
+CpuKernel Make(const op::Unary& op, const KernelSpec& spec, Context context) {
+  return KernelOf([=, count = ElementCount(spec.result.shape)](const KernelArgs& args) {
+    context.ForRanges(count, 1, [&](int64_t begin, int64_t end) {
+      context.simd.unary(ToSimd(op.kind), In(args, 0) + begin, Out(args) + begin, end - begin, 1,
+                         end - begin);
+    });
+  });
+}
+
+CpuKernel Make(const op::Binary& op, const KernelSpec& spec, Context context) {
+  const Shape& shape = spec.result.shape;
+  const Runs runs(shape, BroadcastStrides(spec.operands[0].shape, shape),
+                  BroadcastStrides(spec.operands[1].shape, shape));
+  return KernelOf([=](const KernelArgs& args) {
+    runs.ForEach(context, [&](int64_t at, Runs::Pair offsets) {
+      context.simd.binary(ToSimd(op.kind), In(args, 0) + offsets[0], runs.steps()[0],
+                          In(args, 1) + offsets[1], runs.steps()[1], Out(args) + at, runs.length());
+    });
+  });
+}
+
+CpuKernel Make(const op::Transpose& op, const KernelSpec& spec, Context context) {
+  const Shape dense = DenseStrides(spec.operands[0].shape);
+  Shape strides;
+  for (const int64_t axis : op.order) strides.push_back(dense[axis]);
+  return StridedCopy(spec, strides, 0, context);
+}
+
+CpuKernel Make(const op::Slice& op, const KernelSpec& spec, Context context) {
+  const Shape strides = DenseStrides(spec.operands[0].shape);
+  return StridedCopy(spec, strides, op.start * strides[op.axis], context);
+}
+
+CpuKernel Make(const op::Broadcast&, const KernelSpec& spec, Context context) {
+  return StridedCopy(spec, BroadcastStrides(spec.operands[0].shape, spec.result.shape), 0, context);
+}
+
+CpuKernel Make(const op::Concat& op, const KernelSpec& spec, Context context) {
+  const AxisSplit split(spec.result.shape, op.axis, op.axis);
+  std::vector<int64_t> lengths;
+  lengths.reserve(spec.operands.size());
+  for (const ArraySpec& part : spec.operands) lengths.push_back(part.shape[op.axis] * split.inner);
+  return KernelOf([=](const KernelArgs& args) {
+    context.ForRanges(split.outer, split.middle * split.inner, [&](int64_t begin, int64_t end) {
+      float* to = Out(args) + begin * split.middle * split.inner;
+      for (int64_t outer = begin; outer < end; ++outer) {
+        for (size_t part = 0; part < lengths.size(); ++part) {
+          to = std::copy_n(In(args, part) + outer * lengths[part], lengths[part], to);
+        }
+      }
+    });
+  });
+}
+
+}  // namespace layertap::cpu

@@ -1,0 +1,80 @@
+// The vector loops under the CPU's kernels, compiled for each instruction set.
+//
+// No element's bytes depend on where it lies in an array: tails run the same instructions on
+// partial vectors, and every sum has one order. Kernels may therefore split their work freely.
+#ifndef LAYERTAP_KERNELS_CPU_SIMD_H_
+#define LAYERTAP_KERNELS_CPU_SIMD_H_
+
+#include <cstdint>
+
+namespace layertap::cpu {
+
+// As op::Unary::Kind and op::Binary::Kind, which are not included here because each instruction set
+// would compile their header again.
+enum class UnaryKind {
+  kRelu,
+  kGelu,
+  kGeluTanh,
+  kQuickGelu,
+  kSilu,
+  kSigmoid,
+  kTanh,
+  kErf,
+  kExp,
+  kLog,
+  kSqrt,
+  kNeg,
+  kAbs,
+};
+enum class BinaryKind { kAdd, kSub, kMul, kDiv, kMax, kMin, kPow };
+
+// The rows of a register tile, and the part of a sum that one pass adds up.
+inline constexpr int64_t kTileRows = 6;
+inline constexpr int64_t kPassDepth = 256;
+
+// One pass of a matrix product over one panel of columns.
+struct PanelPass {
+  // [rows, kPassDepth], of which `depth` columns count.
+  const float* a;
+  // [depth, Simd::panel_columns]
+  const float* b;
+  // The `b` of the next pass, to prefetch.
+  const float* next_b;
+  float* c;
+  int64_t c_stride;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  // Whether `c` holds earlier passes.
+  bool accumulate;
+  // Added after the product if not null. The residual has the stride of `c`.
+  const float* bias;
+  const float* residual;
+  bool relu;
+};
+
+struct Simd {
+  int64_t panel_columns;
+  void (*multiply)(const PanelPass& pass);
+
+  // `rows` runs of `count` elements, `stride` apart. `in` may be `out`.
+  void (*unary)(UnaryKind kind, const float* in, float* out, int64_t count, int64_t rows,
+                int64_t stride);
+  // A step is 1, or 0 to repeat one element. `a` may be `out`.
+  void (*binary)(BinaryKind kind, const float* a, int64_t a_step, const float* b, int64_t b_step,
+                 float* out, int64_t count);
+  // out += weight · in
+  void (*add_scaled)(const float* in, float weight, float* out, int64_t count);
+  float (*sum)(const float* in, int64_t count);
+  // softmax(scale · in). `in` may be `out`.
+  void (*softmax)(const float* in, float scale, float* out, int64_t count);
+  void (*layer_norm)(const float* in, const float* scale, const float* bias, float epsilon,
+                     float* out, int64_t count);
+};
+
+// The loops for the best instruction set that this processor has.
+const Simd& BestSimd();
+
+}  // namespace layertap::cpu
+
+#endif  // LAYERTAP_KERNELS_CPU_SIMD_H_

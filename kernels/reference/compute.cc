@@ -1,0 +1,360 @@
+#include "layertap/kernels/reference/compute.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numbers>
+
+#include "layertap/kernels/geometry.h"
+
+namespace layertap::reference {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// NaN wins, as in PyTorch.
+double Larger(double a, double b) { return a > b || std::isnan(a) ? a : b; }
+double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
+
+double Apply(op::Unary::Kind kind, double x) {
+  using enum op::Unary::Kind;
+  switch (kind) {
+    case kRelu:
+      return Larger(x, 0);
+    case kGelu:
+      return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
+    case kGeluTanh:
+      return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+    case kQuickGelu:
+      return x * Logistic(1.702 * x);
+    case kSilu:
+      return x * Logistic(x);
+    case kSigmoid:
+      return Logistic(x);
+    case kTanh:
+      return std::tanh(x);
+    case kErf:
+      return std::erf(x);
+    case kExp:
+      return std::exp(x);
+    case kLog:
+      return std::log(x);
+    case kSqrt:
+      return std::sqrt(x);
+    case kNeg:
+      return -x;
+    case kAbs:
+      break;
+  }
+  return std::abs(x);
+}
+
+double Apply(op::Binary::Kind kind, double a, double b) {
+  using enum op::Binary::Kind;
+  switch (kind) {
+    case kAdd:
+      return a + b;
+    case kSub:
+      return a - b;
+    case kMul:
+      return a * b;
+    case kDiv:
+      return a / b;
+    case kMax:
+      return Larger(a, b);
+    case kMin:
+      return -Larger(-a, -b);
+    case kPow:
+      break;
+  }
+  return std::pow(a, b);
+}
+
+void SoftmaxInPlace(std::vector<double>& values) {
+  const double largest = *std::ranges::max_element(values);
+  double total = 0;
+  for (double& value : values) total += value = std::exp(value - largest);
+  for (double& value : values) value /= total;
+}
+
+// Where element `flat` of an array of `shape` lies in an array that is read with `strides`.
+int64_t Offset(int64_t flat, const Shape& shape, const Shape& strides) {
+  int64_t offset = 0;
+  for (size_t axis = shape.size(); axis-- > 0; flat /= shape[axis]) {
+    offset += flat % shape[axis] * strides[axis];
+  }
+  return offset;
+}
+
+// A 4-axis array in either layout.
+struct Map {
+  struct Position {
+    int64_t n, c, y, x;
+  };
+
+  Map(const Shape& shape, bool last)
+      : channels(shape[last ? 3 : 1]),
+        height(shape[last ? 1 : 2]),
+        width(shape[last ? 2 : 3]),
+        channels_last(last) {}
+
+  bool Contains(int64_t y, int64_t x) const { return y >= 0 && y < height && x >= 0 && x < width; }
+  int64_t Index(int64_t n, int64_t c, int64_t y, int64_t x) const {
+    return channels_last ? ((n * height + y) * width + x) * channels + c
+                         : ((n * channels + c) * height + y) * width + x;
+  }
+  Position At(int64_t i) const {
+    const int64_t n = i / (channels * height * width);
+    if (channels_last)
+      return {n, i % channels, i / channels / width % height, i / channels % width};
+    return {n, i / width / height % channels, i / width % height, i % width};
+  }
+
+  int64_t channels, height, width;
+  bool channels_last;
+};
+
+// One overload for each op. Most say how to compute element i of the result.
+class Loops {
+ public:
+  Loops(const KernelSpec& spec, const KernelArgs& args)
+      : spec_(spec),
+        args_(args),
+        shape_(spec.result.shape),
+        out_(reinterpret_cast<float*>(args.result)) {}
+
+  void operator()(const op::Input&) const {}
+  void operator()(const op::Constant& op) const {
+    ConvertToFloat(op.tensor->dtype(), op.tensor->bytes().data(), op.tensor->size(), out_);
+  }
+  void operator()(const op::Literal& op) const { *out_ = op.value; }
+  void operator()(const op::Cast&) const {
+    ConvertToFloat(spec_.operands[0].dtype, args_.operands[0], ElementCount(shape_), out_);
+  }
+  void operator()(const op::Lookup&) const {
+    Each([&](int64_t i) {
+      return In(1)[i % shape_.back() * 256 + std::to_integer<int>(args_.operands[0][i])];
+    });
+  }
+  void operator()(const op::Unary& op) const {
+    Each([&](int64_t i) { return Apply(op.kind, In(0)[i]); });
+  }
+  void operator()(const op::Binary& op) const {
+    const Shape a = BroadcastStrides(ShapeOf(0), shape_);
+    const Shape b = BroadcastStrides(ShapeOf(1), shape_);
+    Each([&](int64_t i) {
+      return Apply(op.kind, In(0)[Offset(i, shape_, a)], In(1)[Offset(i, shape_, b)]);
+    });
+  }
+
+  void operator()(const op::Conv& op) const {
+    const Map in(ShapeOf(0), op.channels_last);
+    const Map weight(ShapeOf(1), false);
+    const Map out(shape_, op.channels_last);
+    const int64_t in_step = in.Index(0, 1, 0, 0);
+    const int64_t weight_step = weight.Index(0, 1, 0, 0);
+    Each([&](int64_t i) {
+      const auto [n, o, oy, ox] = out.At(i);
+      const int64_t first = o / (out.channels / op.groups) * weight.channels;
+      double sum = 0;
+      for (int64_t ky = 0; ky < weight.height; ++ky) {
+        for (int64_t kx = 0; kx < weight.width; ++kx) {
+          const int64_t y = oy * op.stride[0] - op.pad[0] + ky * op.dilation[0];
+          const int64_t x = ox * op.stride[1] - op.pad[1] + kx * op.dilation[1];
+          if (!in.Contains(y, x)) continue;
+          sum += Dot(In(0) + in.Index(n, first, y, x), in_step, In(1) + weight.Index(o, 0, ky, kx),
+                     weight_step, weight.channels);
+        }
+      }
+      return Finish(op.epilogue, sum, o, i);
+    });
+  }
+  void operator()(const op::Linear& op) const {
+    const int64_t columns = ShapeOf(1)[0];
+    const int64_t depth = ShapeOf(1)[1];
+    Each([&](int64_t i) {
+      const double sum = Dot(In(0) + i / columns * depth, 1, In(1) + i % columns * depth, 1, depth);
+      return Finish(op.epilogue, sum, i % columns, i);
+    });
+  }
+  void operator()(const op::MatMul&) const {
+    Shape a = BroadcastStrides(ShapeOf(0), shape_);
+    Shape b = BroadcastStrides(ShapeOf(1), shape_);
+    a[a.size() - 1] = 0;
+    b[b.size() - 2] = 0;
+    Each([&](int64_t i) {
+      return Dot(In(0) + Offset(i, shape_, a), 1, In(1) + Offset(i, shape_, b), shape_.back(),
+                 ShapeOf(0).back());
+    });
+  }
+  void operator()(const op::Attention& op) const {
+    const int64_t width = shape_[2];
+    const int64_t size = width / op.heads;
+    const int64_t keys = ShapeOf(1)[1];
+    std::vector<double> weights(keys);
+    for (int64_t query = 0; query < ElementCount(shape_); query += size) {
+      const int64_t first_key = query / (shape_[1] * width) * keys * width + query % width;
+      for (int64_t t = 0; t < keys; ++t) {
+        weights[t] = op.scale * Dot(In(0) + query, 1, In(1) + first_key + t * width, 1, size);
+      }
+      SoftmaxInPlace(weights);
+      for (int64_t d = 0; d < size; ++d) {
+        double sum = 0;
+        for (int64_t t = 0; t < keys; ++t) sum += weights[t] * In(2)[first_key + t * width + d];
+        out_[query + d] = static_cast<float>(sum);
+      }
+    }
+  }
+
+  void operator()(const op::Pool& op) const {
+    const Map in(ShapeOf(0), op.channels_last);
+    const Map out(shape_, op.channels_last);
+    Each([&](int64_t i) {
+      const auto [n, c, oy, ox] = out.At(i);
+      double largest = -kInfinity;
+      double sum = 0;
+      double count = 0;
+      for (int64_t k = 0; k < op.kernel[0] * op.kernel[1]; ++k) {
+        const int64_t y = oy * op.stride[0] - op.pad[0] + k / op.kernel[1];
+        const int64_t x = ox * op.stride[1] - op.pad[1] + k % op.kernel[1];
+        if (in.Contains(y, x) || op.count_padding) ++count;
+        if (!in.Contains(y, x)) continue;
+        largest = Larger(largest, In(0)[in.Index(n, c, y, x)]);
+        sum += In(0)[in.Index(n, c, y, x)];
+      }
+      return op.kind == op::Pool::Kind::kMax ? largest : sum / count;
+    });
+  }
+  void operator()(const op::Resize& op) const {
+    const Map in(ShapeOf(0), op.channels_last);
+    const Map out(shape_, op.channels_last);
+    const auto rows = ResizeTaps(op, in.height, out.height);
+    const auto columns = ResizeTaps(op, in.width, out.width);
+    Each([&](int64_t i) {
+      const auto [n, c, oy, ox] = out.At(i);
+      double sum = 0;
+      for (const ResizeTap& y : rows[oy]) {
+        for (const ResizeTap& x : columns[ox]) {
+          sum += static_cast<double>(y.weight) * x.weight * In(0)[in.Index(n, c, y.index, x.index)];
+        }
+      }
+      return sum;
+    });
+  }
+
+  void operator()(const op::BatchNorm& op) const {
+    const AxisSplit split(shape_, 1, 1);
+    Each([&](int64_t i) {
+      const int64_t c = i / split.inner % split.middle;
+      const double deviation = std::sqrt(static_cast<double>(In(4)[c]) + op.epsilon);
+      return (static_cast<double>(In(0)[i]) - In(3)[c]) / deviation * In(1)[c] + In(2)[c];
+    });
+  }
+  void operator()(const op::LayerNorm& op) const {
+    const int64_t last = std::ssize(shape_) - 1;
+    EachLine(last, last, [&](std::vector<double>& line) {
+      const auto count = static_cast<double>(line.size());
+      double mean = 0;
+      double variance = 0;
+      for (const double x : line) mean += x / count;
+      for (const double x : line) variance += (x - mean) * (x - mean) / count;
+      for (size_t c = 0; c < line.size(); ++c) {
+        line[c] = (line[c] - mean) / std::sqrt(variance + op.epsilon) * In(1)[c] + In(2)[c];
+      }
+    });
+  }
+  void operator()(const op::Softmax& op) const { EachLine(op.axis, op.axis, SoftmaxInPlace); }
+  void operator()(const op::Reduce& op) const {
+    using enum op::Reduce::Kind;
+    EachLine(op.first_axis, op.last_axis, [&](std::vector<double>& line) {
+      double total = op.kind == kMax ? -kInfinity : 0;
+      for (const double x : line) total = op.kind == kMax ? Larger(total, x) : total + x;
+      line = {op.kind == kMean ? total / static_cast<double>(line.size()) : total};
+    });
+  }
+
+  void operator()(const op::Reshape&) const {
+    std::memcpy(args_.result, args_.operands[0], spec_.result.bytes());
+  }
+  void operator()(const op::Transpose& op) const {
+    const Shape dense = DenseStrides(ShapeOf(0));
+    Shape strides;
+    for (const int64_t axis : op.order) strides.push_back(dense[axis]);
+    Gather(In(0), strides);
+  }
+  void operator()(const op::Slice& op) const {
+    const Shape strides = DenseStrides(ShapeOf(0));
+    Gather(In(0) + op.start * strides[op.axis], strides);
+  }
+  void operator()(const op::Concat& op) const {
+    const AxisSplit split(shape_, op.axis, op.axis);
+    Each([&](int64_t i) {
+      int64_t position = i / split.inner % split.middle;
+      size_t part = 0;
+      while (position >= ShapeOf(part)[op.axis]) position -= ShapeOf(part++)[op.axis];
+      const int64_t outer = i / split.inner / split.middle;
+      return In(part)[(outer * ShapeOf(part)[op.axis] + position) * split.inner + i % split.inner];
+    });
+  }
+  void operator()(const op::Broadcast&) const {
+    Gather(In(0), BroadcastStrides(ShapeOf(0), shape_));
+  }
+
+ private:
+  const float* In(size_t i) const { return reinterpret_cast<const float*>(args_.operands[i]); }
+  const Shape& ShapeOf(size_t i) const { return spec_.operands[i].shape; }
+
+  static double Dot(const float* a, int64_t a_step, const float* b, int64_t b_step, int64_t count) {
+    double sum = 0;
+    for (int64_t k = 0; k < count; ++k) sum += static_cast<double>(a[k * a_step]) * b[k * b_step];
+    return sum;
+  }
+
+  double Finish(const op::Epilogue& epilogue, double sum, int64_t channel, int64_t i) const {
+    if (epilogue.HasBias(args_.operands.size())) sum += In(2)[channel];
+    if (epilogue.residual) sum += In(args_.operands.size() - 1)[i];
+    return epilogue.activation ? Apply(*epilogue.activation, sum) : sum;
+  }
+
+  template <typename Element>
+  void Each(Element element) const {
+    const int64_t count = ElementCount(shape_);
+    for (int64_t i = 0; i < count; ++i) out_[i] = static_cast<float>(element(i));
+  }
+
+  void Gather(const float* source, const Shape& strides) const {
+    Each([&](int64_t i) { return source[Offset(i, shape_, strides)]; });
+  }
+
+  // Replaces each line along axes [first, last] by what `change` makes of it.
+  template <typename Change>
+  void EachLine(int64_t first, int64_t last, Change change) const {
+    const AxisSplit split(ShapeOf(0), first, last);
+    std::vector<double> line;
+    for (int64_t outer = 0; outer < split.outer; ++outer) {
+      for (int64_t inner = 0; inner < split.inner; ++inner) {
+        const auto index = [&](size_t i) {
+          return (outer * line.size() + i) * split.inner + inner;
+        };
+        line.resize(split.middle);
+        for (size_t i = 0; i < line.size(); ++i) line[i] = In(0)[index(i)];
+        change(line);
+        for (size_t i = 0; i < line.size(); ++i) out_[index(i)] = static_cast<float>(line[i]);
+      }
+    }
+  }
+
+  const KernelSpec& spec_;
+  const KernelArgs& args_;
+  const Shape& shape_;
+  float* out_;
+};
+
+}  // namespace
+
+void Compute(const KernelSpec& spec, const KernelArgs& args) {
+  std::visit(Loops(spec, args), spec.op);
+}
+
+}  // namespace layertap::reference

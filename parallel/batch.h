@@ -1,0 +1,68 @@
+#ifndef LAYERTAP_PARALLEL_BATCH_H_
+#define LAYERTAP_PARALLEL_BATCH_H_
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "layertap/core/tensor_map.h"
+#include "layertap/parallel/replicas.h"
+
+namespace layertap {
+
+// Rows [begin, begin + count) of a batch.
+struct RowRange {
+  int64_t begin;
+  int64_t count;
+};
+
+// One call's inputs and outputs, and how far the devices have got. Any thread may call it.
+class Batch {
+ public:
+  // Checks `inputs` against the snapshot's model, and allocates the outputs.
+  static absl::StatusOr<std::shared_ptr<Batch>> Create(std::shared_ptr<const Snapshot> snapshot,
+                                                       const TensorMap& inputs);
+
+  int64_t rows() const { return rows_; }
+  // Called once, on the thread that ends the batch. Set it before the batch is shared.
+  void set_on_end(std::function<void()> on_end) { on_end_ = std::move(on_end); }
+
+  // The next rows, or nothing if all are taken or the batch has failed. `how_many` is given the
+  // number that are left. An empty batch has one empty range, for outputs that have no batch axis.
+  std::optional<RowRange> Claim(const std::function<int64_t(int64_t)>& how_many);
+  // Ends a claim. The first error fails the batch, which ends when no other claim is open.
+  void Release(const absl::Status& status);
+  void Cancel();
+
+  // Only for the holder of a claim, who writes only its own rows.
+  const Snapshot& snapshot() const { return *snapshot_; }
+  const std::byte* input(size_t i) const { return inputs_[i].bytes().data(); }
+  std::byte* output(size_t i) { return outputs_[i].bytes().data(); }
+
+  bool ended() const;
+  absl::StatusOr<TensorMap> Wait() const;
+
+ private:
+  void EndIfIdle(std::unique_lock<std::mutex> lock);
+
+  std::shared_ptr<const Snapshot> snapshot_;
+  std::vector<Tensor> inputs_;
+  std::vector<TensorBuffer> outputs_;
+  int64_t rows_ = 0;
+  std::function<void()> on_end_;
+
+  mutable std::mutex mutex_;
+  mutable std::condition_variable has_ended_;
+  int64_t next_row_ = 0;
+  bool all_claimed_ = false;
+  int open_claims_ = 0;
+  absl::Status status_;
+  std::optional<absl::StatusOr<TensorMap>> result_;
+};
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_PARALLEL_BATCH_H_

@@ -1,0 +1,30 @@
+// From the user's list of devices to open ones.
+#ifndef LAYERTAP_PARALLEL_DEVICES_H_
+#define LAYERTAP_PARALLEL_DEVICES_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "layertap/kernels/backend.h"
+#include "layertap/parallel/executor.h"
+
+namespace layertap {
+
+struct OpenDevices {
+  struct Entry {
+    std::shared_ptr<Backend> backend;
+    std::unique_ptr<Device> device;
+  };
+
+  std::vector<Entry> entries;
+  // "cpu", or "cpu+reference" for a mixture.
+  std::string kinds;
+  std::vector<std::string> notes;
+};
+
+absl::StatusOr<OpenDevices> Open(const ExecutorOptions& options);
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_PARALLEL_DEVICES_H_

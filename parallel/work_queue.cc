@@ -1,0 +1,58 @@
+#include "layertap/parallel/work_queue.h"
+
+namespace layertap {
+
+void WorkQueue::Push(const std::shared_ptr<Batch>& batch) {
+  // A caller may cancel a batch while its executor is being destroyed, hence the weak pointer.
+  batch->set_on_end([weak = weak_from_this(), ended = batch.get()] {
+    const std::shared_ptr<WorkQueue> queue = weak.lock();
+    if (queue == nullptr) return;
+    const std::scoped_lock lock(queue->mutex_);
+    queue->batches_.remove_if([&](const auto& entry) { return entry.get() == ended; });
+    queue->has_room_.notify_one();
+  });
+  std::unique_lock lock(mutex_);
+  has_room_.wait(lock, [&] { return std::ssize(batches_) < capacity_; });
+  batches_.push_back(batch);
+  lock.unlock();
+  has_work_.notify_all();
+}
+
+std::optional<Chunk> WorkQueue::Claim(const ChunkSize& size) {
+  for (const std::shared_ptr<Batch>& batch : batches_) {
+    const int64_t share = (batch->rows() + workers_ - 1) / workers_;
+    if (const auto rows = batch->Claim([&](int64_t left) { return size(left, share); })) {
+      return Chunk{batch, *rows};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Chunk> WorkQueue::WaitForChunk(const ChunkSize& size) {
+  std::unique_lock lock(mutex_);
+  std::optional<Chunk> chunk;
+  has_work_.wait(lock, [&] { return closed_ || (chunk = Claim(size)); });
+  if (chunk) ++busy_;
+  return chunk;
+}
+
+std::optional<Chunk> WorkQueue::TakeChunk(const ChunkSize& size, bool ahead) {
+  const std::scoped_lock lock(mutex_);
+  return closed_ || (ahead && busy_ < workers_) ? std::nullopt : Claim(size);
+}
+
+void WorkQueue::GoIdle() {
+  const std::scoped_lock lock(mutex_);
+  --busy_;
+}
+
+void WorkQueue::Close() {
+  std::unique_lock lock(mutex_);
+  closed_ = true;
+  const std::list<std::shared_ptr<Batch>> unfinished = batches_;
+  lock.unlock();
+  has_work_.notify_all();
+  for (const std::shared_ptr<Batch>& batch : unfinished) batch->Cancel();
+}
+
+}  // namespace layertap

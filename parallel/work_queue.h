@@ -1,0 +1,58 @@
+#ifndef LAYERTAP_PARALLEL_WORK_QUEUE_H_
+#define LAYERTAP_PARALLEL_WORK_QUEUE_H_
+
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "layertap/parallel/batch.h"
+
+namespace layertap {
+
+// A claim on some rows, which its holder must release.
+struct Chunk {
+  std::shared_ptr<Batch> batch;
+  RowRange rows;
+};
+
+// The unfinished batches of one executor, from which workers take rows as they become free. Any
+// thread may call it.
+class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
+ public:
+  // Given the rows that are left and a worker's even share of the batch, how many to take.
+  using ChunkSize = std::function<int64_t(int64_t left, int64_t share)>;
+
+  WorkQueue(int workers, int capacity) : workers_(workers), capacity_(capacity) {}
+
+  // Waits while the queue is full.
+  void Push(const std::shared_ptr<Batch>& batch);
+
+  // For a worker with nothing to do: waits for rows, and gives nothing once the queue is closed.
+  // The worker then counts as busy until it calls GoIdle.
+  std::optional<Chunk> WaitForChunk(const ChunkSize& size);
+  // For a busy worker: never waits. Work `ahead` of time is given only if no other worker is idle.
+  std::optional<Chunk> TakeChunk(const ChunkSize& size, bool ahead);
+  void GoIdle();
+
+  // Cancels all batches, and lets the workers end.
+  void Close();
+
+ private:
+  std::optional<Chunk> Claim(const ChunkSize& size);
+
+  const int workers_;
+  const int capacity_;
+  std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::condition_variable has_room_;
+  std::list<std::shared_ptr<Batch>> batches_;
+  int busy_ = 0;
+  bool closed_ = false;
+};
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_PARALLEL_WORK_QUEUE_H_

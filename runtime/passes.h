@@ -1,0 +1,38 @@
+// The passes that turn a model's graph into what backends run. None changes an input or an output,
+// so a tap in the middle of a chain keeps its value.
+//
+// No pass reads a tensor. One that derives a constant only adds ops on constants, which
+// constants.h evaluates, and evaluates again after an update.
+#ifndef LAYERTAP_RUNTIME_PASSES_H_
+#define LAYERTAP_RUNTIME_PASSES_H_
+
+#include "layertap/graph/graph.h"
+
+namespace layertap {
+
+// Runs the passes below in order, pruning and verifying after each. Without `optimize`, only those
+// that backends rely on. The result's constants keep their names and lose their tensors.
+absl::StatusOr<Graph> Lower(const Graph& graph, bool optimize);
+
+// Drops what no output needs, inputs aside.
+absl::StatusOr<Graph> Prune(const Graph& graph);
+
+// Computes only the part of a value that is used: when only a class token is tapped, the last
+// block's queries, projection and MLP run for that token alone.
+absl::StatusOr<Graph> NarrowToSlices(const Graph& graph);
+
+// Moves a batch norm into the weights of the convolution before it, if nothing else reads that.
+absl::StatusOr<Graph> FoldBatchNorms(const Graph& graph);
+
+// Writes the remaining batch norms as a product and a sum.
+absl::StatusOr<Graph> ExpandBatchNorms(const Graph& graph);
+
+// Runs Conv, Pool and Resize channels-last, and transposes only where an op needs another order.
+absl::StatusOr<Graph> UseChannelsLast(const Graph& graph);
+
+// Moves a residual sum and then an activation into the Conv or Linear before them.
+absl::StatusOr<Graph> FuseEpilogues(const Graph& graph);
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_RUNTIME_PASSES_H_

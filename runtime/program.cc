@@ -1,0 +1,127 @@
+#include "layertap/runtime/program.h"
+
+#include <algorithm>
+
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+#include "layertap/runtime/memory_plan.h"
+
+namespace layertap {
+
+class Program::Compiler {
+ public:
+  Compiler(const Graph& graph, int64_t rows, ConstantTable& constants)
+      : graph_(graph), constants_(constants), invariant_(graph.Invariant()) {
+    program_.rows_ = rows;
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      const Node& node = graph.nodes[id];
+      const bool is_view = node.As<op::Reshape>() != nullptr && !invariant_[id];
+      owners_.push_back(is_view ? owners_[node.operands[0]] : id);
+      arrays_.push_back({node.type.dtype, Resolve(node.type.dims, rows), invariant_[id]});
+    }
+  }
+
+  absl::StatusOr<Program> Run(Device& device) && {
+    for (const ArraySpec& array : arrays_) LAYERTAP_RETURN_IF_ERROR(CheckShape(array.shape));
+    for (const NodeId id : graph_.Inputs()) program_.inputs_.push_back(AddPort(id));
+    for (const NodeId id : graph_.OutputNodes()) program_.outputs_.push_back(AddPort(id));
+    PlanArena();
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (!IsStep(id)) continue;
+      const absl::Status status = AddStep(id, device);
+      if (!status.ok()) return WithContext(status, "node ", Quote(graph_.nodes[id].name));
+    }
+    return std::move(program_);
+  }
+
+ private:
+  using Area = Location::Area;
+
+  bool IsStep(NodeId id) const {
+    return !invariant_[id] && owners_[id] == id && graph_.nodes[id].As<op::Input>() == nullptr;
+  }
+
+  Location Constant(ConstantUse use) {
+    return {Area::kConstants, constants_.IndexOf(std::move(use))};
+  }
+
+  Transfer AddPort(NodeId id) {
+    const int64_t offset = program_.port_bytes_;
+    const int64_t bytes = arrays_[id].bytes();
+    program_.port_bytes_ += RoundUp(bytes, kDeviceAlignment);
+    const Location location =
+        invariant_[id] ? Constant({id})
+                       : places_.emplace(owners_[id], Location{Area::kPorts, offset}).first->second;
+    const bool has_rows = BatchAxis(graph_.nodes[id].type.dims) >= 0;
+    return {location, bytes, offset, has_rows ? bytes / program_.rows_ : 0};
+  }
+
+  void PlanArena() {
+    std::vector<NodeId> last_use(graph_.size());
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      last_use[id] = id;
+      for (const NodeId operand : graph_.nodes[id].operands) last_use[owners_[operand]] = id;
+    }
+    std::vector<Lifetime> lifetimes;
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (!IsStep(id) || places_.contains(id)) continue;
+      lifetimes.push_back({arrays_[id].bytes(), id, last_use[id]});
+    }
+    const MemoryPlan plan = PlanMemory(lifetimes);
+    for (size_t i = 0; i < lifetimes.size(); ++i) {
+      places_[lifetimes[i].first] = {Area::kArena, plan.offsets[i]};
+    }
+    program_.scratch_offset_ = program_.arena_bytes_ = plan.bytes;
+  }
+
+  absl::Status AddStep(NodeId id, Device& device) {
+    const Node& node = graph_.nodes[id];
+    KernelSpec spec{.op = node.op, .result = arrays_[id]};
+    for (const NodeId operand : node.operands) spec.operands.push_back(arrays_[operand]);
+    Step step{.name = node.name, .result = places_[id]};
+    LAYERTAP_ASSIGN_OR_RETURN(step.kernel, device.Compile(spec));
+    for (int i = 0; i < std::ssize(node.operands); ++i) {
+      const NodeId operand = node.operands[i];
+      step.operands.push_back(invariant_[operand] ? Constant({operand, step.kernel->packing(i)})
+                                                  : places_[owners_[operand]]);
+    }
+    program_.arena_bytes_ =
+        std::max(program_.arena_bytes_, program_.scratch_offset_ + step.kernel->scratch_bytes());
+    program_.addresses_.reserve(node.operands.size());
+    program_.steps_.push_back(std::move(step));
+    return absl::OkStatus();
+  }
+
+  const Graph& graph_;
+  ConstantTable& constants_;
+  const std::vector<bool> invariant_;
+  // The node whose memory each node uses: its own, unless it is a reshape.
+  std::vector<NodeId> owners_;
+  std::vector<ArraySpec> arrays_;
+  std::map<NodeId, Location> places_;
+  Program program_;
+};
+
+std::byte* Program::Location::In(const Memory& memory) const {
+  // A constant is only ever an operand or an output, so nothing writes to it.
+  if (area == Area::kConstants) return const_cast<std::byte*>(memory.constants[offset]);
+  return (area == Area::kArena ? memory.arena : memory.ports) + offset;
+}
+
+absl::StatusOr<Program> Program::Compile(const Graph& graph, int64_t rows, Device& device,
+                                         ConstantTable& constants) {
+  return Compiler(graph, rows, constants).Run(device);
+}
+
+absl::Status Program::Launch(Stream& stream, const Memory& memory) {
+  for (Step& step : steps_) {
+    addresses_.clear();
+    for (const Location& operand : step.operands) addresses_.push_back(operand.In(memory));
+    const absl::Status status = step.kernel->Launch(
+        stream, {addresses_, step.result.In(memory), memory.arena + scratch_offset_});
+    if (!status.ok()) return WithContext(status, "node ", Quote(step.name));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace layertap

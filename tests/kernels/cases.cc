@@ -1,0 +1,208 @@
+#include "layertap/tests/kernels/cases.h"
+
+#include <functional>
+
+#include "layertap/graph/draft.h"
+#include "layertap/tests/support/small_models.h"
+#include "layertap/tests/support/tensors.h"
+
+namespace layertap::testing {
+namespace {
+
+using Values = std::vector<Value>;
+
+class Table {
+ public:
+  // One input for each shape, with the batch in front.
+  void Add(const std::string& name, const std::vector<Shape>& shapes,
+           const std::function<Value(const Scope&, const Values&)>& body,
+           DType dtype = DType::kF32) {
+    GraphBuilder b;
+    Values inputs;
+    for (const Shape& shape : shapes) {
+      Dims dims = ToDims(shape);
+      dims.insert(dims.begin(), kBatch);
+      inputs.push_back(b.Input("x" + std::to_string(inputs.size()), dtype, dims));
+    }
+    b.Output("y", body(b.root() / "layer", inputs));
+    cases.push_back({name + " #" + std::to_string(cases.size()), Seeded(b, cases.size())});
+  }
+
+  void Add(const std::string& name, const Shape& shape,
+           const std::function<Value(const Value&)>& body) {
+    Add(name, {shape}, [&](const Scope&, const Values& x) { return body(x[0]); });
+  }
+
+  std::vector<ConformanceCase> cases;
+};
+
+void AddElementwise(Table& table) {
+  for (const auto unary : {Relu, Gelu, GeluTanh, QuickGelu, Silu, Sigmoid, Tanh, Erf, Exp, Abs}) {
+    for (const double scale : {0.01, 1.0, 30.0}) {
+      table.Add("unary", {3, 37},
+                [&](const Value& x) { return unary(x * scale, Where::current()); });
+    }
+  }
+  table.Add("log", {41}, [](const Value& x) { return Log(Abs(x) + 1e-3); });
+  table.Add("sqrt and neg", {41}, [](const Value& x) { return -Sqrt(Abs(x)); });
+  table.Add("pow", {5, 7}, [](const Value& x) { return Pow(Abs(x) + 0.1, x); });
+  const std::vector<std::vector<Shape>> pairs = {
+      {{67}, {67}}, {{3, 1, 5}, {1, 4, 5}}, {{1, 1}, {9, 11}}, {{4, 6, 1}, {4, 1, 19}}, {{}, {}}};
+  for (const std::vector<Shape>& shapes : pairs) {
+    table.Add("binary", shapes, [](const Scope&, const Values& x) {
+      return (Maximum(x[0], x[1]) - Minimum(x[1], x[0]) * x[0]) / (Abs(x[1]) + 1);
+    });
+  }
+  table.Add("constant operand", {3, 4, 5},
+            [](const Value& x) { return RandomTensor({3, 1, 1}, 5) * x - RandomTensor({5}, 6); });
+  for (const DType dtype : {DType::kU8, DType::kI32, DType::kI64}) {
+    table.Add("cast", {{13}}, [](const Scope&, const Values& x) { return ToFloat(x[0]); }, dtype);
+  }
+  const auto lookup = [](const Scope& s, const Values& x) {
+    return AddLayer(s, op::Lookup{}, {x[0], s.Param("table", {3, 256})}, Where::current());
+  };
+  table.Add("lookup", {{5, 7, 3}}, lookup, DType::kU8);
+}
+
+void AddConvolutions(Table& table) {
+  const std::vector<std::pair<Shape, Conv2dOptions>> convolutions = {
+      {{1, 1, 1}, {.out = 1}},
+      {{3, 17, 19}, {.out = 18, .kernel = 7, .stride = 2, .pad = 3}},
+      {{3, 8, 12}, {.out = 5, .kernel = 4, .stride = 4, .bias = true}},
+      {{31, 5, 6}, {.out = 17, .kernel = 3, .pad = 1, .bias = true}},
+      {{32, 9, 10}, {.out = 32, .kernel = 3, .pad = 1}},
+      {{5, 19, 17}, {.out = 3, .kernel = 3}},
+      {{300, 3, 3}, {.out = 67, .stride = 2}},
+      {{4, 9, 8}, {.out = 6, .kernel = {1, 3}, .stride = {2, 1}, .pad = {2, 0}}},
+      {{4, 9, 11}, {.out = 6, .kernel = 3, .pad = 2, .dilation = {2, 3}, .bias = true}},
+      {{12, 7, 7}, {.out = 9, .kernel = 3, .stride = 2, .pad = 1, .groups = 3, .bias = true}},
+      {{6, 7, 9}, {.out = 4, .kernel = {3, 2}, .pad = {4, 0}, .dilation = 2, .groups = 2}},
+      {{19, 6, 5}, {.out = 19, .kernel = 7, .pad = 3, .groups = 19, .bias = true}},
+      {{4, 6, 5}, {.out = 8, .kernel = 3, .groups = 4}},
+  };
+  for (const auto& [shape, options] : convolutions) {
+    table.Add("conv", {shape},
+              [&](const Scope& s, const Values& x) { return Conv2d(s, x[0], options); });
+  }
+  for (const int groups : {1, 2}) {
+    for (const auto activation : {Relu, Silu}) {
+      table.Add("fused conv", {{6, 5, 7}, {10, 5, 7}}, [&](const Scope& s, const Values& x) {
+        const Conv2dOptions options = {
+            .out = 10, .kernel = 3, .pad = 1, .groups = groups, .bias = true};
+        return activation(x[1] + BatchNorm(s / "bn", Conv2d(s / "conv", x[0], options)),
+                          Where::current());
+      });
+    }
+  }
+  table.Add("conv with uneven padding", {{3, 6, 6}}, [](const Scope& s, const Values& x) {
+    return AddLayer(s, op::Conv{.stride = {2, 2}, .pad = {0, 1, 1, 2}},
+                    {x[0], s.Param("weight", {4, 3, 3, 3})}, Where::current());
+  });
+}
+
+void AddProducts(Table& table) {
+  for (const auto& [shape, out] : std::vector<std::pair<Shape, int>>{
+           {{1}, 1}, {{7}, 65}, {{5, 257}, 19}, {{2, 3, 16}, 64}, {{275, 9}, 5}, {{13, 600}, 33}}) {
+    table.Add("linear", {shape}, [&](const Scope& s, const Values& x) {
+      return Linear(s, x[0], {.out = out, .bias = out % 2 == 1});
+    });
+  }
+  for (const auto activation : {Relu, Gelu, Tanh}) {
+    table.Add("fused linear", {{7, 300}, {7, 21}}, [&](const Scope& s, const Values& x) {
+      return activation(Linear(s, x[0], {.out = 21}) + x[1], Where::current());
+    });
+  }
+  for (const std::vector<Shape>& shapes : std::vector<std::vector<Shape>>{
+           {{1, 1}, {1, 1}}, {{3, 7, 5}, {3, 5, 19}}, {{2, 1, 4, 260}, {1, 3, 260, 3}}}) {
+    table.Add("matmul", shapes, [](const Scope&, const Values& x) { return MatMul(x[0], x[1]); });
+  }
+  table.Add("matmul by a constant", {{5}},
+            [](const Scope& s, const Values& x) { return MatMul(x[0], s.Param("w", {5, 3})); });
+  for (const auto& [queries, keys, width, heads] : std::vector<std::array<int, 4>>{
+           {1, 1, 1, 1}, {5, 5, 16, 2}, {1, 19, 39, 3}, {53, 261, 8, 1}, {17, 17, 128, 2}}) {
+    table.Add("attention", {{queries, width}, {keys, width}, {keys, width}},
+              [&](const Scope&, const Values& x) {
+                return Attention(x[0], x[1], x[2], {.heads = heads});
+              });
+  }
+}
+
+void AddMaps(Table& table) {
+  for (const auto pool : {MaxPool2d, AvgPool2d}) {
+    for (const Pool2dOptions& options : std::vector<Pool2dOptions>{
+             {.kernel = 2},
+             {.kernel = 3, .stride = 2, .pad = 1},
+             {.kernel = {3, 2}, .stride = 1, .pad = 1, .count_padding = false}}) {
+      table.Add("pool", {11, 7, 6},
+                [&](const Value& x) { return pool(x, options, Where::current()); });
+    }
+  }
+  using enum ResizeMode;
+  for (const ResizeOptions& options :
+       std::vector<ResizeOptions>{{{9, 4}, kNearest},
+                                  {{9, 4}, kBilinear},
+                                  {{9, 4}, kBicubic},
+                                  {{2, 3}, kArea},
+                                  {{9, 1}, kBilinear, true},
+                                  {{3, 11}, kBicubic, false, true}}) {
+    table.Add("resize", {9, 5, 7}, [&](const Value& x) { return Resize(x, options); });
+  }
+}
+
+void AddLines(Table& table) {
+  for (const Shape& shape : std::vector<Shape>{{5}, {3, 7}, {5, 3, 4}}) {
+    table.Add("batch norm", {shape},
+              [](const Scope& s, const Values& x) { return BatchNorm(s, x[0]); });
+  }
+  for (const Shape& shape : std::vector<Shape>{{1}, {3, 5}, {2, 768}, {4099}}) {
+    table.Add("layer norm", {shape, shape},
+              [](const Scope& s, const Values& x) { return LayerNorm(s, x[0] + x[1] + 3); });
+  }
+  for (const int axis : {1, 2, 3}) {
+    table.Add("softmax", {3, 5, 37}, [&](const Value& x) { return Softmax(x * 4 - 200, axis); });
+  }
+  for (const auto reduce : {Sum, Mean, Max}) {
+    for (const ReduceOptions& options :
+         std::vector<ReduceOptions>{{{1}}, {{3}, true}, {{2, 3}}, {{1, 3}}, {{1, 2}, true}}) {
+      table.Add("reduce", {3, 47, 9},
+                [&](const Value& x) { return reduce(x - 3, options, Where::current()); });
+    }
+  }
+  table.Add("wide reduce", {3, 300}, [](const Value& x) { return Sum(x, {{1}}); });
+}
+
+void AddMovement(Table& table) {
+  table.Add("reshape", {4, 6}, [](const Value& x) { return Reshape(x, {kBatch * 2, -1, 3}); });
+  for (const std::vector<int>& order :
+       std::vector<std::vector<int>>{{0, 2, 3, 1}, {0, 3, 1, 2}, {0, 2, 1, 3}, {0, 1, 2, 3}}) {
+    table.Add("transpose", {3, 5, 35}, [&](const Value& x) { return Transpose(x, order); });
+  }
+  table.Add("batch moved and back", {3, 5}, [](const Value& x) {
+    return Transpose(Reshape(Softmax(Transpose(x, {1, 2, 0}), 0), {15, kBatch}), {1, 0});
+  });
+  for (const int axis : {1, 2, 3}) {
+    table.Add("slice", {4, 5, 9}, [&](const Value& x) { return Slice(x, axis, 1, 4); });
+    table.Add("concat", {4, 5, 3},
+              [&](const Value& x) { return Concat({x, Slice(x, axis, 1, 2), -x}, axis); });
+  }
+  table.Add("broadcast", {1, 3, 1}, [](const Value& x) { return Broadcast(x, {kBatch, 2, 3, 5}); });
+  table.Add("broadcast over rows", {{2}}, [](const Scope& s, const Values&) {
+    return Broadcast(s.Param("p", {3}), {kBatch, 2, 3});
+  });
+}
+
+}  // namespace
+
+const std::vector<ConformanceCase>& ConformanceCases() {
+  static const std::vector<ConformanceCase> cases = [] {
+    Table table;
+    for (const auto add :
+         {AddElementwise, AddConvolutions, AddProducts, AddMaps, AddLines, AddMovement}) {
+      add(table);
+    }
+    return table.cases;
+  }();
+  return cases;
+}
+
+}  // namespace layertap::testing

@@ -1,0 +1,10 @@
+#include "layertap/tests/support/backends.h"
+
+namespace layertap::testing {
+
+std::vector<TestBackend> TestBackends() {
+  return {{.name = "cpu", .kind = "cpu"},
+          {.name = "reference", .kind = "reference", .separate_memories = true}};
+}
+
+}  // namespace layertap::testing
