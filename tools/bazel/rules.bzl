@@ -41,6 +41,24 @@ def lt_test(name, srcs = None, deps = [], **kwargs):
         **kwargs
     )
 
+def lt_fuzzer(name, deps, seeds = []):
+    """A libFuzzer target from NAME_fuzz.cc, for tools/fuzz. The normal build only compiles it.
+
+    Args:
+      name: The target's name.
+      deps: What it fuzzes.
+      seeds: Files that start the corpus.
+    """
+    native.cc_library(
+        name = name + "_fuzz",
+        srcs = [name + "_fuzz.cc"],
+        copts = COPTS,
+        linkstatic = True,
+        alwayslink = True,
+        deps = deps,
+    )
+    native.cc_binary(name = name, data = seeds, tags = ["manual"], deps = [name + "_fuzz"])
+
 def lt_py_test(name, data = [], tags = [], **kwargs):
     """Runs NAME.py under pytest, from the root of the runfiles."""
     native.sh_test(

@@ -1,4 +1,4 @@
-# The linters, and the compiler of the fuzzers. `tools/lint` creates it.
+# The linters. `tools/lint` creates it.
 channels:
   - conda-forge
 dependencies:

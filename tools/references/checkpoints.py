@@ -78,6 +78,11 @@ def main() -> None:
     torch.save({"student": layer.state_dict(), "teacher": layer.state_dict()}, folder / "pair.pt")
     torch.save({"packed": torch.zeros(2, dtype=torch.int8)}, folder / "int8.pt")
 
+    # Seeds for the fuzzer of pickles.
+    for name in ("training", "protocol4"):
+        with zipfile.ZipFile(folder / f"{name}.pth") as archive:
+            (folder / f"{name}.pkl").write_bytes(archive.read(f"{name}/data.pkl"))
+
 
 if __name__ == "__main__":
     main()
