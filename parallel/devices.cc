@@ -24,6 +24,13 @@ absl::StatusOr<std::shared_ptr<Backend>> FindBackend(const std::string& kind,
 
 }  // namespace
 
+int CountGpus() {
+  const auto backend = FindBackend("cuda", {});
+  if (!backend.ok()) return 0;
+  const auto devices = (*backend)->Open({});
+  return devices.ok() ? static_cast<int>(devices->size()) : 0;
+}
+
 absl::StatusOr<OpenDevices> Open(const ExecutorOptions& options) {
   const bool automatic = options.devices == "auto";
   LAYERTAP_ASSIGN_OR_RETURN(const auto groups, ParseDevices(automatic ? "cpu" : options.devices));

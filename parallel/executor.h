@@ -58,6 +58,9 @@ struct DeviceStats {
   double busy_seconds = 0;
 };
 
+// The GPUs that "auto" would take.
+int CountGpus();
+
 // A batch that was submitted. Destroying the handle cancels the batch, and waits until no device
 // reads its inputs. It may outlive its executor.
 class PendingRun {
