@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <ctime>
 #include <numeric>
 
 #include "layertap/core/cpu_count.h"
@@ -73,6 +74,32 @@ class InlineKernel final : public Kernel {
   bool packs_itself_;
 };
 
+double ThreadSeconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) * 1e-9;
+}
+
+class ObservedKernel final : public Kernel {
+ public:
+  ObservedKernel(std::unique_ptr<Kernel> kernel, KernelSpec spec, KernelObserver observer)
+      : kernel_(std::move(kernel)), spec_(std::move(spec)), observer_(std::move(observer)) {}
+
+  std::optional<Packing> packing(int operand) const override { return kernel_->packing(operand); }
+  int64_t scratch_bytes() const override { return kernel_->scratch_bytes(); }
+  absl::Status Launch(Stream& stream, const KernelArgs& args) override {
+    const double start = ThreadSeconds();
+    absl::Status status = kernel_->Launch(stream, args);
+    observer_(spec_, ThreadSeconds() - start);
+    return status;
+  }
+
+ private:
+  std::unique_ptr<Kernel> kernel_;
+  KernelSpec spec_;
+  KernelObserver observer_;
+};
+
 absl::StatusOr<std::unique_ptr<Kernel>> CompileKernel(const KernelSpec& spec, ThreadPool& pool) {
   const Context context{BestSimd(), pool};
   const auto make = [&](const auto& op) -> absl::StatusOr<CpuKernel> {
@@ -88,8 +115,8 @@ absl::StatusOr<std::unique_ptr<Kernel>> CompileKernel(const KernelSpec& spec, Th
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(int ordinal, std::shared_ptr<ThreadPool> pool)
-      : info_{absl::StrCat("cpu:", ordinal), &kHostMemory}, pool_(std::move(pool)) {}
+  CpuDevice(int ordinal, std::shared_ptr<ThreadPool> pool, KernelObserver observer)
+      : info_{absl::StrCat("cpu:", ordinal), &kHostMemory}, pool_(std::move(pool)), observer_(std::move(observer)) {}
 
   const DeviceInfo& info() const override { return info_; }
   std::vector<int64_t> BatchSizes(int64_t row_bytes, int64_t limit) const override {
@@ -106,7 +133,9 @@ class CpuDevice final : public Device {
     return std::make_unique<DoneEvent>();
   }
   absl::StatusOr<std::unique_ptr<Kernel>> Compile(const KernelSpec& spec) override {
-    return CompileKernel(spec, *pool_);
+    LAYERTAP_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, CompileKernel(spec, *pool_));
+    if (!observer_) return kernel;
+    return std::make_unique<ObservedKernel>(std::move(kernel), spec, observer_);
   }
   void SetBusy(bool busy) override { busy ? pool_->TakeCore() : pool_->ReturnCore(); }
 
@@ -116,10 +145,13 @@ class CpuDevice final : public Device {
 
   DeviceInfo info_;
   std::shared_ptr<ThreadPool> pool_;
+  KernelObserver observer_;
 };
 
 class CpuBackend final : public Backend {
  public:
+  explicit CpuBackend(KernelObserver observer) : observer_(std::move(observer)) {}
+
   std::string_view name() const override { return "cpu"; }
 
   absl::StatusOr<std::vector<std::unique_ptr<Device>>> Open(const OpenOptions& options) override {
@@ -138,8 +170,9 @@ class CpuBackend final : public Backend {
     const auto pool = std::make_shared<ThreadPool>(threads);
     std::vector<std::unique_ptr<Device>> devices;
     devices.reserve(ordinals.size());
-    for (const int ordinal : ordinals)
-      devices.push_back(std::make_unique<CpuDevice>(ordinal, pool));
+    for (const int ordinal : ordinals) {
+      devices.push_back(std::make_unique<CpuDevice>(ordinal, pool, observer_));
+    }
     return devices;
   }
 
@@ -150,12 +183,23 @@ class CpuBackend final : public Backend {
     LAYERTAP_RETURN_IF_ERROR(fill(buffer.get()));
     return std::vector<Buffer>(devices.size(), buffer);
   }
+
+ private:
+  KernelObserver observer_;
 };
 
 }  // namespace
 }  // namespace cpu
 
-std::shared_ptr<Backend> NewCpuBackend() { return std::make_shared<cpu::CpuBackend>(); }
+std::shared_ptr<Backend> NewCpuBackend(KernelObserver observer) {
+  return std::make_shared<cpu::CpuBackend>(std::move(observer));
+}
+
+double MeasurePeakFlops() {
+  const double start = cpu::ThreadSeconds();
+  const double flops = cpu::BestSimd().burn(5'000'000);
+  return flops / (cpu::ThreadSeconds() - start);
+}
 
 absl::Status ComputeOnHost(const KernelSpec& spec, std::span<const std::byte* const> operands,
                            std::byte* result) {

@@ -56,6 +56,8 @@ struct PanelPass {
 struct Simd {
   int64_t panel_columns;
   void (*multiply)(const PanelPass& pass);
+  // Does only multiply-adds, in registers, and returns how many operations that was.
+  double (*burn)(int64_t rounds);
 
   // `rows` runs of `count` elements, `stride` apart. `in` may be `out`.
   void (*unary)(UnaryKind kind, const float* in, float* out, int64_t count, int64_t rows,

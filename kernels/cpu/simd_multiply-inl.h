@@ -91,6 +91,21 @@ inline void Multiply(const PanelPass& pass) {
   }
 }
 
+inline double Burn(int64_t rounds) {
+  constexpr int kChains = 12;
+  // Volatile, so that the compiler can neither foresee the result nor drop it.
+  volatile float opaque = 0.5F;
+  const Vec factor = Splat(opaque);
+  Vec chains[kChains];
+  for (Vec& chain : chains) chain = Splat(opaque);
+  for (int64_t round = 0; round < rounds; ++round) {
+#pragma GCC unroll 12
+    for (Vec& chain : chains) chain = hn::MulAdd(chain, factor, factor);
+  }
+  for (const Vec& chain : chains) opaque = hn::GetLane(chain);
+  return 2.0 * kChains * kLanes * static_cast<double>(rounds);
+}
+
 }  // namespace layertap::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
