@@ -74,15 +74,16 @@ class LayoutPass {
     return node = rewriter_.Add(name, transpose, {node});
   }
 
-  // The order of the operand that it would cost most to move.
+  // The order of the operand that it would cost most to move. Among equals that is the last one
+  // computed, into which a sum may still be fused.
   Order PreferredOrder(const Node& node) const {
     Order best = PlainOrder(node.type.dims.size());
-    int64_t most = 0;
+    std::pair<int64_t, NodeId> most = {0, kNoNode};
     for (const NodeId id : node.operands) {
-      const int64_t size = ElementCount(Resolve(DimsOf(id), 1));
-      if (invariant_[id] || DimsOf(id).size() != best.size() || size <= most) continue;
+      const std::pair cost(ElementCount(Resolve(DimsOf(id), 1)), id);
+      if (invariant_[id] || DimsOf(id).size() != best.size() || cost <= most) continue;
       best = stored_[id].order;
-      most = size;
+      most = cost;
     }
     return best;
   }
