@@ -1,0 +1,71 @@
+// The reference loops and the pools against PyTorch's results, which tools/references/ops.py wrote.
+#include "layertap/core/file.h"
+#include "layertap/extract/extract.h"
+#include "layertap/graph/layers.h"
+#include "layertap/models/checkpoint/safetensors.h"
+#include "layertap/tests/support/status.h"
+#include "layertap/tests/support/tensors.h"
+
+namespace layertap::testing {
+namespace {
+
+void AddResizes(const Scope& s, const Value& x, Size2d size) {
+  using enum ResizeMode;
+  (s / "nearest").Output(Resize(x, {size, kNearest}));
+  (s / "area").Output(Resize(x, {size, kArea}));
+  for (const auto& [name, mode] : {std::pair("bilinear", kBilinear), {"bicubic", kBicubic}}) {
+    (s / name).Output(Resize(x, {size, mode}));
+    (s / name / "corners").Output(Resize(x, {.size = size, .mode = mode, .align_corners = true}));
+    (s / name / "antialias").Output(Resize(x, {.size = size, .mode = mode, .antialias = true}));
+  }
+}
+
+Model EveryLayer(const TensorMap& weights) {
+  GraphBuilder b;
+  const Scope s = b.root();
+  const Value x = b.Input("x", DType::kF32, {kBatch, 4, 5, 7}, {Roles::Kind::kMap});
+  AddResizes(s / "up", x, {8, 17});
+  AddResizes(s / "down", x, {3, 2});
+  Conv2d(s / "conv", x,
+         {.out = 6,
+          .kernel = {3, 2},
+          .stride = {2, 1},
+          .pad = {1, 2},
+          .dilation = {1, 2},
+          .groups = 2,
+          .bias = true});
+  Linear(s / "linear", x, {.out = 3});
+  BatchNorm(s / "bn", x, {.epsilon = 0.1F});
+  LayerNorm(s / "ln", x, {.epsilon = 0.1F});
+  (s / "max_pool").Output(MaxPool2d(x, {.kernel = 3, .stride = 2, .pad = 1}));
+  (s / "avg_pool").Output(AvgPool2d(x, {.kernel = 3, .stride = 2, .pad = 1}));
+  (s / "avg_pool.inside")
+      .Output(AvgPool2d(x, {.kernel = {3, 2}, .stride = 1, .pad = 1, .count_padding = false}));
+  for (const auto activation : {Gelu, GeluTanh, QuickGelu, Silu}) activation(x, Where::current());
+  Softmax(x, 2);
+  MatMul(x, Transpose(x, {0, 1, 3, 2}));
+  const Value tokens = MapToTokens(x);
+  b.NameAttentionMap("@map", Attention(tokens, Tanh(tokens), -tokens, {.heads = 2}));
+  (s / "last").Output(Transpose(x, {0, 2, 3, 1}));
+  const Value seq =
+      (s / "seq").Output(AsTokens(tokens, {.prefix = 5, .class_token = true, .grid = {5, 6}}));
+  b.Name("@norm", LayerNorm(s / "final", -seq));
+  return Must(std::move(b).Build(weights));
+}
+
+TEST(PyTorch, GivesTheSameForEachLayerAndPool) {
+  const auto file = Must(MappedFile::Open("tests/kernels/data/pytorch.safetensors"));
+  const TensorMap stored = Must(models::ParseSafetensors(file->bytes(), file));
+  const Model model = EveryLayer(stored);
+  int compared = 0;
+  for (const auto& [key, expected] : stored) {
+    if (!key.starts_with('=')) continue;
+    const Model extractor = Must(Extract(model, {"y" + key}));
+    EXPECT_TRUE(IsClose(Expected(extractor, stored), {{"y", expected}}, 2e-6)) << key;
+    ++compared;
+  }
+  EXPECT_EQ(compared, 49);
+}
+
+}  // namespace
+}  // namespace layertap::testing

@@ -1,0 +1,130 @@
+// Each pass as text, including what it must leave alone, and the memory plan.
+#include <functional>
+#include <random>
+
+#include "layertap/extract/extract.h"
+#include "layertap/runtime/memory_plan.h"
+#include "layertap/runtime/passes.h"
+#include "layertap/tests/support/small_models.h"
+#include "layertap/tests/support/status.h"
+
+namespace layertap::testing {
+namespace {
+
+// The ops that run for each batch, one on each line, with their results' shapes.
+std::string Steps(const Graph& graph) {
+  const std::vector<bool> invariant = graph.Invariant();
+  std::string text = "\n";
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    if (invariant[id] || node.operands.empty()) continue;
+    text += ToString(node.op) + " " + ToString(node.type.dims) + "\n";
+  }
+  return text;
+}
+
+std::string After(absl::StatusOr<Graph> (*pass)(const Graph&), const Model& model,
+                  const std::vector<std::string>& taps) {
+  return Steps(Must(Prune(Must(pass(Must(Extract(model, taps)).graph())))));
+}
+
+absl::StatusOr<Graph> Optimize(const Graph& graph) { return Lower(graph, true); }
+
+Model Block() {
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kF32, {kBatch, 2, 3, 4});
+  Mean(Relu(x + BatchNorm(b.root() / "bn", Conv2d(b.root() / "conv", x, {.out = 2}))), {{2, 3}});
+  return Seeded(b);
+}
+
+TEST(Passes, ABlockBecomesOneChannelsLastKernel) {
+  EXPECT_EQ(After(Optimize, Block(), {"reshape"}), R"(
+transpose(order=[0,2,3,1]) [batch, 3, 4, 2]
+conv(channels_last, residual, relu) [batch, 3, 4, 2]
+reduce_mean(first_axis=1, last_axis=2) [batch, 1, 1, 2]
+reshape(dims=[batch,2,1,1]) [batch, 2, 1, 1]
+reshape(dims=[batch,2]) [batch, 2]
+)");
+}
+
+TEST(Passes, ATappedConvolutionIsNotFolded) {
+  EXPECT_EQ(After(FoldBatchNorms, Block(), {"bn"}), "\nconv [batch, 2, 3, 4]\n");
+  EXPECT_EQ(After(FoldBatchNorms, Block(), {"conv", "bn"}), R"(
+conv [batch, 2, 3, 4]
+batch_norm [batch, 2, 3, 4]
+)");
+}
+
+TEST(Passes, ATapEndsAFusedChain) {
+  EXPECT_EQ(After(Optimize, Block(), {"add", "relu"}), R"(
+transpose(order=[0,2,3,1]) [batch, 3, 4, 2]
+conv(channels_last, residual) [batch, 3, 4, 2]
+relu [batch, 3, 4, 2]
+transpose(order=[0,3,1,2]) [batch, 2, 3, 4]
+transpose(order=[0,3,1,2]) [batch, 2, 3, 4]
+)");
+}
+
+TEST(Passes, ASumAfterAnActivationOrWithBroadcastingIsNotFused) {
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kF32, {kBatch, 2});
+  const Value y = x + Relu(Linear(b.root() / "a", x, {.out = 2}));
+  b.Output("y", x + Linear(b.root() / "b", y, {.out = 1}));
+  EXPECT_EQ(After(FuseEpilogues, Seeded(b), {"y"}), R"(
+linear(relu) [batch, 2]
+add [batch, 2]
+linear [batch, 1]
+add [batch, 2]
+)");
+}
+
+TEST(Passes, ALastBlockRunsForTheClassTokenAlone) {
+  const Model block = Must(Extract(SmallVit(), {"blocks.1"}, {.inputs = {"blocks.0"}}));
+  EXPECT_EQ(After(Optimize, block, {"blocks.1:cls"}), R"(
+layer_norm [batch, 5, 16]
+linear [batch, 5, 48]
+slice(axis=1, stop=1) [batch, 1, 48]
+slice(axis=2, stop=16) [batch, 1, 16]
+slice(axis=2, start=16, stop=32) [batch, 5, 16]
+slice(axis=2, start=32, stop=48) [batch, 5, 16]
+attention(heads=2, scale=0.35355338) [batch, 1, 16]
+slice(axis=1, stop=1) [batch, 1, 16]
+linear(residual) [batch, 1, 16]
+layer_norm [batch, 1, 16]
+linear(gelu) [batch, 1, 40]
+linear(residual) [batch, 1, 16]
+reshape(dims=[batch,16]) [batch, 16]
+)");
+  // With the patches tapped too, every token is needed.
+  EXPECT_EQ(After(NarrowToSlices, block, {"blocks.1:cls", "blocks.1:mean"}),
+            After(Prune, block, {"blocks.1:cls", "blocks.1:mean"}));
+}
+
+TEST(MemoryPlan, ReusesWhatIsFree) {
+  const MemoryPlan plan = PlanMemory({{1000, 0, 1}, {1000, 1, 2}, {500, 2, 3}, {1, 2, 3}});
+  EXPECT_EQ(plan.offsets, (std::vector<int64_t>{0, 1024, 0, 512}));
+  EXPECT_EQ(plan.bytes, 2048);
+}
+
+TEST(MemoryPlan, NeverOverlapsValuesThatLiveAtOnce) {
+  for (int seed = 0; seed < 200; ++seed) {
+    std::mt19937 random(seed);
+    std::vector<Lifetime> all;
+    all.reserve(40);
+    for (int step = 0; step < 40; ++step) {
+      all.push_back(
+          {static_cast<int64_t>(1 + random() % 5000), step, step + static_cast<int>(random() % 9)});
+    }
+    const MemoryPlan plan = PlanMemory(all);
+    for (size_t i = 0; i < all.size(); ++i) {
+      const int64_t end = plan.offsets[i] + all[i].bytes;
+      ASSERT_TRUE(plan.offsets[i] % 256 == 0 && end <= plan.bytes);
+      for (size_t j = i + 1; j < all.size() && all[j].first <= all[i].last; ++j) {
+        ASSERT_TRUE(end <= plan.offsets[j] || plan.offsets[j] + all[j].bytes <= plan.offsets[i]);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace layertap::testing
