@@ -31,7 +31,8 @@ absl::StatusOr<TensorMap> MakeInputs(const Model& model, int64_t rows) {
   return inputs;
 }
 
-absl::StatusOr<std::vector<double>> Repeat(const Executor& executor, const BenchmarkOptions& options,
+absl::StatusOr<std::vector<double>> Repeat(const Executor& executor,
+                                           const BenchmarkOptions& options,
                                            const std::function<void(size_t run)>& before_run) {
   if (options.rows < 1 || options.rows > 1 << 16 || !(options.seconds <= 3600)) {
     return InvalidArgument("a benchmark takes 1 to 65536 rows, for at most 3600 seconds");
@@ -43,7 +44,8 @@ absl::StatusOr<std::vector<double>> Repeat(const Executor& executor, const Bench
     before_run(times.size());
     const auto start = std::chrono::steady_clock::now();
     LAYERTAP_RETURN_IF_ERROR(executor.Run(inputs).status());
-    times.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    times.push_back(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
   std::ranges::sort(times);
   return times;
@@ -82,10 +84,13 @@ absl::StatusOr<Profile> ProfileOnCpu(const Model& model, const BenchmarkOptions&
       const Executor executor,
       Executor::Create(model, {.devices = "cpu:0", .backends = {NewCpuBackend(record)}}));
   std::vector<double> peaks;
-  LAYERTAP_ASSIGN_OR_RETURN(const std::vector<double> times, Repeat(executor, options, [&](size_t run) {
-                              if (run == 0) totals.clear();
-                              if (run < 100) peaks.push_back(MeasurePeakFlops());
-                            }));
+  LAYERTAP_ASSIGN_OR_RETURN(const std::vector<double> times,
+                            Repeat(
+                                executor, options,
+                                [&](size_t run) {
+                                  if (run == 0) totals.clear();
+                                  if (run < 100) peaks.push_back(MeasurePeakFlops());
+                                }));
   std::ranges::sort(peaks);
   Profile profile{.peak_flops_per_second = peaks[peaks.size() / 2]};
   const auto rows = static_cast<double>(options.rows * std::ssize(times));

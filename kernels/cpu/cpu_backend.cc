@@ -116,7 +116,9 @@ absl::StatusOr<std::unique_ptr<Kernel>> CompileKernel(const KernelSpec& spec, Th
 class CpuDevice final : public Device {
  public:
   CpuDevice(int ordinal, std::shared_ptr<ThreadPool> pool, KernelObserver observer)
-      : info_{absl::StrCat("cpu:", ordinal), &kHostMemory}, pool_(std::move(pool)), observer_(std::move(observer)) {}
+      : info_{absl::StrCat("cpu:", ordinal), &kHostMemory},
+        pool_(std::move(pool)),
+        observer_(std::move(observer)) {}
 
   const DeviceInfo& info() const override { return info_; }
   std::vector<int64_t> BatchSizes(int64_t row_bytes, int64_t limit) const override {

@@ -16,7 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace layertap::cpu::HWY_NAMESPACE {
 
 const Simd* Loops() {
-  static constexpr Simd kLoops = {kPanelColumns, Multiply, Burn, Unary<>, Binary<>,
+  static constexpr Simd kLoops = {kPanelColumns, Multiply, Burn,    Unary<>,  Binary<>,
                                   AddScaled,     Sum,      Softmax, LayerNorm};
   return &kLoops;
 }
