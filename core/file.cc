@@ -21,10 +21,6 @@ absl::StatusOr<struct stat> Stat(const Descriptor& descriptor, std::string_view 
   return status;
 }
 
-int64_t ModifiedNs(const struct stat& status) {
-  return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
-}
-
 // With its closing slash.
 std::string ParentFolder(const std::string& path) {
   const size_t slash = path.rfind('/');
@@ -36,6 +32,10 @@ std::string ParentFolder(const std::string& path) {
 absl::Status FileError(std::string_view action, std::string_view path) {
   const int error = errno;
   return absl::ErrnoToStatus(error, absl::StrCat("cannot ", action, " ", Quote(path)));
+}
+
+int64_t ModifiedNs(const struct stat& status) {
+  return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
 }
 
 Descriptor::~Descriptor() {

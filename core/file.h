@@ -2,6 +2,8 @@
 #ifndef LAYERTAP_CORE_FILE_H_
 #define LAYERTAP_CORE_FILE_H_
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -18,6 +20,9 @@ namespace layertap {
 
 // "cannot ACTION 'PATH': REASON", from errno.
 absl::Status FileError(std::string_view action, std::string_view path);
+
+// The time of the last write, in nanoseconds since 1970.
+int64_t ModifiedNs(const struct stat& status);
 
 // Owns a file descriptor.
 class Descriptor {

@@ -1,0 +1,105 @@
+#include <png.h>
+
+#include <csetjmp>
+#include <cstring>
+#include <string>
+
+#include "layertap/core/errors.h"
+#include "layertap/data/codecs/codecs.h"
+
+namespace layertap {
+namespace {
+
+// libpng reports errors by a long jump, so Guarded's steps hold nothing that needs a destructor.
+class PngReader {
+ public:
+  explicit PngReader(std::string_view bytes)
+      : rest_(bytes),
+        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, OnError, OnWarning)),
+        info_(png_create_info_struct(png_)) {}
+  PngReader(const PngReader&) = delete;
+  PngReader& operator=(const PngReader&) = delete;
+  ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
+
+  absl::StatusOr<StoredImage> Read(const DecodeOptions& options) {
+    if (info_ == nullptr) return absl::ResourceExhaustedError("out of memory");
+    LAYERTAP_RETURN_IF_ERROR(Guarded([&] {
+      png_set_read_fn(png_, this, OnRead);
+      png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+      png_read_info(png_, info_);
+    }));
+    LAYERTAP_ASSIGN_OR_RETURN(Image image,
+                              Image::Allocate(png_get_image_width(png_, info_),
+                                              png_get_image_height(png_, info_), options));
+    LAYERTAP_RETURN_IF_ERROR(Guarded([&] { ReadPixels(image); }));
+    // The pixels have passed their checksums. What follows them matters only for its EXIF block.
+    Guarded([&] { png_read_end(png_, info_); }).IgnoreError();
+    return StoredImage{std::move(image), FindOrientation(Exif(), Xmp())};
+  }
+
+ private:
+  template <typename Step>
+  absl::Status Guarded(const Step& step) {
+    if (setjmp(png_jmpbuf(png_)) != 0) return DataLoss(message_);
+    step();
+    return absl::OkStatus();
+  }
+
+  void ReadPixels(Image& image) {
+    png_set_expand(png_);
+    png_set_strip_16(png_);
+    png_set_strip_alpha(png_);
+    png_set_gray_to_rgb(png_);
+    const int passes = png_set_interlace_handling(png_);
+    png_read_update_info(png_, info_);
+    if (std::cmp_not_equal(png_get_rowbytes(png_, info_), image.stride())) {
+      png_error(png_, "its colour type does not convert to RGB");
+    }
+    for (int pass = 0; pass < passes; ++pass) {
+      for (int64_t y = 0; y < image.height(); ++y) png_read_row(png_, image.row(y), nullptr);
+    }
+  }
+
+  std::string_view Exif() const {
+    png_uint_32 size = 0;
+    png_bytep exif = nullptr;
+    png_get_eXIf_1(png_, info_, &size, &exif);
+    return {reinterpret_cast<const char*>(exif), size};
+  }
+
+  std::string_view Xmp() const {
+    png_textp texts = nullptr;
+    const int count = png_get_text(png_, info_, &texts, nullptr);
+    for (int i = 0; i < count; ++i) {
+      if (std::strcmp(texts[i].key, "XML:com.adobe.xmp") == 0) return texts[i].text;
+    }
+    return {};
+  }
+
+  static void OnRead(png_structp png, png_bytep target, size_t size) {
+    std::string_view& rest = static_cast<PngReader*>(png_get_io_ptr(png))->rest_;
+    if (size > rest.size()) png_error(png, kCutOff);
+    std::memcpy(target, rest.data(), size);
+    rest.remove_prefix(size);
+  }
+
+  static void OnError(png_structp png, png_const_charp message) {
+    static_cast<PngReader*>(png_get_error_ptr(png))->message_ = message;
+    png_longjmp(png, 1);
+  }
+
+  static void OnWarning(png_structp /*png*/, png_const_charp /*message*/) {}
+
+  std::string_view rest_;
+  std::string message_;
+  png_structp png_;
+  png_infop info_;
+};
+
+}  // namespace
+
+absl::StatusOr<StoredImage> DecodePng(std::string_view bytes, const DecodeOptions& options) {
+  return PngReader(bytes).Read(options);
+}
+
+}  // namespace layertap

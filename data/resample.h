@@ -1,0 +1,26 @@
+// Pillow's resize, byte for byte, for only the part of the result that is wanted.
+#ifndef LAYERTAP_DATA_RESAMPLE_H_
+#define LAYERTAP_DATA_RESAMPLE_H_
+
+#include <cstdint>
+
+#include "layertap/data/image.h"
+#include "layertap/graph/preprocessing.h"
+
+namespace layertap {
+
+// An axis is resized to `size` pixels, of which [begin, end) are computed.
+struct AxisWindow {
+  int64_t size;
+  int64_t begin;
+  int64_t end;
+};
+
+// Writes the window's RGB pixels to `target`, whose rows are `target_stride` bytes apart. Time and
+// memory depend on the picture and the window, and not on the axes' new sizes.
+void Resample(const Image& image, Preprocessing::Interpolation interpolation, const AxisWindow& x,
+              const AxisWindow& y, uint8_t* target, int64_t target_stride);
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_DATA_RESAMPLE_H_

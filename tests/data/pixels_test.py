@@ -1,0 +1,273 @@
+"""Decoding and preprocessing give Pillow's pixels, byte for byte."""
+
+import io
+import random
+import struct
+import subprocess
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from tests.data import image_files as files
+from tests.data.image_files import encode, noise
+
+PHOTO = Image.fromarray(noise(37, 53))
+RGBA = Image.fromarray(noise(37, 53, 4))
+INKS = Image.frombytes("CMYK", (53, 37), noise(37, 53, 4).tobytes())
+FILTERS = ["BILINEAR", "BICUBIC", "NEAREST", "LANCZOS", "BOX", "HAMMING"]
+CROP, STRETCH, PAD, STRETCH_CROP = range(4)
+
+
+class Tool:
+    def __init__(self, folder):
+        self.file = folder / "image"
+        self.process = subprocess.Popen(
+            "tests/data/pixels_tool", stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+
+    def ask(self, command, data, *numbers):
+        """Returns the pixels, or the error's text."""
+        self.file.write_bytes(data)
+        self.process.stdin.write(f"{command} {self.file} {' '.join(map(str, numbers))}\n".encode())
+        self.process.stdin.flush()
+        line = self.process.stdout.readline().decode(errors="replace")
+        if line.startswith("error"):
+            return line
+        height, width = map(int, line.split())
+        pixels = self.process.stdout.read(height * width * 3)
+        return np.frombuffer(pixels, np.uint8).reshape(height, width, 3)
+
+    def decode(self, data, exif=1, max_pixels=250_000_000):
+        return self.ask("decode", data, exif, max_pixels)
+
+    def preprocess(self, pixels, size, fit, resize=(1, 1), name="BICUBIC", floor=0):
+        data = encode(pixels, "BMP")
+        return self.ask("preprocess", data, *size, fit, *resize, FILTERS.index(name), floor)
+
+    def peak_memory(self):
+        with open(f"/proc/{self.process.pid}/status") as status:
+            return next(int(line.split()[1]) << 10 for line in status if "VmHWM" in line)
+
+
+@pytest.fixture
+def tool(tmp_path):
+    tool = Tool(tmp_path)
+    with tool.process:
+        yield tool
+
+
+def assert_same(pixels, expected):
+    assert not isinstance(pixels, str), pixels
+    np.testing.assert_array_equal(pixels, np.asarray(expected))
+
+
+def pillow(data):
+    return ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB")
+
+
+def samples():
+    for progressive in (False, True):
+        for subsampling in ("4:4:4", "4:2:2", "4:2:0"):
+            options = {"progressive": progressive, "subsampling": subsampling}
+            yield f"jpeg {options}", encode(PHOTO, "JPEG", **options)
+    yield "jpeg 4:1:1", files.resampled_jpeg((4, 1), 2, 3)
+    yield "jpeg 1x4", files.resampled_jpeg((1, 4), 3, 2)
+    yield "jpeg grey", encode(PHOTO.convert("L"), "JPEG")
+    yield "jpeg rgb", encode(PHOTO, "JPEG", keep_rgb=True)
+    yield "jpeg cmyk", encode(INKS, "JPEG")
+    yield "jpeg ycck", files.ycck_jpeg(INKS)
+    yield "jpeg restarts", encode(PHOTO, "JPEG", restart_marker_blocks=2)
+    yield "jpeg stray bytes", encode(PHOTO, "JPEG").replace(b"\xff\xdb", b"\0\0\xff\xdb", 1)
+    yield "jpeg trailer", encode(PHOTO, "JPEG") + b"a motion photo's video"
+    yield "mpo", encode(PHOTO, "MPO", save_all=True, append_images=[PHOTO.rotate(9)])
+
+    depths = {0: (1, 2, 4, 8), 2: (8, 16), 3: (1, 2, 4, 8), 4: (8, 16), 6: (8, 16)}
+    for kind, channels in {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}.items():
+        for bits in depths[kind]:
+            chunks = files.png_chunk(b"gAMA", struct.pack(">I", 100_000))
+            if kind == 3:
+                chunks += files.png_chunk(b"PLTE", noise(1, 1 << bits).tobytes())
+                chunks += files.png_chunk(b"tRNS", b"\0")
+            for interlaced in (False, True):
+                data = files.png(noise(13, 11, channels, bits=bits), kind, bits, interlaced, chunks)
+                yield f"png type {kind}, {bits} bits, {interlaced=}", data
+
+    frames = {"save_all": True, "append_images": [PHOTO.rotate(9)]}
+    yield "png animated", encode(PHOTO, "PNG", **frames)
+    yield "webp", encode(PHOTO, "WEBP")
+    yield "webp alpha", encode(RGBA, "WEBP")
+    yield "webp lossless", encode(RGBA, "WEBP", lossless=True)
+    yield "webp animated", encode(RGBA, "WEBP", **frames)
+    yield "gif", encode(PHOTO, "GIF", interlace=False)
+    yield "gif interlaced", encode(PHOTO, "GIF", interlace=True)
+    yield "gif animated", encode(PHOTO, "GIF", **frames)
+    gif = encode(PHOTO.quantize(16), "GIF", transparency=3)
+    yield "gif frame within a larger screen", gif[:6] + struct.pack("<HH", 60, 40) + gif[10:]
+
+    for mode in ("1", "L", "P", "RGB", "RGBA"):
+        yield f"bmp {mode}", encode(RGBA.convert(mode), "BMP")
+    data, palette = noise(6, 8, 4).tobytes(), noise(1, 256, 4).tobytes()
+    yield "bmp top-down", files.bmp(8, -6, 24, data[:144])
+    yield "bmp os2", files.bmp(8, 6, 4, data[:24], table=palette[:48], os2=True)
+    yield "bmp 555", files.bmp(8, 6, 16, data[:96])
+    yield "bmp 565", files.bmp(8, 6, 16, data[:96], 3, struct.pack("<3I", 0xF800, 0x7E0, 0x1F))
+    runs = bytes([4, 0x17, 0, 4, 1, 2, 3, 4, 0, 0, 8, 0x9A, 0, 0, 0, 1])
+    yield "bmp rle8", files.bmp(8, 2, 8, runs, 1, palette)
+    yield "bmp rle4", files.bmp(8, 2, 4, runs[:6] + runs[8:], 2, palette[:64])
+
+    for mode in ("1", "L", "LA", "P", "RGB", "RGBA"):
+        yield f"tiff {mode}", encode(RGBA.convert(mode), "TIFF", compression="tiff_lzw")
+    for compression in ("raw", "packbits", "tiff_adobe_deflate", "jpeg"):
+        yield f"tiff {compression}", encode(PHOTO, "TIFF", compression=compression)
+    yield "tiff ycbcr jpeg", encode(PHOTO.convert("YCbCr"), "TIFF", compression="jpeg")
+    yield "tiff fax", encode(PHOTO.convert("1"), "TIFF", compression="group4")
+    yield "tiff cmyk", encode(INKS, "TIFF")
+    yield "tiff big", encode(PHOTO, "TIFF", big_tiff=True)
+    yield "tiff pages", encode(PHOTO, "TIFF", **frames)
+    yield "tiff tiles", files.tiff(noise(37, 53), 2, tile=16)
+    yield "tiff planes", files.tiff(noise(37, 53), 2, planar=True)
+    yield "tiff white is zero", files.tiff(noise(37, 53, 1), 0)
+    yield "tiff premultiplied", files.tiff(noise(37, 53, 4), 2, tags={338: [1]})
+    for order in "<>":
+        yield f"tiff 16 bits {order}", files.tiff(noise(37, 53, bits=16), 2, order)
+
+
+SAMPLES = dict(samples())
+EACH_FORMAT = ["jpeg grey", "jpeg cmyk", "webp", "webp lossless", "gif", "bmp RGB", "bmp rle8"]
+EACH_FORMAT += ["tiff raw", "tiff P", "tiff tiles", "png type 2, 8 bits, interlaced=True"]
+
+
+@pytest.mark.filterwarnings("ignore:Palette images")
+@pytest.mark.parametrize("name", SAMPLES)
+def test_decodes_as_pillow_does(tool, name):
+    assert_same(tool.decode(SAMPLES[name]), pillow(SAMPLES[name]))
+
+
+def test_16_bit_grey_keeps_its_high_byte(tool):
+    grey = noise(9, 7, 1, bits=16)
+    for data in (files.png(grey, 0, 16), files.tiff(grey, 1), files.tiff(grey, 1, ">")):
+        assert_same(tool.decode(data), (grey >> 8).repeat(3, axis=2))
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("mode", ["RGB", "P"])
+def test_exif_orientation_is_applied_unless_ignored(tool, kind, mode):
+    image = Image.fromarray(noise(70, 131)).convert("RGB" if kind == "JPEG" else mode)
+    stored = pillow(encode(image, kind))
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[0x112] = orientation
+        exif.endian = "<>"[orientation % 2]
+        data = encode(image, kind, exif=exif)
+        assert_same(tool.decode(data), pillow(data))
+        assert_same(tool.decode(data, exif=0), stored)
+
+
+def test_xmp_orientation_counts_where_exif_has_none(tool):
+    data = encode(PHOTO, "JPEG", xmp=b'<rdf:Description tiff:Orientation="6"/>')
+    assert pillow(data).size == (37, 53)
+    assert_same(tool.decode(data), pillow(data))
+
+
+@pytest.mark.parametrize("name", [*EACH_FORMAT, next(n for n in SAMPLES if "True" in n)])
+def test_a_cut_off_file_is_refused_unless_all_its_pixels_are_there(tool, name):
+    data = SAMPLES[name]
+    for length in range(0, len(data), max(len(data) // 60, 1)):
+        result = tool.decode(data[:length])
+        if not isinstance(result, str):
+            assert length > 0.9 * len(data)
+            assert_same(result, pillow(data))
+
+
+@pytest.mark.parametrize("name", EACH_FORMAT)
+def test_damage_never_crashes_the_decoder(tool, name):
+    generator = random.Random(name)
+    for _ in range(150):
+        data = bytearray(SAMPLES[name])
+        for _ in range(3):
+            data[generator.randrange(-120, 120) % len(data)] = generator.randrange(256)
+        tool.decode(bytes(data), max_pixels=1_000_000)
+    assert_same(tool.decode(SAMPLES[name]), pillow(SAMPLES[name]))
+
+
+def test_a_jpeg_with_a_hole_is_refused(tool):
+    data = encode(PHOTO, "JPEG")
+    assert "Corrupt JPEG" in tool.decode(data[:-400] + data[-2:])
+
+
+def test_what_cannot_be_read_says_why(tool):
+    assert "empty" in tool.decode(b"")
+    assert "not a JPEG" in tool.decode(b"<html>404</html>")
+    assert "HEIC images cannot be read" in tool.decode(b"\0\0\0\x18ftypheic" + bytes(40))
+    assert "floating-point" in tool.decode(encode(PHOTO.convert("F"), "TIFF"))
+    assert "preview" in tool.decode(files.tiff(noise(8, 8), 2, tags={254: [1]}))
+
+
+@pytest.mark.parametrize("name", EACH_FORMAT)
+def test_the_pixel_limit_holds_for_each_format(tool, name):
+    width, height = pillow(SAMPLES[name]).size
+    assert "over the limit" in tool.decode(SAMPLES[name], max_pixels=width * height - 1)
+    assert tool.decode(SAMPLES[name], max_pixels=width * height).shape == (height, width, 3)
+
+
+def test_a_huge_picture_is_refused_from_its_header(tool):
+    assert "60000x60000" in tool.decode(files.png(noise(1, 1), 2, 8, size=(60000, 60000)))
+    assert "on a side" in tool.decode(files.png(noise(1, 1), 2, 8, size=(1, 2_000_000)))
+    assert tool.peak_memory() < 50e6
+
+
+def resize(pixels, height, width, name="BICUBIC"):
+    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling[name]))
+
+
+@pytest.mark.parametrize("name", FILTERS)
+def test_stretching_matches_pillow(tool, name):
+    generator = random.Random(name)
+    sizes = [[generator.randint(1, 150) for _ in range(4)] for _ in range(60)]
+    sizes += [(1, 1, 9, 9), (64, 48, 64, 20), (64, 48, 20, 48), (900, 3, 32, 32), (3, 900, 32, 32)]
+    for height, width, *size in sizes:
+        pixels = noise(height, width)
+        assert_same(tool.preprocess(pixels, size, STRETCH, name=name), resize(pixels, *size, name))
+
+
+@pytest.mark.parametrize("name", FILTERS)
+@pytest.mark.parametrize("floor", [0, 1])
+def test_resizing_the_short_side_and_cropping_matches_pillow(tool, name, floor):
+    generator = random.Random(name)
+    sizes = [(generator.randint(20, 300), generator.randint(20, 300)) for _ in range(20)]
+    for (height, width), short, crop in [((375, 500), 235, 224), *((s, 47, 40) for s in sizes)]:
+        pixels = noise(height, width)
+        size = [int(short * side / min(height, width)) for side in (height, width)]
+        top, left = ((side - crop) // 2 if floor else round((side - crop) / 2) for side in size)
+        expected = resize(pixels, *size, name)[top : top + crop, left : left + crop]
+        result = tool.preprocess(pixels, (crop, crop), CROP, (short, short), name, floor)
+        assert_same(result, expected)
+
+
+def test_an_oblong_input_is_covered_and_then_cropped(tool):
+    pixels = noise(100, 130)
+    expected = resize(pixels, 54, 70)[11:43, 3:67]
+    assert_same(tool.preprocess(pixels, (32, 64), CROP, (35, 70)), expected)
+
+
+def test_stretching_may_be_followed_by_a_crop(tool):
+    pixels = noise(100, 130)
+    expected = resize(pixels, 39, 39)[3:35, 3:35]
+    assert_same(tool.preprocess(pixels, (32, 32), STRETCH_CROP, (39, 39), floor=1), expected)
+
+
+def test_padding_centres_the_whole_picture_on_the_mean_colour(tool):
+    pixels = noise(50, 120)
+    expected = np.full((32, 32, 3), (124, 116, 104), np.uint8)
+    expected[9:22] = resize(pixels, 13, 32)
+    assert_same(tool.preprocess(pixels, (32, 32), PAD), expected)
+
+
+@pytest.mark.parametrize("shape", [(1, 60000), (60000, 1), (2, 1_000_000)])
+def test_a_thread_of_a_picture_takes_little_memory(tool, shape):
+    pixels = np.full((*shape, 3), (10, 200, 77), np.uint8)
+    for fit in (CROP, STRETCH, PAD):
+        result = tool.preprocess(pixels, (224, 224), fit, (256, 256))
+        assert_same(result[111, 111], [10, 200, 77])
+    assert tool.peak_memory() < 100e6
