@@ -77,7 +77,7 @@ class FlatWriter final : public FeatureWriter {
     rows_left_ = rows;
     streams_.resize(layout.columns.size());
     for (const FlatFile& plan : PlanFlatFiles(layout, rows)) {
-      LAYERTAP_ASSIGN_OR_RETURN(File file, File::Create(JoinPath(folder, plan.name)));
+      LAYERTAP_ASSIGN_OR_RETURN(File file, File::Create(PathIn(folder, plan.name)));
       LAYERTAP_RETURN_IF_ERROR(file.WriteAt(0, plan.header));
       for (const auto& [column, offset] : plan.columns) {
         streams_[column] = {files_.size(), std::ssize(plan.header) + offset,
@@ -137,7 +137,7 @@ absl::StatusOr<std::unique_ptr<FeatureWriter>> CreateFeatureWriter(const Feature
                                                                    int64_t rows) {
   if (layout.format == FeatureFormat::kParquet) {
     LAYERTAP_ASSIGN_OR_RETURN(const ParquetLibrary* parquet, LoadParquetLibrary());
-    return parquet->create_writer(layout, JoinPath(folder, layout.files().front()));
+    return parquet->create_writer(layout, PathIn(folder, layout.files().front()));
   }
   auto writer = std::make_unique<FlatWriter>();
   LAYERTAP_RETURN_IF_ERROR(writer->Open(layout, folder, rows));
@@ -156,13 +156,13 @@ absl::StatusOr<FeatureReader> FeatureReader::Open(const FeatureLayout& layout,
     LAYERTAP_ASSIGN_OR_RETURN(const ParquetLibrary* parquet, LoadParquetLibrary());
     LAYERTAP_ASSIGN_OR_RETURN(File scratch, File::Create(scratch_path));
     unlink(scratch_path.c_str());
-    LAYERTAP_RETURN_IF_ERROR(parquet->unpack(layout, JoinPath(folder, layout.files()[0]), scratch));
+    LAYERTAP_RETURN_IF_ERROR(parquet->unpack(layout, PathIn(folder, layout.files()[0]), scratch));
     reader.pieces_ = {{std::make_shared<File>(std::move(scratch)), 0, layout.row_bytes()}};
     return reader;
   }
   reader.pieces_.resize(layout.columns.size());
   for (const FlatFile& plan : PlanFlatFiles(layout, rows)) {
-    LAYERTAP_ASSIGN_OR_RETURN(File file, File::Open(JoinPath(folder, plan.name)));
+    LAYERTAP_ASSIGN_OR_RETURN(File file, File::Open(PathIn(folder, plan.name)));
     LAYERTAP_ASSIGN_OR_RETURN(const struct stat status, file.Stat());
     // Counted from the end, so that another release's header may have another length.
     const int64_t start = status.st_size - plan.data_bytes;

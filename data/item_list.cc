@@ -49,7 +49,7 @@ std::string ItemList::ShownPath(const Item& item) const {
   const Source& source = sources_[item.source];
   if (source.kind == Source::Kind::kArrays || item.key.empty()) return source.shown_root;
   if (source.kind == Source::Kind::kTar) return source.shown_root + "/" + std::string(item.key);
-  return JoinPath(source.shown_root, item.key);
+  return PathIn(source.shown_root, item.key);
 }
 
 }  // namespace layertap

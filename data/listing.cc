@@ -155,7 +155,7 @@ class Lister {
   }
 
   absl::Status Visit(const std::string& folder, Walk& walk) {
-    const std::string path = JoinPath(walk.root, folder);
+    const std::string path = PathIn(walk.root, folder);
     struct stat status{};
     if (stat(path.c_str(), &status) == 0) {
       if (!folder.empty() && IsExcluded(status)) return absl::OkStatus();
@@ -172,13 +172,13 @@ class Lister {
     }
     for (const std::string& name : *names) {
       LAYERTAP_RETURN_IF_ERROR(options_.on_file(listing_.items.size() + walk.found.size()));
-      VisitEntry(JoinPath(folder, name), walk);
+      VisitEntry(PathIn(folder, name), walk);
     }
     return absl::OkStatus();
   }
 
   void VisitEntry(const std::string& key, Walk& walk) {
-    const std::string path = JoinPath(walk.root, key);
+    const std::string path = PathIn(walk.root, key);
     struct stat status{};
     int error = lstat(path.c_str(), &status) == 0 ? 0 : errno;
     const bool link = error == 0 && S_ISLNK(status.st_mode);

@@ -55,13 +55,13 @@ std::string Bare(std::string_view line) {
 
 // The first reading of the line that names a file.
 std::optional<std::string> Find(std::string_view folder, std::string_view line) {
-  if (std::string path = JoinPath(folder, line); Exists(path)) return path;
+  if (std::string path = PathIn(folder, line); Exists(path)) return path;
   std::string name = Bare(line);
-  if (std::string path = JoinPath(folder, name); Exists(path)) return path;
+  if (std::string path = PathIn(folder, name); Exists(path)) return path;
   // As Windows writes it.
   std::ranges::replace(name, '\\', '/');
   if (!IsUtf8(name)) name = ToUtf8(name, "WINDOWS-1252").value_or(name);
-  if (std::string path = JoinPath(folder, name); Exists(path)) return path;
+  if (std::string path = PathIn(folder, name); Exists(path)) return path;
   return std::nullopt;
 }
 
@@ -103,7 +103,7 @@ absl::StatusOr<std::vector<std::string>> ReadPathList(const std::string& path) {
     if (std::optional<std::string> found = Find(base, line)) {
       paths.push_back(*std::move(found));
     } else if (const std::string name = Bare(line); !name.starts_with('#')) {
-      paths.push_back(JoinPath(base, name));
+      paths.push_back(PathIn(base, name));
     }
   }
   return paths;

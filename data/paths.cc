@@ -24,7 +24,7 @@ std::string Extension(std::string_view path) {
   return dot == std::string_view::npos ? "" : absl::AsciiStrToLower(name.substr(dot + 1));
 }
 
-std::string JoinPath(std::string_view folder, std::string_view name) {
+std::string PathIn(std::string_view folder, std::string_view name) {
   if (folder.empty() || name.starts_with('/')) return std::string(name);
   return absl::StrCat(folder, folder.ends_with('/') ? "" : "/", name);
 }
@@ -36,7 +36,7 @@ std::string AbsolutePath(const std::string& path) {
     if (real != nullptr) {
       const size_t tail = path.find_first_not_of('/', end);
       if (tail == std::string::npos) return real.get();
-      return JoinPath(real.get(), path.substr(tail, path.find_last_not_of('/') + 1 - tail));
+      return PathIn(real.get(), path.substr(tail, path.find_last_not_of('/') + 1 - tail));
     }
     if (end == 0) return path;
     const size_t slash = path.rfind('/', end - 1);

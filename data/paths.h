@@ -17,7 +17,7 @@ std::string_view FolderOf(std::string_view path);
 // What follows the base name's last dot, in lower case.
 std::string Extension(std::string_view path);
 // `name` alone if it is absolute or `folder` is empty.
-std::string JoinPath(std::string_view folder, std::string_view name);
+std::string PathIn(std::string_view folder, std::string_view name);
 
 // Without links, "." or "..", as far as the path exists.
 std::string AbsolutePath(const std::string& path);

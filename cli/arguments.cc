@@ -1,0 +1,190 @@
+// The only file that includes CLI11, which is slow to compile.
+#include "layertap/cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "layertap/core/text.h"
+#include "layertap/core/version.h"
+
+namespace layertap::cli {
+namespace {
+
+constexpr const char* kModelHelp =
+    "A hub id (timm/resnet50.a1_in1k), a model's folder, an .ltap or .onnx file, or an "
+    "architecture "
+    "(timm:resnet50) with --weights";
+
+constexpr const char* kTapFooter = R"(A TAP is [NAME=]NODE[:POOL]...
+  NODE  layer3, blocks.5.mlp, blocks.*, @embedding, @logits, @stage.3, @block.-1
+  POOL  mean, max, gem, cls, norm, map, gridN, flat, l2
+`layertap nodes MODEL` lists the nodes.
+)";
+
+constexpr const char* kExtractFooter = R"(
+The same command again resumes an interrupted job, or adds new and changed files.
+
+Examples:
+  layertap extract timm/resnet50.a1_in1k photos -t layer3:mean -t layer4:mean -o features
+  layertap extract facebook/dinov2-small shards/*.tar --format parquet -o features
+  mpirun -n 4 layertap extract extractor.ltap paths.txt --shard auto -o features)";
+
+// Declares the flags of one heading in a command's help.
+class Flags {
+ public:
+  Flags(CLI::App& command, const char* heading) : command_(command), heading_(heading) {}
+
+  template <typename T>
+  CLI::Option* Add(const char* name, const char* value, T& target, const char* help) const {
+    return command_.add_option(name, target, help)->option_text(value)->group(heading_);
+  }
+  template <typename T>
+  void Count(const char* name, T& target, T most, const char* help) const {
+    Add(name, "N", target, help)->check(CLI::Range(T{1}, most));
+  }
+  void Switch(const char* name, bool& target, const char* help) const {
+    command_.add_flag(name, target, help)->group(heading_);
+  }
+
+ private:
+  CLI::App& command_;
+  const char* heading_;
+};
+
+void AddModel(CLI::App& command, ModelArguments& model) {
+  command.add_option("MODEL", model.model, kModelHelp)->required()->option_text(" ");
+  const Flags flags(command, "Model");
+  flags.Add("--weights", "FILE", model.weights, "A checkpoint, in place of the model's own");
+  flags.Add("--image-size", "N|HxW", model.image_size, "The size of the model's input");
+}
+
+void AddExtractor(CLI::App& command, ExtractorArguments& extractor) {
+  AddModel(command, extractor);
+  Flags(command, "Model")
+      .Add("-t,--tap", "TAP", extractor.taps,
+           "What to extract; may be repeated. Default: @embedding, or the taps saved in an .ltap")
+      ->allow_extra_args(false);
+  const Flags flags(command, "Preprocessing (the model's own by default)");
+  flags.Add("--fit", "crop|stretch|pad", extractor.fit, "stretch and pad keep the whole picture");
+  flags.Count("--resize", extractor.resize, 16384, "The short side before the crop");
+  flags.Add("--interpolation", "NAME", extractor.interpolation,
+            "bilinear, bicubic, nearest, lanczos, box or hamming");
+  flags.Add("--mean", "R,G,B", extractor.mean, "Subtracted from pixels that run from 0 to 1");
+  flags.Add("--std", "R,G,B", extractor.std, "What they are then divided by");
+}
+
+void AddDevice(CLI::App& command, DeviceArguments& device) {
+  const Flags flags(command, "Devices");
+  flags.Add(
+      "--devices", "LIST", device.devices,
+      "auto (default: every GPU, or else the CPU), cpu, cuda, or a list such as cuda:0,cuda:1");
+  flags.Count("--threads", device.threads, 4096, "CPU threads. Default: all usable cores");
+  flags.Count("--batch-size", device.batch_size, int64_t{65536},
+              "The most rows that a device takes at once");
+  flags.Add("--precision", "f32|bf16|f16", device.precision, "Of the arithmetic. Default: f32");
+}
+
+void AddExtract(CLI::App& command, ExtractArguments& extract) {
+  const Flags output(command, "Output");
+  output.Add("-o,--output", "DIR", extract.output, "The result folder (required)")->required();
+  output.Add("--format", "npy|safetensors|parquet", extract.format, "Default: npy");
+  output.Add("--output-dtype", "f32|f16", extract.output_dtype, "Default: f32");
+  AddExtractor(command, extract.extractor);
+  // With extra arguments allowed, CLI11 would read a folder named "[2024]" as a list.
+  command
+      .add_option("INPUT", extract.inputs,
+                  "Images, folders, .txt lists of paths or .tar archives; or .npy arrays of ready "
+                  "tensors, as NAME=FILE.npy for a model with several inputs")
+      ->required()
+      ->expected(1, -1)
+      ->allow_extra_args(false)
+      ->option_text("...");
+  const Flags images(command, "Images");
+  images.Add("--exif", "apply|ignore", extract.exif,
+             "Whether to turn photos upright. Default: apply");
+  images.Count("--max-pixels", extract.max_pixels, int64_t{1'000'000'000'000},
+               "Skip larger images. Default: 250000000");
+  images.Add("--on-error", "skip|fail", extract.on_error, "For an unreadable image. Default: skip");
+  AddDevice(command, extract.device);
+  const Flags job(command, "Job");
+  job.Add("--shard", "K/N|auto", extract.shard,
+          "Do part K (from 0) of N. auto reads mpirun's, srun's or torchrun's rank");
+  job.Switch("--dry-run", extract.dry_run,
+             "Show the taps, memory and disk space, and write nothing");
+  job.Switch("--overwrite", extract.overwrite, "Replace the result that is in DIR");
+  job.Switch("--prune", extract.prune, "Drop the rows of files that have vanished");
+  job.Switch("-q,--quiet", extract.quiet, "Print only warnings and errors");
+  command.footer(std::string(kTapFooter) + kExtractFooter);
+}
+
+void AddNodes(CLI::App& command, NodesArguments& nodes) {
+  AddModel(command, nodes.model);
+  command
+      .add_option("PATTERN", nodes.pattern,
+                  "A node, a scope or an @ name, with * within a component")
+      ->option_text(" ");
+  Flags(command, "Output").Switch("--json", nodes.json, "Print JSON");
+  command.footer("Example:\n  layertap nodes timm/resnet50.a1_in1k 'layer4.*.conv1'");
+}
+
+void AddExport(CLI::App& command, ExportArguments& save) {
+  const Flags output(command, "Output");
+  output.Add("-o,--output", "FILE.ltap", save.output, "The file to write (required)")->required();
+  output.Switch("-q,--quiet", save.quiet, "Print only errors");
+  AddExtractor(command, save.extractor);
+  command.footer(
+      std::string(kTapFooter) +
+      "\nExample:\n  layertap export timm/resnet50.a1_in1k -t mid=layer3:mean -o mid.ltap");
+}
+
+Exit ReportBadUsage(const CLI::App& app, std::string message) {
+  std::string command = "layertap";
+  for (const CLI::App* chosen : app.get_subcommands()) command += " " + chosen->get_name();
+  if (app.get_subcommands().empty() && !app.remaining().empty()) {
+    std::vector<std::string> names;
+    for (const CLI::App* known : app.get_subcommands({})) names.push_back(known->get_name());
+    message = "there is no command " + Quote(app.remaining()[0]) +
+              SuggestNames(app.remaining()[0], names);
+  }
+  std::cerr << "layertap: " << Printable(message) << "\nSee `" << command << " --help`.\n";
+  return Exit::kBadUsage;
+}
+
+}  // namespace
+
+Arguments ParseArguments(int argc, const char* const* argv) {
+  CLI::App app("Extracts named intermediate outputs (taps) from neural networks.", "layertap");
+  app.set_version_flag("--version", "layertap " + std::string(kVersion));
+  app.require_subcommand(1);
+  app.get_formatter()->column_width(36);
+  app.get_formatter()->right_column_width(62);
+  app.get_formatter()->enable_footer_formatting(false);
+
+  Arguments chosen = Exit::kDone;
+  const auto add = [&](const char* name, const char* help, auto& arguments, auto declare) {
+    declare(*app.add_subcommand(name, help)->callback([&] { chosen = arguments; }), arguments);
+  };
+  ExtractArguments extract;
+  add("extract", "Run a model over images, and save the taps' features", extract, AddExtract);
+  NodesArguments nodes;
+  add("nodes", "List a model's nodes, with their shapes, parameters and FLOPs", nodes, AddNodes);
+  ExportArguments save;
+  add("export", "Save the taps' graph, weights and preprocessing as one file", save, AddExport);
+  app.footer("`layertap COMMAND --help` says more. Exit status: 0 done, 1 failed, 2 bad usage.");
+
+  if (argc < 2) {
+    std::cerr << app.help();
+    return Exit::kBadUsage;
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return Exit::kDone;
+  } catch (const CLI::ParseError& error) {
+    return ReportBadUsage(app, error.what());
+  }
+  return chosen;
+}
+
+}  // namespace layertap::cli

@@ -1,0 +1,132 @@
+#include "layertap/cli/flags.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/cord.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+#include "layertap/data/paths.h"
+#include "layertap/models/load.h"
+
+namespace layertap::cli {
+namespace {
+
+constexpr std::string_view kUsageMark = "layertap/bad-usage";
+
+absl::StatusOr<ImageSize> ParseImageSize(std::string_view text) {
+  const std::vector<std::string_view> sides = absl::StrSplit(text, absl::ByAnyChar("xX"));
+  ImageSize size;
+  if (sides.size() > 2 || !absl::SimpleAtoi(sides.front(), &size.height) ||
+      !absl::SimpleAtoi(sides.back(), &size.width) || std::min(size.height, size.width) < 1 ||
+      std::max(size.height, size.width) > kMaxImageSide) {
+    return BadUsage(absl::StrCat("--image-size takes N or HxW, from 1 to ", kMaxImageSide, ", not ",
+                                 Quote(text)));
+  }
+  return size;
+}
+
+// One number stands for all three.
+absl::StatusOr<std::array<float, 3>> ParseColour(std::string_view flag, std::string_view text,
+                                                 bool positive) {
+  const std::vector<std::string_view> parts = absl::StrSplit(text, ',');
+  std::array<float, 3> colour{};
+  for (size_t c = 0; c < 3; ++c) {
+    if ((parts.size() != 1 && parts.size() != 3) ||
+        !absl::SimpleAtof(parts[c % parts.size()], &colour[c]) || !std::isfinite(colour[c]) ||
+        (positive && colour[c] <= 0)) {
+      return BadUsage(absl::StrCat(flag, " takes three ", positive ? "positive " : "",
+                                   "numbers such as 0.5,0.5,0.5, not ", Quote(text)));
+    }
+  }
+  return colour;
+}
+
+absl::StatusOr<PreprocessingChanges> ToChanges(const ExtractorArguments& arguments) {
+  PreprocessingChanges changes;
+  if (!arguments.fit.empty()) {
+    LAYERTAP_ASSIGN_OR_RETURN(
+        const int fit, Choose("--fit", arguments.fit, {kFitNames.begin(), kFitNames.begin() + 3}));
+    changes.fit = static_cast<Preprocessing::Fit>(fit);
+  }
+  if (arguments.resize > 0) changes.resize = arguments.resize;
+  if (changes.resize && changes.fit > Preprocessing::Fit::kCrop) {
+    return BadUsage("--resize is the size before a crop, so it goes only with --fit crop");
+  }
+  if (!arguments.interpolation.empty()) {
+    LAYERTAP_ASSIGN_OR_RETURN(const int filter,
+                              Choose("--interpolation", arguments.interpolation,
+                                     {kInterpolationNames.begin(), kInterpolationNames.end()}));
+    changes.interpolation = static_cast<Preprocessing::Interpolation>(filter);
+  }
+  if (!arguments.mean.empty()) {
+    LAYERTAP_ASSIGN_OR_RETURN(changes.mean, ParseColour("--mean", arguments.mean, false));
+  }
+  if (!arguments.std.empty()) {
+    LAYERTAP_ASSIGN_OR_RETURN(changes.std, ParseColour("--std", arguments.std, true));
+  }
+  return changes;
+}
+
+}  // namespace
+
+absl::Status BadUsage(std::string_view message) {
+  absl::Status status = absl::InvalidArgumentError(message);
+  status.SetPayload(kUsageMark, absl::Cord());
+  return status;
+}
+
+bool IsBadUsage(const absl::Status& status) { return status.GetPayload(kUsageMark).has_value(); }
+
+absl::StatusOr<int> Choose(std::string_view flag, std::string_view value,
+                           const std::vector<std::string_view>& choices) {
+  const auto found = std::ranges::find(choices, value);
+  if (found != choices.end()) return found - choices.begin();
+  return BadUsage(absl::StrCat(flag, " takes ",
+                               absl::StrJoin(choices.begin(), choices.end() - 1, ", "), " or ",
+                               choices.back(), ", not ", Quote(value)));
+}
+
+absl::StatusOr<ExecutorOptions> ToExecutorOptions(const DeviceArguments& arguments) {
+  LAYERTAP_ASSIGN_OR_RETURN(const int precision,
+                            Choose("--precision", arguments.precision, {"f32", "bf16", "f16"}));
+  return ExecutorOptions{.devices = arguments.devices,
+                         .threads = arguments.threads,
+                         .batch_size = arguments.batch_size,
+                         .precision = static_cast<Precision>(precision)};
+}
+
+absl::StatusOr<Model> OpenModel(const ModelArguments& arguments, Console& console) {
+  LoadOptions options = {.weights = arguments.weights};
+  if (!arguments.image_size.empty()) {
+    LAYERTAP_ASSIGN_OR_RETURN(options.image_size, ParseImageSize(arguments.image_size));
+  }
+  options.callbacks.on_message = [&](std::string_view line) { console.Say(line); };
+  options.callbacks.on_download = [&](const DownloadProgress& download) {
+    if (download.finished) {
+      console.Say(
+          absl::StrCat("downloaded ", download.name, " (", FormatBytes(download.done_bytes), ")"));
+    } else {
+      console.Show({absl::StrCat("downloading ", BaseName(download.name)), download.done_bytes,
+                    download.total_bytes, true});
+    }
+  };
+  LAYERTAP_ASSIGN_OR_RETURN(Model model, LoadModel(arguments.model, options));
+  for (const std::string& note : model.notes()) console.Say(Printable(note));
+  return model;
+}
+
+absl::StatusOr<OpenedExtractor> OpenExtractor(const ExtractorArguments& arguments,
+                                              Console& console) {
+  LAYERTAP_ASSIGN_OR_RETURN(const PreprocessingChanges changes, ToChanges(arguments));
+  LAYERTAP_ASSIGN_OR_RETURN(const Model model, OpenModel(arguments, console));
+  std::vector<std::string> taps = arguments.taps;
+  if (taps.empty() && Extension(arguments.model) != "ltap") taps = {"@embedding"};
+  LAYERTAP_ASSIGN_OR_RETURN(Extractor extractor, MakeExtractor(model, taps, changes));
+  return OpenedExtractor{model, std::move(extractor)};
+}
+
+}  // namespace layertap::cli

@@ -1,0 +1,40 @@
+// From the text of flags to the library's options, for the flags that several commands share.
+#ifndef LAYERTAP_CLI_FLAGS_H_
+#define LAYERTAP_CLI_FLAGS_H_
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "layertap/cli/arguments.h"
+#include "layertap/cli/console.h"
+#include "layertap/job/extractor.h"
+#include "layertap/parallel/executor.h"
+
+namespace layertap::cli {
+
+// An error that ends the program with Exit::kBadUsage.
+absl::Status BadUsage(std::string_view message);
+bool IsBadUsage(const absl::Status& status);
+
+// The position of `value` in `choices`.
+absl::StatusOr<int> Choose(std::string_view flag, std::string_view value,
+                           const std::vector<std::string_view>& choices);
+
+absl::StatusOr<ExecutorOptions> ToExecutorOptions(const DeviceArguments& arguments);
+
+// Shows downloads and the load's notes on the console.
+absl::StatusOr<Model> OpenModel(const ModelArguments& arguments, Console& console);
+
+struct OpenedExtractor {
+  Model whole;
+  Extractor extractor;
+};
+
+absl::StatusOr<OpenedExtractor> OpenExtractor(const ExtractorArguments& arguments,
+                                              Console& console);
+
+}  // namespace layertap::cli
+
+#endif  // LAYERTAP_CLI_FLAGS_H_

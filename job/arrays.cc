@@ -1,0 +1,105 @@
+#include "layertap/job/arrays.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+#include "layertap/data/paths.h"
+
+namespace layertap {
+namespace {
+
+// The port's position, and the file.
+absl::StatusOr<std::pair<size_t, std::string>> Bind(const std::string& input,
+                                                    const std::vector<Port>& ports) {
+  std::vector<std::string> names;
+  for (const Port& port : ports) {
+    if (input.starts_with(port.name + "="))
+      return std::pair(names.size(), input.substr(port.name.size() + 1));
+    names.push_back(port.name);
+  }
+  const size_t equals = input.find('=');
+  if (equals != std::string::npos && !Exists(input) && Exists(input.substr(equals + 1))) {
+    const std::string name = input.substr(0, equals);
+    return NotFound("the taps need no input named ", Quote(name), SuggestNames(name, names));
+  }
+  if (ports.size() == 1) return std::pair(size_t{0}, input);
+  return InvalidArgument("the model has ", ports.size(), " inputs, so say which one ", Quote(input),
+                         " is, as in ", Quote(ports[0].name + "=" + input));
+}
+
+absl::Status AddRows(const std::vector<std::string>& paths, const std::vector<Port>& ports,
+                     ItemList& items) {
+  LAYERTAP_ASSIGN_OR_RETURN(const std::vector<NpyArray> arrays, OpenArrays(paths, ports));
+  Source source = {Source::Kind::kArrays, AbsolutePath(paths[0]), paths[0]};
+  // Sums, so that a change to any of the files counts.
+  int64_t size = 0;
+  uint64_t modified_ns = 0;
+  for (const NpyArray& array : arrays) {
+    LAYERTAP_ASSIGN_OR_RETURN(const struct stat status, array.file().Stat());
+    size += status.st_size;
+    modified_ns += ModifiedNs(status);
+    source.arrays.push_back(AbsolutePath(array.file().path()));
+  }
+  const int64_t rows = arrays[0].shape()[0];
+  if (rows > ItemList::kMaxItems - items.size()) {
+    return InvalidArgument("a job takes at most ", ItemList::kMaxItems, " inputs");
+  }
+  const int number = items.AddSource(std::move(source));
+  for (int64_t row = 0; row < rows; ++row) {
+    items.Add({number, absl::StrCat(row), size, static_cast<int64_t>(modified_ns), row});
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool IsArrayInput(const std::string& input) { return Extension(input) == "npy"; }
+
+absl::StatusOr<Listing> ListArrays(const std::vector<std::string>& inputs,
+                                   const std::vector<Port>& ports) {
+  Listing listing;
+  std::vector<std::string> paths(ports.size());
+  for (const std::string& input : inputs) {
+    LAYERTAP_ASSIGN_OR_RETURN(const auto binding, Bind(input, ports));
+    const auto& [port, path] = binding;
+    if (ports.size() == 1) {
+      LAYERTAP_RETURN_IF_ERROR(AddRows({path}, ports, listing.items));
+    } else if (!std::exchange(paths[port], path).empty()) {
+      return InvalidArgument("input ", Quote(ports[port].name), " is given twice");
+    }
+  }
+  if (ports.size() == 1) return listing;
+  if (const auto missing = std::ranges::find(paths, ""); missing != paths.end()) {
+    const Port& port = ports[missing - paths.begin()];
+    return InvalidArgument("input ", Quote(port.name), ", ", ToString(port.type),
+                           ", is missing: add ", Quote(port.name + "=FILE.npy"));
+  }
+  LAYERTAP_RETURN_IF_ERROR(AddRows(paths, ports, listing.items));
+  return listing;
+}
+
+absl::StatusOr<std::vector<NpyArray>> OpenArrays(const std::vector<std::string>& paths,
+                                                 const std::vector<Port>& ports) {
+  if (paths.size() != ports.size())
+    return InvalidArgument("the model takes ", ports.size(), " arrays");
+  std::vector<NpyArray> arrays;
+  for (size_t i = 0; i < paths.size(); ++i) {
+    LAYERTAP_ASSIGN_OR_RETURN(NpyArray array, NpyArray::Open(paths[i]));
+    const Shape& shape = array.shape();
+    const ValueType& type = ports[i].type;
+    if (shape.empty() || shape != Resolve(type.dims, shape[0]) || !array.ConvertsTo(type.dtype)) {
+      return InvalidArgument(Quote(paths[i]), " holds ", array.type_name(), ToString(shape),
+                             ", but input ", Quote(ports[i].name), " takes ", ToString(type));
+    }
+    if (i > 0 && shape[0] != arrays[0].shape()[0]) {
+      return InvalidArgument(Quote(paths[i]), " has ", shape[0], " rows, but ", Quote(paths[0]),
+                             " has ", arrays[0].shape()[0]);
+    }
+    arrays.push_back(std::move(array));
+  }
+  return arrays;
+}
+
+}  // namespace layertap

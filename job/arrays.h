@@ -1,0 +1,29 @@
+// .npy files as a job's input: ready tensors, one row of which is one item.
+#ifndef LAYERTAP_JOB_ARRAYS_H_
+#define LAYERTAP_JOB_ARRAYS_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "layertap/data/listing.h"
+#include "layertap/data/npy.h"
+#include "layertap/graph/model.h"
+
+namespace layertap {
+
+// Whether `input` is FILE.npy or NAME=FILE.npy.
+bool IsArrayInput(const std::string& input);
+
+// A model with one input takes any number of files, one after another. A model with several takes
+// NAME=FILE.npy once for each, all with the same number of rows.
+absl::StatusOr<Listing> ListArrays(const std::vector<std::string>& inputs,
+                                   const std::vector<Port>& ports);
+
+// Fails unless each file suits its port in shape and type.
+absl::StatusOr<std::vector<NpyArray>> OpenArrays(const std::vector<std::string>& paths,
+                                                 const std::vector<Port>& ports);
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_JOB_ARRAYS_H_

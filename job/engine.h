@@ -1,0 +1,35 @@
+// The computing side of a job, ready to run: everything that does not touch the result folder.
+#ifndef LAYERTAP_JOB_ENGINE_H_
+#define LAYERTAP_JOB_ENGINE_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "layertap/data/listing.h"
+#include "layertap/job/extractor.h"
+#include "layertap/job/loader.h"
+#include "layertap/job/options.h"
+#include "layertap/job/settings.h"
+#include "layertap/parallel/executor.h"
+
+namespace layertap {
+
+struct Engine {
+  Settings settings;
+  Executor executor;
+  LoaderOptions loading;
+  int64_t weight_bytes = 0;
+  // The devices' arenas and the batches in all queues.
+  int64_t working_bytes = 0;
+};
+
+// Fails for a model that does not give one independent row for each input, and for inputs of a kind
+// that it does not take.
+absl::StatusOr<Engine> StartEngine(const Extractor& extractor, const JobOptions& options);
+
+// Fails if there is no item.
+absl::StatusOr<Listing> ListInputs(const Engine& engine, const JobOptions& options);
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_JOB_ENGINE_H_

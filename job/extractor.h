@@ -1,0 +1,41 @@
+// A loaded model, narrowed to the user's taps and given the user's preprocessing.
+#ifndef LAYERTAP_JOB_EXTRACTOR_H_
+#define LAYERTAP_JOB_EXTRACTOR_H_
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "layertap/graph/model.h"
+#include "layertap/job/settings.h"
+
+namespace layertap {
+
+// What is absent stays as the model has it.
+struct PreprocessingChanges {
+  bool empty() const { return !fit && !resize && !interpolation && !mean && !std; }
+
+  std::optional<Preprocessing::Fit> fit;
+  // The short side before the crop. It implies Fit::kCrop.
+  std::optional<int> resize;
+  std::optional<Preprocessing::Interpolation> interpolation;
+  std::optional<std::array<float, 3>> mean;
+  std::optional<std::array<float, 3>> std;
+};
+
+struct Extractor {
+  Model model;
+  // One for each of the model's outputs.
+  std::vector<TapOrigin> origins;
+};
+
+// Without `taps`, the model keeps its outputs. A model that has no preprocessing gets one if it
+// takes [batch, 3, height, width] and both `mean` and `std` are given.
+absl::StatusOr<Extractor> MakeExtractor(const Model& model, const std::vector<std::string>& taps,
+                                        const PreprocessingChanges& changes);
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_JOB_EXTRACTOR_H_

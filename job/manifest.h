@@ -1,0 +1,31 @@
+// The text files of a result: manifest.json, items.jsonl and skipped.jsonl.
+#ifndef LAYERTAP_JOB_MANIFEST_H_
+#define LAYERTAP_JOB_MANIFEST_H_
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "layertap/job/plan.h"
+
+namespace layertap {
+
+inline constexpr std::string_view kManifestFile = "manifest.json";
+inline constexpr std::string_view kItemsFile = "items.jsonl";
+inline constexpr std::string_view kSkippedFile = "skipped.jsonl";
+
+// The counts of rows appear only once the plan is complete.
+std::string ManifestText(const Plan& plan);
+
+// The feature files that a manifest names, or nothing if Layertap did not write it.
+std::optional<std::vector<std::string>> FeatureFilesIn(std::string_view manifest);
+
+// Each writes a new file, and returns when it is on the disk.
+absl::Status WriteItems(const Plan& plan, const std::string& path);
+absl::Status WriteSkipped(const Plan& plan, const std::string& path);
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_JOB_MANIFEST_H_

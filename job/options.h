@@ -1,0 +1,44 @@
+#ifndef LAYERTAP_JOB_OPTIONS_H_
+#define LAYERTAP_JOB_OPTIONS_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "layertap/data/feature_layout.h"
+#include "layertap/data/image.h"
+#include "layertap/job/observer.h"
+#include "layertap/job/shard.h"
+#include "layertap/parallel/executor.h"
+
+namespace layertap {
+
+struct JobOptions {
+  // Images, folders, path lists and tar archives; or else FILE.npy and NAME=FILE.npy.
+  std::vector<std::string> inputs;
+  std::string output;
+  // For the manifest and for messages.
+  std::string model_name;
+
+  ExecutorOptions executor;
+  FeatureFormat format = FeatureFormat::kNpy;
+  // kF32 or kF16. Taps of other types than f32 keep their own.
+  DType output_dtype = DType::kF32;
+  bool apply_exif = true;
+  int64_t max_pixels = kDefaultMaxPixels;
+  // Whether to stop at the first input that would be skipped.
+  bool fail_on_error = false;
+  Shard shard;
+
+  // Whether to replace a finished result, or one with other settings or inputs.
+  bool overwrite = false;
+  // Whether to drop the rows of files that are no longer among the inputs.
+  bool prune = false;
+  bool dry_run = false;
+
+  JobObserver observer;
+};
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_JOB_OPTIONS_H_

@@ -1,0 +1,38 @@
+#include "layertap/job/plan.h"
+
+#include <random>
+
+#include "absl/strings/str_cat.h"
+#include "layertap/core/hash.h"
+
+namespace layertap {
+
+uint32_t RowChecksum(std::string_view row) { return static_cast<uint32_t>(Hash64(row)); }
+
+PlanCounts Count(const Plan& plan) {
+  PlanCounts counts;
+  for (const Outcome& outcome : plan.outcomes) {
+    counts.pending += outcome.pending();
+    counts.rows += outcome.done();
+    counts.skipped += outcome.skipped();
+    counts.vanished += outcome.vanished;
+    counts.non_finite += outcome.non_finite;
+  }
+  return counts;
+}
+
+bool FeaturesAreCurrent(const Plan& plan) {
+  int64_t rows = 0;
+  for (const Outcome& outcome : plan.outcomes) {
+    if (outcome.skipped()) continue;
+    if (!outcome.done() || outcome.part != kFinishedFiles || outcome.row != rows++) return false;
+  }
+  return rows == plan.finished_rows;
+}
+
+std::string RandomName() {
+  std::random_device random;
+  return absl::StrCat(absl::Hex(random(), absl::kZeroPad8), absl::Hex(random(), absl::kZeroPad8));
+}
+
+}  // namespace layertap

@@ -1,0 +1,291 @@
+#include "layertap/job/records.h"
+
+#include <array>
+#include <span>
+
+#include "layertap/core/errors.h"
+#include "layertap/core/hash.h"
+#include "layertap/core/text.h"
+#include "layertap/core/version.h"
+#include "layertap/data/file_io.h"
+#include "layertap/graph/serialize.h"
+#include "layertap/proto/manifest.pb.h"
+
+namespace layertap {
+namespace {
+
+// What comes before each message.
+struct Frame {
+  uint64_t length;
+  uint64_t checksum;
+};
+
+std::string Record(const google::protobuf::MessageLite& message) {
+  const std::string payload = message.SerializeAsString();
+  const Frame frame = {payload.size(), Hash64(payload)};
+  return std::string(reinterpret_cast<const char*>(&frame), sizeof frame) + payload;
+}
+
+class RecordReader {
+ public:
+  static absl::StatusOr<RecordReader> Open(const std::string& path) {
+    LAYERTAP_ASSIGN_OR_RETURN(File file, File::Open(path));
+    LAYERTAP_ASSIGN_OR_RETURN(const struct stat status, file.Stat());
+    return RecordReader(std::move(file), status.st_size);
+  }
+
+  // DataLoss at the end of the file, and at a record that is torn or damaged.
+  absl::Status Next(google::protobuf::MessageLite& message) {
+    Frame frame{};
+    if (size_ - offset_ < sizeof frame) return Damaged();
+    LAYERTAP_RETURN_IF_ERROR(
+        file_.ReadAt(offset_, {reinterpret_cast<char*>(&frame), sizeof frame}));
+    offset_ += sizeof frame;
+    if (frame.length > size_ - offset_) return Damaged();
+    payload_.resize(frame.length);
+    LAYERTAP_RETURN_IF_ERROR(file_.ReadAt(offset_, payload_));
+    offset_ += frame.length;
+    const bool whole = Hash64(payload_) == frame.checksum && message.ParseFromString(payload_);
+    return whole ? absl::OkStatus() : Damaged();
+  }
+
+  absl::Status Damaged() const { return DataLoss(Quote(file_.path()), " is damaged"); }
+  int64_t size() const { return size_; }
+
+ private:
+  RecordReader(File file, uint64_t size) : file_(std::move(file)), size_(size) {}
+
+  File file_;
+  uint64_t size_;
+  uint64_t offset_ = 0;
+  std::string payload_;
+};
+
+void Encode(const Outcome& outcome, std::string_view reason, proto::ItemOutcome& message) {
+  message.set_state(static_cast<proto::ItemOutcome::State>(outcome.state));
+  message.set_part(outcome.part);
+  message.set_row(outcome.row);
+  message.set_checksum(outcome.checksum);
+  message.set_width(outcome.width);
+  message.set_height(outcome.height);
+  message.set_non_finite(outcome.non_finite);
+  message.set_vanished(outcome.vanished);
+  message.set_unreadable(outcome.unreadable);
+  message.set_reason(reason);
+}
+
+// False if the outcome is out of range for the plan.
+bool Decode(const proto::ItemOutcome& message, int32_t part, int64_t item, Plan& plan) {
+  if (!proto::ItemOutcome::State_IsValid(message.state())) return false;
+  const Outcome& outcome =
+      plan.outcomes[item] = {.state = static_cast<Outcome::State>(message.state()),
+                             .non_finite = message.non_finite(),
+                             .vanished = message.vanished(),
+                             .unreadable = message.unreadable(),
+                             .part = message.state() == proto::ItemOutcome::DONE ? part : 0,
+                             .row = message.row(),
+                             .checksum = message.checksum(),
+                             .width = message.width(),
+                             .height = message.height()};
+  if (outcome.skipped()) plan.reasons[item] = message.reason();
+  if (!outcome.done()) return true;
+  if (plan.settings.preprocessing && (outcome.width < 1 || outcome.height < 1)) return false;
+  return outcome.row >= 0 && part >= kFinishedFiles && part < std::ssize(plan.parts);
+}
+
+void Encode(const Settings& settings, proto::JobSettings& message) {
+  message.set_model_name(settings.model_name);
+  message.set_model_hash(settings.model_hash);
+  if (settings.preprocessing) ToProto(*settings.preprocessing, *message.mutable_preprocessing());
+  message.set_apply_exif(settings.apply_exif);
+  message.set_precision(settings.precision);
+  message.set_format(static_cast<int>(settings.layout.format));
+  for (size_t i = 0; i < settings.origins.size(); ++i) {
+    const Column& column = settings.layout.columns[i];
+    proto::JobSettings::Tap& tap = *message.add_taps();
+    tap.set_name(column.name);
+    tap.set_node(settings.origins[i].node);
+    for (const std::string& pool : settings.origins[i].pools) tap.add_pools(pool);
+    tap.set_dtype(static_cast<int>(column.dtype));
+    for (const int64_t size : column.shape) tap.add_shape(size);
+  }
+}
+
+template <typename Enum>
+bool InRange(int number, Enum last) {
+  return number >= 0 && number <= static_cast<int>(last);
+}
+
+absl::StatusOr<Settings> Decode(const proto::JobSettings& message) {
+  if (!InRange(message.format(), FeatureFormat::kParquet)) return DataLoss("its format is unknown");
+  Settings settings = {.model_name = message.model_name(),
+                       .model_hash = message.model_hash(),
+                       .apply_exif = message.apply_exif(),
+                       .precision = message.precision(),
+                       .layout = {static_cast<FeatureFormat>(message.format())}};
+  if (message.has_preprocessing()) {
+    LAYERTAP_ASSIGN_OR_RETURN(settings.preprocessing, FromProto(message.preprocessing()));
+  }
+  for (const proto::JobSettings::Tap& tap : message.taps()) {
+    if (!InRange(tap.dtype(), DType::kBool)) return DataLoss("a tap's type is unknown");
+    settings.layout.columns.push_back(
+        {tap.name(), static_cast<DType>(tap.dtype()), {tap.shape().begin(), tap.shape().end()}});
+    settings.origins.push_back({tap.node(), {tap.pools().begin(), tap.pools().end()}});
+  }
+  LAYERTAP_RETURN_IF_ERROR(CheckLayout(settings.layout));
+  return settings;
+}
+
+proto::JobState EncodeState(const Plan& plan) {
+  proto::JobState state;
+  state.set_format_version(kFolderFormatVersion);
+  Encode(plan.settings, *state.mutable_settings());
+  state.set_id(plan.id);
+  state.set_request(plan.request);
+  state.set_complete(plan.complete);
+  for (const Source& source : plan.items.sources()) {
+    proto::JobState::Source& message = *state.add_sources();
+    message.set_kind(static_cast<int>(source.kind));
+    message.set_root(source.root);
+    message.set_shown_root(source.shown_root);
+    for (const std::string& array : source.arrays) message.add_arrays(array);
+  }
+  state.set_item_count(plan.items.size());
+  for (const std::string& part : plan.parts) state.add_parts(part);
+  state.set_finished_rows(plan.finished_rows);
+  for (const int64_t bytes : plan.finished_file_bytes) state.add_finished_file_bytes(bytes);
+  state.set_build(plan.build);
+  state.set_max_pixels(plan.max_pixels);
+  state.set_passed_over(plan.passed_over);
+  for (const std::string& backend : plan.backends) state.add_backends(backend);
+  for (const std::string& build : plan.builds) state.add_builds(build);
+  return state;
+}
+
+absl::StatusOr<Plan> DecodeState(const proto::JobState& state) {
+  Plan plan = {.id = state.id(),
+               .request = state.request(),
+               .complete = state.complete(),
+               .parts = {state.parts().begin(), state.parts().end()},
+               .finished_rows = state.finished_rows(),
+               .finished_file_bytes = {state.finished_file_bytes().begin(),
+                                       state.finished_file_bytes().end()},
+               .build = state.build(),
+               .max_pixels = state.max_pixels(),
+               .passed_over = state.passed_over(),
+               .backends = {state.backends().begin(), state.backends().end()},
+               .builds = {state.builds().begin(), state.builds().end()}};
+  LAYERTAP_ASSIGN_OR_RETURN(plan.settings, Decode(state.settings()));
+  for (const proto::JobState::Source& source : state.sources()) {
+    if (!InRange(source.kind(), Source::Kind::kArrays))
+      return DataLoss("an input's kind is unknown");
+    plan.items.AddSource({static_cast<Source::Kind>(source.kind()),
+                          source.root(),
+                          source.shown_root(),
+                          {source.arrays().begin(), source.arrays().end()}});
+  }
+  return plan;
+}
+
+// Returns the record's size, roughly.
+int64_t EncodeItem(const Plan& plan, int64_t index, proto::ItemBlock::Item& message) {
+  const Item item = plan.items[index];
+  message.set_source(item.source);
+  message.set_key(item.key);
+  message.set_size(item.size);
+  message.set_modified_ns(item.modified_ns);
+  message.set_position(item.position);
+  if (item.cls) message.set_cls(*item.cls);
+  if (item.txt) message.set_txt(*item.txt);
+  if (item.problem) message.set_problem(*item.problem);
+  const Outcome& outcome = plan.outcomes[index];
+  Encode(outcome, outcome.skipped() ? plan.reasons.at(index) : "", *message.mutable_outcome());
+  return message.ByteSizeLong();
+}
+
+bool DecodeItem(const proto::ItemBlock::Item& message, Plan& plan) {
+  if (message.source() < 0 || message.source() >= std::ssize(plan.items.sources())) return false;
+  Item item = {message.source(), message.key(), message.size(), message.modified_ns(),
+               message.position()};
+  if (message.has_cls()) item.cls = message.cls();
+  if (message.has_txt()) item.txt = message.txt();
+  if (message.has_problem()) item.problem = message.problem();
+  plan.items.Add(item);
+  plan.outcomes.emplace_back();
+  return Decode(message.outcome(), message.outcome().part(), plan.items.size() - 1, plan);
+}
+
+}  // namespace
+
+absl::Status WritePlan(const Plan& plan, const std::string& path) {
+  constexpr int64_t kBlockBytes = 1 << 16;
+  LAYERTAP_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path));
+  LAYERTAP_RETURN_IF_ERROR(file.Append(Record(EncodeState(plan))));
+  proto::ItemBlock block;
+  for (int64_t index = 0; index < plan.items.size(); block.Clear()) {
+    for (int64_t bytes = 0; index < plan.items.size() && bytes < kBlockBytes; ++index) {
+      bytes += EncodeItem(plan, index, *block.add_items());
+    }
+    LAYERTAP_RETURN_IF_ERROR(file.Append(Record(block)));
+  }
+  return file.Commit();
+}
+
+absl::StatusOr<Plan> ReadPlan(const std::string& path, bool with_items) {
+  LAYERTAP_ASSIGN_OR_RETURN(RecordReader reader, RecordReader::Open(path));
+  proto::JobState state;
+  LAYERTAP_RETURN_IF_ERROR(reader.Next(state));
+  if (state.format_version() > kFolderFormatVersion) {
+    return FailedPrecondition(Quote(path), " has format version ", state.format_version(),
+                              ", and this release reads up to ", kFolderFormatVersion,
+                              ": upgrade Layertap");
+  }
+  absl::StatusOr<Plan> plan = DecodeState(state);
+  if (!plan.ok()) return DataLoss(Quote(path), " is damaged: ", plan.status().message());
+  if (!with_items) return plan;
+  if (state.item_count() < 0 || state.item_count() > reader.size()) return reader.Damaged();
+  plan->outcomes.reserve(state.item_count());
+  proto::ItemBlock block;
+  while (plan->items.size() < state.item_count()) {
+    LAYERTAP_RETURN_IF_ERROR(reader.Next(block));
+    for (const proto::ItemBlock::Item& item : block.items()) {
+      if (!DecodeItem(item, *plan)) return reader.Damaged();
+    }
+  }
+  return plan;
+}
+
+std::string EncodeJournalEntry(const std::string& plan_id, const std::string& backend,
+                               const std::vector<ItemResult>& results) {
+  proto::JournalEntry entry;
+  entry.set_state_id(plan_id);
+  entry.set_backend(backend);
+  entry.set_build(kVersion);
+  for (const ItemResult& result : results) {
+    entry.add_items(result.item);
+    Encode(result.outcome, result.reason, *entry.add_outcomes());
+  }
+  return Record(entry);
+}
+
+absl::Status ApplyJournal(const std::string& path, const std::string& part, Plan& plan) {
+  LAYERTAP_ASSIGN_OR_RETURN(RecordReader reader, RecordReader::Open(path));
+  const int32_t number = std::ranges::find(plan.parts, part) - plan.parts.begin();
+  for (proto::JournalEntry entry;;) {
+    const absl::Status status = reader.Next(entry);
+    if (!status.ok()) return absl::IsDataLoss(status) ? absl::OkStatus() : status;
+    if (entry.state_id() != plan.id) return absl::OkStatus();
+    if (entry.items_size() != entry.outcomes_size()) return reader.Damaged();
+    if (number == std::ssize(plan.parts)) plan.parts.push_back(part);
+    plan.backends.insert(entry.backend());
+    plan.builds.insert(entry.build());
+    for (int i = 0; i < entry.items_size(); ++i) {
+      const int64_t item = entry.items(i);
+      if (item < 0 || item >= plan.items.size()) return reader.Damaged();
+      if (!plan.outcomes[item].pending()) continue;
+      if (!Decode(entry.outcomes(i), number, item, plan)) return reader.Damaged();
+    }
+  }
+}
+
+}  // namespace layertap

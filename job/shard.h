@@ -1,0 +1,53 @@
+// One process's share of a job, and of its machine.
+#ifndef LAYERTAP_JOB_SHARD_H_
+#define LAYERTAP_JOB_SHARD_H_
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+
+namespace layertap {
+
+inline constexpr int kMaxShards = 1 << 20;
+
+struct Shard {
+  int index = 0;
+  int count = 1;
+  // Among the job's processes on this machine.
+  int local_index = 0;
+  int local_count = 1;
+};
+
+// Gives a variable's value, or null, as getenv does.
+using Environment = std::function<const char*(const char*)>;
+
+// `text` is "K/N" with K from 0, or "auto" under torchrun, Open MPI or Slurm.
+absl::StatusOr<Shard> ParseShard(std::string_view text, const Environment& environment);
+
+// The shard's run of [0, total). The runs of all shards tile it, and differ in length by at most 1.
+std::pair<int64_t, int64_t> ShardRange(const Shard& shard, int64_t total);
+
+struct Machine {
+  int gpus = 0;
+  // Those that this process may use, and those that the machine has.
+  int usable_cores = 1;
+  int cores = 1;
+};
+
+struct MachineShare {
+  std::string devices;
+  // 0 leaves the choice to the executor.
+  int threads = 0;
+};
+
+// Narrows "auto", "cuda" and a thread count of 0 so that the processes on one machine do not
+// compete. What the user or the launcher has chosen is left alone.
+MachineShare ShareMachine(const Shard& shard, const Machine& machine, MachineShare wanted);
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_JOB_SHARD_H_
