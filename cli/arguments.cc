@@ -90,14 +90,11 @@ void AddExtract(CLI::App& command, ExtractArguments& extract) {
   output.Add("--format", "npy|safetensors|parquet", extract.format, "Default: npy");
   output.Add("--output-dtype", "f32|f16", extract.output_dtype, "Default: f32");
   AddExtractor(command, extract.extractor);
-  // With extra arguments allowed, CLI11 would read a folder named "[2024]" as a list.
   command
       .add_option("INPUT", extract.inputs,
                   "Images, folders, .txt lists of paths or .tar archives; or .npy arrays of ready "
                   "tensors, as NAME=FILE.npy for a model with several inputs")
       ->required()
-      ->expected(1, -1)
-      ->allow_extra_args(false)
       ->option_text("...");
   const Flags images(command, "Images");
   images.Add("--exif", "apply|ignore", extract.exif,
@@ -135,6 +132,21 @@ void AddExport(CLI::App& command, ExportArguments& save) {
   command.footer(
       std::string(kTapFooter) +
       "\nExample:\n  layertap export timm/resnet50.a1_in1k -t mid=layer3:mean -o mid.ltap");
+}
+
+// CLI11 would read a folder named "[2024]" as a list. A closing zero byte, which no argument can
+// hold, hides the bracket until the value is stored.
+void ParseLiterally(CLI::App& app, int argc, const char* const* argv) {
+  for (CLI::App* command : app.get_subcommands({})) {
+    for (CLI::Option* option : command->get_options()) {
+      option->transform([](const std::string& value) { return value.substr(0, value.find('\0')); });
+    }
+  }
+  std::vector<std::string> reversed;
+  for (int i = argc - 1; i > 0; --i) {
+    if (reversed.emplace_back(argv[i]).ends_with(']')) reversed.back() += '\0';
+  }
+  app.parse(reversed);
 }
 
 Exit ReportBadUsage(const CLI::App& app, std::string message) {
@@ -177,7 +189,7 @@ Arguments ParseArguments(int argc, const char* const* argv) {
     return Exit::kBadUsage;
   }
   try {
-    app.parse(argc, argv);
+    ParseLiterally(app, argc, argv);
   } catch (const CLI::Success& request) {
     app.exit(request);
     return Exit::kDone;

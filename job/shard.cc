@@ -59,13 +59,7 @@ absl::StatusOr<Shard> FromText(std::string_view text) {
   return shard;
 }
 
-}  // namespace
-
-absl::StatusOr<Shard> ParseShard(std::string_view text, const Environment& environment) {
-  if (text != "auto") return FromText(text);
-  if (LeadingNumber(environment("SLURM_ARRAY_TASK_COUNT")) > 1) {
-    return InvalidArgument("in a Slurm job array, write --shard $SLURM_ARRAY_TASK_ID/N");
-  }
+absl::StatusOr<Shard> FromLauncher(const Environment& environment) {
   for (const Launcher& launcher : kLaunchers) {
     const char* index = environment(launcher.index);
     const char* count = environment(launcher.count);
@@ -82,6 +76,19 @@ absl::StatusOr<Shard> ParseShard(std::string_view text, const Environment& envir
   return InvalidArgument(
       "--shard auto found no rank in the environment: start it with mpirun, srun or torchrun, or "
       "write --shard K/N");
+}
+
+}  // namespace
+
+absl::StatusOr<Shard> ParseShard(std::string_view text, const Environment& environment) {
+  if (text != "auto") return FromText(text);
+  absl::StatusOr<Shard> shard = FromLauncher(environment);
+  // Each task of the array would take itself for the whole job.
+  if (shard.value_or(Shard()).count == 1 &&
+      LeadingNumber(environment("SLURM_ARRAY_TASK_COUNT")) > 1) {
+    return InvalidArgument("in a Slurm job array, write --shard $SLURM_ARRAY_TASK_ID/N");
+  }
+  return shard;
 }
 
 std::pair<int64_t, int64_t> ShardRange(const Shard& shard, int64_t total) {

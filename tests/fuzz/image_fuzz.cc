@@ -1,0 +1,22 @@
+#include <array>
+#include <cstdint>
+
+#include "layertap/data/decode.h"
+#include "layertap/data/preprocess.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using layertap::Preprocessing;
+  const auto image =
+      layertap::DecodeImage({reinterpret_cast<const char*>(data), size}, {.max_pixels = 100'000});
+  if (!image.ok()) return 0;
+  std::array<uint8_t, 17 * 19 * 3> pixels{};
+  layertap::Preprocess(*image,
+                       {.height = 17,
+                        .width = 19,
+                        .fit = static_cast<Preprocessing::Fit>(size % 4),
+                        .resize_height = 18,
+                        .resize_width = 18,
+                        .interpolation = static_cast<Preprocessing::Interpolation>(size / 4 % 6)},
+                       pixels.data());
+  return 0;
+}

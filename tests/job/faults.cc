@@ -1,0 +1,93 @@
+// Preloaded into the program under test, this counts the calls that change the disk.
+//
+//   FAULT=kill FAULT_AT=N    SIGKILL in place of call N
+//   FAULT=stop FAULT_AT=N    SIGSTOP before call N
+//   FAULT=full FAULT_AT=N    call N and all later ones that take space fail with ENOSPC
+//   FAULT=slow-write         every write takes 10 ms longer
+//   FAULT=slow-read          every read of a file takes 10 ms longer
+//   FAULT=unreadable         opening a file whose name holds "locked" fails with EACCES
+#include <dlfcn.h>
+#include <sys/types.h>
+
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <string_view>
+#include <thread>
+
+namespace {
+
+std::atomic<long> calls = 0;
+
+bool FaultIs(std::string_view name) {
+  const char* fault = std::getenv("FAULT");
+  return fault != nullptr && fault == name;
+}
+
+void Dawdle() { std::this_thread::sleep_for(std::chrono::milliseconds(10)); }
+
+// Whether the disk is full.
+bool Count() {
+  const char* text = std::getenv("FAULT_AT");
+  const long at = text == nullptr ? 0 : std::strtol(text, nullptr, 10);
+  const long call = ++calls;
+  if (call == at && FaultIs("kill")) std::raise(SIGKILL);
+  if (call == at && FaultIs("stop")) std::raise(SIGSTOP);
+  return call >= at && FaultIs("full");
+}
+
+int Fail(int error) {
+  errno = error;
+  return -1;
+}
+
+template <typename Result, typename... Arguments>
+Result Real(const char* name, Arguments... arguments) {
+  return reinterpret_cast<Result (*)(Arguments...)>(dlsym(RTLD_NEXT, name))(arguments...);
+}
+
+}  // namespace
+
+// The labels give these the names of the C library's functions, without their declarations.
+ssize_t Write(int fd, const void* bytes, size_t size) asm("write");
+ssize_t WriteAt(int fd, const void* bytes, size_t size, off_t offset) asm("pwrite");
+ssize_t Read(int fd, void* bytes, size_t size) asm("read");
+int Open(const char* path, int flags, mode_t mode) asm("open");
+int Rename(const char* from, const char* to) asm("rename");
+int Unlink(const char* path) asm("unlink");
+int SyncData(int fd) asm("fdatasync");
+
+ssize_t Write(int fd, const void* bytes, size_t size) {
+  return fd > 2 && Count() ? Fail(ENOSPC) : Real<ssize_t>("write", fd, bytes, size);
+}
+
+ssize_t WriteAt(int fd, const void* bytes, size_t size, off_t offset) {
+  if (FaultIs("slow-write")) Dawdle();
+  // The first half lands before the fault, which leaves a torn row or record.
+  Real<ssize_t>("pwrite", fd, bytes, size / 2, offset);
+  return Count() ? Fail(ENOSPC) : Real<ssize_t>("pwrite", fd, bytes, size, offset);
+}
+
+ssize_t Read(int fd, void* bytes, size_t size) {
+  if (FaultIs("slow-read")) Dawdle();
+  return Real<ssize_t>("read", fd, bytes, size);
+}
+
+int Open(const char* path, int flags, mode_t mode) {
+  const bool locked =
+      FaultIs("unreadable") && std::string_view(path).find("locked") != std::string_view::npos;
+  return locked ? Fail(EACCES) : Real<int>("open", path, flags, mode);
+}
+
+int Rename(const char* from, const char* to) {
+  return Count() ? Fail(ENOSPC) : Real<int>("rename", from, to);
+}
+
+int Unlink(const char* path) {
+  Count();
+  return Real<int>("unlink", path);
+}
+
+int SyncData(int fd) { return Count() ? Fail(ENOSPC) : Real<int>("fdatasync", fd); }
