@@ -22,3 +22,4 @@ dependencies:
   - libarrow=24.0.0=*cpu
   - libparquet=24.0.0=*cpu
   - zlib=1.3.2
+  - onnx=1.21.0

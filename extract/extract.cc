@@ -6,6 +6,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/extract/pools.h"
+#include "layertap/extract/roles.h"
 #include "layertap/extract/selection.h"
 #include "layertap/graph/draft.h"
 #include "layertap/graph/layers.h"
@@ -16,8 +17,11 @@ namespace {
 // Copies what the taps need into a new builder, and adds their pools.
 class Extraction {
  public:
-  Extraction(const Graph& source, std::vector<Selection> taps)
-      : source_(source), taps_(std::move(taps)), draft_(Draft::Of(builder_.root())) {
+  Extraction(const Graph& source, std::vector<Selection> taps, StatedRoles roles)
+      : source_(source),
+        taps_(std::move(taps)),
+        roles_(std::move(roles)),
+        draft_(Draft::Of(builder_.root())) {
     const auto norm = source.aliases.find("@norm");
     if (norm != source.aliases.end() && source.nodes[norm->second.node].As<op::LayerNorm>()) {
       norm_ = &source.nodes[norm->second.node];
@@ -116,6 +120,12 @@ class Extraction {
                       ? AttentionMap(copy(node.operands[0]), copy(node.operands[1]),
                                      attention->heads, attention->scale)
                       : copy(tap.target.node);
+    if (!tap.pools.empty() && !tap.target.attention_map) {
+      LAYERTAP_ASSIGN_OR_RETURN(const Roles roles, roles_.For(tap.target.node, node.type));
+      if (roles != node.type.roles) {
+        value = AddNameless(op::Reshape{node.type.dims, roles}, {value}, Where::current());
+      }
+    }
     for (const std::string& pool : tap.pools) {
       const absl::StatusOr<Value> pooled = ApplyPool(pool, value, final_norm);
       if (!pooled.ok()) return WithContext(pooled.status(), "pool ", Quote(pool));
@@ -126,6 +136,7 @@ class Extraction {
 
   const Graph& source_;
   std::vector<Selection> taps_;
+  StatedRoles roles_;
   GraphBuilder builder_;
   Draft& draft_;
   const Node* norm_ = nullptr;
@@ -139,7 +150,8 @@ absl::StatusOr<Model> Extract(const Model& model, const std::vector<std::string>
                               const ExtractOptions& options) {
   if (taps.empty()) return InvalidArgument("at least one tap is needed");
   LAYERTAP_ASSIGN_OR_RETURN(std::vector<Selection> selections, Select(model.graph(), taps));
-  return Extraction(model.graph(), std::move(selections)).Run(options.inputs);
+  LAYERTAP_ASSIGN_OR_RETURN(StatedRoles roles, StatedRoles::Read(model.graph(), options.roles));
+  return Extraction(model.graph(), std::move(selections), std::move(roles)).Run(options.inputs);
 }
 
 absl::StatusOr<std::vector<ResolvedTap>> ResolveTaps(const Model& model,
@@ -159,6 +171,10 @@ absl::StatusOr<std::vector<std::string>> MatchNodes(const Model& model, std::str
   std::vector<bool> selected(graph.size());
   if (selections.ok()) {
     for (const Selection& selection : *selections) selected[selection.target.node] = true;
+  }
+  // An imported node keeps its own name, and its module path is an alias.
+  for (const auto& [name, alias] : graph.aliases) {
+    if (!name.starts_with('@') && IsInScope(pattern, name)) selected[alias.node] = true;
   }
   std::vector<std::string> names;
   for (NodeId id = 0; id < graph.size(); ++id) {

@@ -37,7 +37,7 @@ struct Match {
   Alias target;
 };
 
-// Every name that a tap may use.
+// Every name that a tap may use. An unavailable one has no node.
 class NameTable {
  public:
   explicit NameTable(const Graph& graph) {
@@ -57,6 +57,9 @@ class NameTable {
     for (const GraphOutput& output : graph.outputs) {
       exact_[output.name] = {output.node};
       outputs_.push_back(output.name);
+    }
+    for (const auto& entry : graph.unavailable.names) {
+      if (exact_.emplace(entry.first, Alias{}).second) listed_.push_back({entry.first, {}});
     }
   }
 
@@ -112,7 +115,35 @@ absl::StatusOr<std::vector<std::string>> ReadPools(std::string_view suffix) {
   return pools;
 }
 
-absl::StatusOr<std::vector<Selection>> SelectOne(const NameTable& names, std::string_view tap) {
+// The unavailable names that some taps select, so that one error gives all of their reasons.
+class Refusals {
+ public:
+  explicit Refusals(const UnavailableNames& unavailable) : unavailable_(unavailable) {}
+
+  void Add(std::string_view name) {
+    constexpr int kListed = 8;
+    if (++count_ <= kListed) absl::StrAppend(&names_, count_ > 1 ? ", " : "", Quote(name));
+    if (count_ == kListed + 1) names_ += " and more";
+    const std::vector<int>& reasons = unavailable_.names.find(name)->second;
+    reasons_.insert(reasons.begin(), reasons.end());
+  }
+
+  absl::Status status() const {
+    if (count_ == 0) return absl::OkStatus();
+    std::string text;
+    for (const int reason : reasons_) absl::StrAppend(&text, "\n  ", unavailable_.reasons[reason]);
+    return Unimplemented("cannot tap ", names_, ":", text);
+  }
+
+ private:
+  const UnavailableNames& unavailable_;
+  int count_ = 0;
+  std::string names_;
+  std::set<int> reasons_;
+};
+
+absl::StatusOr<std::vector<Selection>> SelectOne(const NameTable& names, std::string_view tap,
+                                                 Refusals& refusals) {
   if (tap.size() > kMaxTapBytes || std::ranges::count(tap, ':') > 4 * int64_t{kMaxPools}) {
     return InvalidArgument("a tap has at most ", kMaxTapBytes, " bytes and ", kMaxPools, " pools");
   }
@@ -132,6 +163,7 @@ absl::StatusOr<std::vector<Selection>> SelectOne(const NameTable& names, std::st
 
   std::vector<Selection> selections;
   for (const Match& match : names.Find(node)) {
+    if (match.target.node == kNoNode) refusals.Add(match.name);
     std::string output(name);
     if (!names.Has(node)) {
       output = renamed ? absl::StrCat(name, ".", match.name) : absl::StrCat(match.name, suffix);
@@ -157,10 +189,11 @@ bool IsInScope(std::string_view pattern, std::string_view name) {
 absl::StatusOr<std::vector<Selection>> Select(const Graph& graph,
                                               const std::vector<std::string>& taps) {
   const NameTable names(graph);
+  Refusals refusals(graph.unavailable);
   std::vector<Selection> all;
   std::set<std::string> taken;
   for (const std::string& tap : taps) {
-    absl::StatusOr<std::vector<Selection>> some = SelectOne(names, tap);
+    absl::StatusOr<std::vector<Selection>> some = SelectOne(names, tap, refusals);
     if (!some.ok()) return WithContext(some.status(), "tap ", Quote(tap));
     for (Selection& selection : *some) {
       if (!taken.insert(selection.name).second) {
@@ -170,6 +203,7 @@ absl::StatusOr<std::vector<Selection>> Select(const Graph& graph,
       all.push_back(std::move(selection));
     }
   }
+  LAYERTAP_RETURN_IF_ERROR(refusals.status());
   return all;
 }
 

@@ -20,7 +20,8 @@ struct Selection {
   std::vector<std::string> pools;
 };
 
-// Fails if a tap matches nothing, names an unknown pool, or gives the name of an earlier one.
+// Fails if a tap matches nothing or an unavailable name, names an unknown pool, or gives the name
+// of an earlier one.
 absl::StatusOr<std::vector<Selection>> Select(const Graph& graph,
                                               const std::vector<std::string>& taps);
 

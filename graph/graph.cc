@@ -111,4 +111,30 @@ NodeId FindRowMixer(const Graph& graph) {
   return kNoNode;
 }
 
+absl::Status CheckIndices(const Graph& graph, const TensorMap& inputs) {
+  for (const Node& node : graph.nodes) {
+    const auto* gather = node.As<op::Gather>();
+    if (gather == nullptr) continue;
+    const Node* source = &graph.nodes[node.operands[1]];
+    while (source->As<op::Cast>() || source->As<op::Reshape>() || source->As<op::Transpose>() ||
+           source->As<op::Broadcast>()) {
+      source = &graph.nodes[source->operands[0]];
+    }
+    const Tensor* tensor = source->As<op::Input>() ? inputs.Find(source->name) : nullptr;
+    if (tensor == nullptr) continue;
+    const int64_t size = graph.nodes[node.operands[0]].type.dims[gather->axis].size;
+    const auto check = [&](const auto& indices) {
+      for (const auto index : indices) {
+        if (index >= -size && index < size) continue;
+        return InvalidArgument("input ", Quote(source->name), " holds the index ", index,
+                               ", but node ", Quote(node.name), " looks it up among ", size);
+      }
+      return absl::OkStatus();
+    };
+    LAYERTAP_RETURN_IF_ERROR(tensor->dtype() == DType::kI64 ? check(tensor->values<int64_t>())
+                                                            : check(tensor->ToFloats()));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace layertap

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "layertap/core/tensor_map.h"
 #include "layertap/graph/ops.h"
 #include "layertap/graph/preprocessing.h"
 
@@ -47,6 +48,14 @@ struct GraphOutput {
   NodeId node = kNoNode;
 };
 
+// Names that a model knows and cannot compute, such as those behind an op that an importer lacks.
+// Selecting one fails with its reasons. They are neither extracted nor saved.
+struct UnavailableNames {
+  std::vector<std::string> reasons;
+  // Positions in `reasons`.
+  std::map<std::string, std::vector<int>, std::less<>> names;
+};
+
 struct Graph {
   Graph();
   Graph(const Graph&);
@@ -75,6 +84,7 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<GraphOutput> outputs;
   std::map<std::string, Alias, std::less<>> aliases;
+  UnavailableNames unavailable;
   std::optional<Preprocessing> preprocessing;
   std::map<std::string, std::string> metadata;
 };
@@ -90,6 +100,9 @@ std::string ToString(const Graph& graph);
 
 // The first node at which a row's result depends on other rows, or kNoNode.
 NodeId FindRowMixer(const Graph& graph);
+
+// Fails if a Gather would take an index out of range from one of `inputs`, whose shapes must fit.
+absl::Status CheckIndices(const Graph& graph, const TensorMap& inputs);
 
 }  // namespace layertap
 

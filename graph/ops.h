@@ -90,6 +90,9 @@ struct Unary {
     kSqrt,
     kNeg,
     kAbs,
+    kHardSwish,  // x · relu6(x + 3) / 6
+    kRelu6,
+    kFloor,
   };
   static std::string_view KindName(Kind kind);
   Kind kind = Kind::kRelu;
@@ -98,7 +101,18 @@ struct Unary {
 // (a, b), broadcast as in NumPy.
 struct Binary {
   LAYERTAP_OP("binary");
-  enum class Kind { kAdd, kSub, kMul, kDiv, kMax, kMin, kPow };
+  enum class Kind {
+    kAdd,
+    kSub,
+    kMul,
+    kDiv,
+    kMax,
+    kMin,
+    kPow,
+    kEqual,  // 1 or 0
+    kLess,   // 1 or 0
+    kMask,   // 0 where b is 0, even if a is not finite, and a elsewhere
+  };
   static std::string_view KindName(Kind kind);
   Kind kind = Kind::kAdd;
 };
@@ -249,14 +263,24 @@ struct Broadcast {
   Dims dims;
 };
 
+// (x, indices): the positions of `axis` that the indices name, whose axes take its place. A
+// negative index counts from the end. One out of range gives NaN, and CheckIndices finds it in an
+// input.
+struct Gather {
+  LAYERTAP_OP("gather");
+  double Flops(const Types&, const ValueType&) const { return 0; }
+  int64_t axis = 0;
+};
+
 #undef LAYERTAP_OP
 
 }  // namespace op
 
-using Op = std::variant<op::Input, op::Constant, op::Literal, op::Cast, op::Lookup, op::Unary,
-                        op::Binary, op::Conv, op::Linear, op::MatMul, op::Attention, op::Pool,
-                        op::Resize, op::BatchNorm, op::LayerNorm, op::Softmax, op::Reduce,
-                        op::Reshape, op::Transpose, op::Slice, op::Concat, op::Broadcast>;
+using Op =
+    std::variant<op::Input, op::Constant, op::Literal, op::Cast, op::Lookup, op::Unary, op::Binary,
+                 op::Conv, op::Linear, op::MatMul, op::Attention, op::Pool, op::Resize,
+                 op::BatchNorm, op::LayerNorm, op::Softmax, op::Reduce, op::Reshape, op::Transpose,
+                 op::Slice, op::Concat, op::Broadcast, op::Gather>;
 
 // The op table (op_table.cc): the members above, for any op.
 

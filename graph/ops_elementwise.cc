@@ -4,10 +4,11 @@
 namespace layertap::op {
 namespace {
 
-constexpr std::string_view kUnaryKinds[] = {"relu",    "gelu", "gelu_tanh", "quick_gelu", "silu",
-                                            "sigmoid", "tanh", "erf",       "exp",        "log",
-                                            "sqrt",    "neg",  "abs"};
-constexpr std::string_view kBinaryKinds[] = {"add", "sub", "mul", "div", "max", "min", "pow"};
+constexpr std::string_view kUnaryKinds[] = {
+    "relu", "gelu", "gelu_tanh", "quick_gelu", "silu", "sigmoid",    "tanh",  "erf",
+    "exp",  "log",  "sqrt",      "neg",        "abs",  "hard_swish", "relu6", "floor"};
+constexpr std::string_view kBinaryKinds[] = {"add", "sub", "mul",   "div",  "max",
+                                             "min", "pow", "equal", "less", "mask"};
 
 }  // namespace
 

@@ -8,6 +8,8 @@ namespace layertap::op {
 namespace {
 
 constexpr size_t kMaxConcatOperands = 4096;
+// f32 holds every whole number up to here.
+constexpr int64_t kMaxIndex = 1 << 24;
 
 // The product of the first `count` sizes.
 Dim Product(const Dims& dims, size_t count) {
@@ -124,6 +126,26 @@ absl::StatusOr<ValueType> Broadcast::Infer(const Types& in) const {
 
 int Broadcast::MapAxis(const Types& in, int, int axis) const {
   return BroadcastAxis(in[0].dims, axis, dims);
+}
+
+void Gather::Visit(AttributeVisitor& visit) { visit("axis", axis); }
+
+absl::StatusOr<ValueType> Gather::Infer(const Types& in) const {
+  LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 2, 2));
+  LAYERTAP_RETURN_IF_ERROR(ExpectFixedAxis(in[0], axis));
+  if (in[0].dims[axis].size > kMaxIndex) {
+    return InvalidArgument("an index reaches at most ", kMaxIndex, " positions");
+  }
+  ValueType out{.dims = in[0].dims};
+  out.dims.insert(out.dims.erase(out.dims.begin() + axis), in[1].dims.begin(), in[1].dims.end());
+  if (Rank(in[1]) == 1 && !in[1].dims[0].batched) out.roles = RolesAfterChanging(in[0], axis);
+  return out;
+}
+
+int Gather::MapAxis(const Types& in, int operand, int other) const {
+  if (operand == 1) return static_cast<int>(axis) + other;
+  if (other == axis) return kNoAxis;
+  return other < axis ? other : other + Rank(in[1]) - 1;
 }
 
 }  // namespace layertap::op

@@ -4,6 +4,7 @@
 
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
+#include "layertap/graph/graph.h"
 
 namespace layertap {
 namespace {
@@ -58,6 +59,7 @@ absl::StatusOr<std::shared_ptr<Batch>> Batch::Create(std::shared_ptr<const Snaps
   for (const Port& port : ports) {
     LAYERTAP_RETURN_IF_ERROR(batch->inputs_.emplace_back(*inputs.Find(port.name)).Check());
   }
+  LAYERTAP_RETURN_IF_ERROR(CheckIndices(snapshot->model.graph(), inputs));
   for (const Port& port : snapshot->model.outputs()) {
     LAYERTAP_ASSIGN_OR_RETURN(
         TensorBuffer buffer,

@@ -23,8 +23,8 @@ inline const float* In(const KernelArgs& args, size_t operand) {
 inline float* Out(const KernelArgs& args) { return reinterpret_cast<float*>(args.result); }
 inline float* Scratch(const KernelArgs& args) { return reinterpret_cast<float*>(args.scratch); }
 
-static_assert(static_cast<int>(UnaryKind::kAbs) == static_cast<int>(op::Unary::Kind::kAbs));
-static_assert(static_cast<int>(BinaryKind::kPow) == static_cast<int>(op::Binary::Kind::kPow));
+static_assert(static_cast<int>(UnaryKind::kFloor) == static_cast<int>(op::Unary::Kind::kFloor));
+static_assert(static_cast<int>(BinaryKind::kMask) == static_cast<int>(op::Binary::Kind::kMask));
 inline UnaryKind ToSimd(op::Unary::Kind kind) { return static_cast<UnaryKind>(kind); }
 inline BinaryKind ToSimd(op::Binary::Kind kind) { return static_cast<BinaryKind>(kind); }
 
@@ -72,6 +72,8 @@ CpuKernel Make(const op::Transpose& op, const KernelSpec& spec, Context context)
 CpuKernel Make(const op::Slice& op, const KernelSpec& spec, Context context);
 CpuKernel Make(const op::Concat& op, const KernelSpec& spec, Context context);
 CpuKernel Make(const op::Broadcast& op, const KernelSpec& spec, Context context);
+// gather.cc
+CpuKernel Make(const op::Gather& op, const KernelSpec& spec, Context context);
 // products.cc
 CpuKernel Make(const op::Linear& op, const KernelSpec& spec, Context context);
 CpuKernel Make(const op::MatMul& op, const KernelSpec& spec, Context context);

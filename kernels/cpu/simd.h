@@ -25,8 +25,11 @@ enum class UnaryKind {
   kSqrt,
   kNeg,
   kAbs,
+  kHardSwish,
+  kRelu6,
+  kFloor,
 };
-enum class BinaryKind { kAdd, kSub, kMul, kDiv, kMax, kMin, kPow };
+enum class BinaryKind { kAdd, kSub, kMul, kDiv, kMax, kMin, kPow, kEqual, kLess, kMask };
 
 // The rows of a register tile, and the part of a sum that one pass adds up.
 inline constexpr int64_t kTileRows = 6;

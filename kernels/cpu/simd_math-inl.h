@@ -38,6 +38,7 @@ HWY_INLINE void Store(Vec value, float* to, int64_t count) {
 
 // These keep a NaN, as PyTorch does, so that bad input cannot turn into plausible features.
 HWY_INLINE Vec Relu(Vec x) { return hn::IfThenZeroElse(hn::Lt(x, Splat(0)), x); }
+HWY_INLINE Vec Relu6(Vec x) { return hn::IfThenElse(hn::Gt(x, Splat(6)), Splat(6), Relu(x)); }
 HWY_INLINE Vec KeepNaN(Vec x, Vec result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
 HWY_INLINE Vec Exp(Vec x) {
   // Results below the normal range become 0, since subnormal numbers are very slow.
@@ -87,13 +88,18 @@ HWY_INLINE Vec Apply(Vec x) {
   if constexpr (kKind == kExp) return Exp(x);
   if constexpr (kKind == kSqrt) return hn::Sqrt(x);
   if constexpr (kKind == kNeg) return hn::Neg(x);
+  if constexpr (kKind == kHardSwish) {
+    return hn::Mul(x, hn::Mul(Relu6(hn::Add(x, Splat(3))), Splat(1.0F / 6)));
+  }
+  if constexpr (kKind == kRelu6) return Relu6(x);
+  if constexpr (kKind == kFloor) return hn::Floor(x);
   return hn::Abs(x);
 }
 
 template <UnaryKind kKind = UnaryKind::kRelu>
 void Unary(UnaryKind kind, const float* in, float* out, int64_t count, int64_t rows,
            int64_t stride) {
-  if constexpr (kKind != UnaryKind::kAbs) {
+  if constexpr (kKind != UnaryKind::kFloor) {
     constexpr auto kNext = static_cast<UnaryKind>(static_cast<int>(kKind) + 1);
     if (kind != kKind) return Unary<kNext>(kind, in, out, count, rows, stride);
   }
@@ -117,17 +123,22 @@ HWY_INLINE Vec Apply(Vec a, Vec b) {
   if constexpr (kKind == kSub) return hn::Sub(a, b);
   if constexpr (kKind == kMul) return hn::Mul(a, b);
   if constexpr (kKind == kDiv) return hn::Div(a, b);
+  if constexpr (kKind == kEqual) return hn::IfThenElseZero(hn::Eq(a, b), Splat(1));
+  if constexpr (kKind == kLess) return hn::IfThenElseZero(hn::Lt(a, b), Splat(1));
+  if constexpr (kKind == kMask) return hn::IfThenZeroElse(hn::Eq(b, Splat(0)), a);
   return KeepNaN(a, hn::IfThenElse(kKind == kMax ? hn::Gt(a, b) : hn::Lt(a, b), a, b));
 }
 
 template <BinaryKind kKind = BinaryKind::kAdd>
 void Binary(BinaryKind kind, const float* a, int64_t a_step, const float* b, int64_t b_step,
             float* out, int64_t count) {
+  if constexpr (kKind != BinaryKind::kMask) {
+    constexpr auto kNext = static_cast<BinaryKind>(static_cast<int>(kKind) + 1);
+    if (kind != kKind) return Binary<kNext>(kind, a, a_step, b, b_step, out, count);
+  }
   if constexpr (kKind == BinaryKind::kPow) {
     for (int64_t i = 0; i < count; ++i) out[i] = std::pow(a[i * a_step], b[i * b_step]);
   } else {
-    constexpr auto kNext = static_cast<BinaryKind>(static_cast<int>(kKind) + 1);
-    if (kind != kKind) return Binary<kNext>(kind, a, a_step, b, b_step, out, count);
     for (int64_t i = 0; i < count; i += kLanes) {
       const Vec left = a_step == 0 ? Splat(*a) : Load(a + i, count - i);
       const Vec right = b_step == 0 ? Splat(*b) : Load(b + i, count - i);

@@ -17,6 +17,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 double Larger(double a, double b) { return a > b || std::isnan(a) ? a : b; }
 double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
+}  // namespace
+
 double Apply(op::Unary::Kind kind, double x) {
   using enum op::Unary::Kind;
   switch (kind) {
@@ -44,6 +46,12 @@ double Apply(op::Unary::Kind kind, double x) {
       return std::sqrt(x);
     case kNeg:
       return -x;
+    case kHardSwish:
+      return x * Apply(kRelu6, x + 3) / 6;
+    case kRelu6:
+      return -Larger(-Larger(x, 0), -6);
+    case kFloor:
+      return std::floor(x);
     case kAbs:
       break;
   }
@@ -65,11 +73,19 @@ double Apply(op::Binary::Kind kind, double a, double b) {
       return Larger(a, b);
     case kMin:
       return -Larger(-a, -b);
+    case kEqual:
+      return a == b ? 1 : 0;
+    case kLess:
+      return a < b ? 1 : 0;
+    case kMask:
+      return b != 0 ? a : 0;
     case kPow:
       break;
   }
   return std::pow(a, b);
 }
+
+namespace {
 
 void SoftmaxInPlace(std::vector<double>& values) {
   const double largest = *std::ranges::max_element(values);
@@ -299,6 +315,18 @@ class Loops {
   }
   void operator()(const op::Broadcast&) const {
     Gather(In(0), BroadcastStrides(ShapeOf(0), shape_));
+  }
+  void operator()(const op::Gather& op) const {
+    const AxisSplit split(ShapeOf(0), op.axis, op.axis);
+    const int64_t count = ElementCount(ShapeOf(1));
+    const auto size = static_cast<double>(split.middle);
+    Each([&](int64_t i) {
+      const double index = In(1)[i / split.inner % count];
+      if (!(index >= -size && index < size)) return NAN;
+      const auto position = static_cast<int64_t>(index < 0 ? index + size : index);
+      const int64_t outer = i / split.inner / count;
+      return In(0)[(outer * split.middle + position) * split.inner + i % split.inner];
+    });
   }
 
  private:

@@ -55,6 +55,22 @@ void AddElementwise(Table& table) {
   }
   table.Add("constant operand", {3, 4, 5},
             [](const Value& x) { return RandomTensor({3, 1, 1}, 5) * x - RandomTensor({5}, 6); });
+  for (const auto kind :
+       {op::Unary::Kind::kHardSwish, op::Unary::Kind::kRelu6, op::Unary::Kind::kFloor}) {
+    table.Add("piecewise unary", {3, 37}, [&](const Value& x) {
+      return AddNameless(op::Unary{kind}, {x * 4}, Where::current());
+    });
+  }
+  for (const auto kind :
+       {op::Binary::Kind::kEqual, op::Binary::Kind::kLess, op::Binary::Kind::kMask}) {
+    const auto compare = [&](const Scope&, const Values& x) {
+      return AddNameless(op::Binary{kind}, {ToFloat(x[0]), ToFloat(x[1])}, Where::current());
+    };
+    table.Add("comparison", {{5, 37}, {1, 37}}, compare, DType::kI32);
+  }
+  table.Add("mask over NaN", {41}, [](const Value& x) {
+    return AddNameless(op::Binary{op::Binary::Kind::kMask}, {Sqrt(x), Relu(x)}, Where::current());
+  });
   for (const DType dtype : {DType::kU8, DType::kI32, DType::kI64}) {
     table.Add("cast", {{13}}, [](const Scope&, const Values& x) { return ToFloat(x[0]); }, dtype);
   }
@@ -185,6 +201,16 @@ void AddMovement(Table& table) {
     table.Add("concat", {4, 5, 3},
               [&](const Value& x) { return Concat({x, Slice(x, axis, 1, 2), -x}, axis); });
   }
+  for (const int axis : {1, 2, 3}) {
+    table.Add("gather", {{4, 5, 9}}, [&](const Scope& s, const Values& x) {
+      const Value indices = s.Constant("indices", Floats({2, 3}, {3, 0, -1, -4, 1, 1}));
+      return AddLayer(s, op::Gather{axis}, {x[0], indices}, Where::current());
+    });
+  }
+  const auto embed = [](const Scope& s, const Values& x) {
+    return AddLayer(s, op::Gather{0}, {s.Param("table", {4, 19}), ToFloat(x[0])}, Where::current());
+  };
+  table.Add("gather by an input", {{7}}, embed, DType::kI64);
   table.Add("broadcast", {1, 3, 1}, [](const Value& x) { return Broadcast(x, {kBatch, 2, 3, 5}); });
   table.Add("broadcast over rows", {{2}}, [](const Scope& s, const Values&) {
     return Broadcast(s.Param("p", {3}), {kBatch, 2, 3});

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <set>
 
+#include "layertap/graph/draft.h"
 #include "layertap/graph/graph.h"
 #include "layertap/tests/kernels/cases.h"
 #include "layertap/tests/support/backends.h"
@@ -55,6 +56,24 @@ TEST_P(Conformance, ANaNReachesItsOwnRowAndNoOther) {
     const TensorMap outputs = Must(executor.Run({{"images", Floats(clean.shape(), pixels)}}));
     const std::vector<float> logits = Must(outputs.Get("logits")).ToFloats();
     for (size_t i = 0; i < logits.size(); ++i) EXPECT_EQ(std::isnan(logits[i]), i < 5) << i;
+  }
+}
+
+TEST_P(Conformance, AnIndexOutOfRangeIsRefusedInAnInputAndGivesNaNIfComputed) {
+  const auto run = [](bool computed, int64_t index) {
+    GraphBuilder b;
+    const Value ids = ToFloat(b.Input("ids", DType::kI64, {kBatch}));
+    const Value table = b.root().Constant("table", Floats({3}, {10, 11, 12}));
+    b.Output("y", AddNameless(op::Gather{0}, {table, computed ? ids + 0 : ids}, Where::current()));
+    return Must(Executor::Create(Seeded(b), GetParam().Options()))
+        .Run({{"ids", Must(Tensor::FromVector<int64_t>({2}, {-3, index}))}});
+  };
+  for (const int64_t index : {int64_t{3}, int64_t{-4}, INT64_MAX}) {
+    EXPECT_TRUE(
+        FailsWith(run(false, index), {"input 'ids' holds the index", std::to_string(index)}));
+    const std::vector<float> y = Must(Must(run(true, index)).Get("y")).ToFloats();
+    EXPECT_EQ(y[0], 10);
+    EXPECT_TRUE(std::isnan(y[1]));
   }
 }
 

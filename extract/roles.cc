@@ -1,0 +1,79 @@
+#include "layertap/extract/roles.h"
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+#include "layertap/extract/selection.h"
+
+namespace layertap {
+namespace {
+
+using Kind = Roles::Kind;
+
+bool ReadCount(std::string_view text, int64_t& count) {
+  return absl::SimpleAtoi(text, &count) && count > 0;
+}
+
+bool ReadTokenDetail(std::string_view text, Roles& roles) {
+  if (text == "cls") return roles.class_token = true;
+  if (absl::ConsumePrefix(&text, "prefix=")) return ReadCount(text, roles.prefix_tokens);
+  if (!absl::ConsumePrefix(&text, "grid=")) return false;
+  const size_t cross = text.find('x');
+  return cross != std::string_view::npos && ReadCount(text.substr(0, cross), roles.grid_height) &&
+         ReadCount(text.substr(cross + 1), roles.grid_width);
+}
+
+absl::StatusOr<Roles> ReadRoles(std::string_view text) {
+  if (text == "nchw") return Roles{Kind::kMap};
+  if (text == "nhwc") return Roles{Kind::kMapChannelsLast};
+  const std::vector<std::string_view> parts = absl::StrSplit(text, ',');
+  Roles roles = {Kind::kTokens};
+  bool valid = parts[0] == "tokens";
+  for (size_t i = 1; valid && i < parts.size(); ++i) valid = ReadTokenDetail(parts[i], roles);
+  if (!valid) {
+    return InvalidArgument("roles are nchw, nhwc or tokens[,cls][,prefix=N][,grid=HxW], not ",
+                           Quote(text));
+  }
+  if (roles.class_token && roles.prefix_tokens == 0) roles.prefix_tokens = 1;
+  return roles;
+}
+
+}  // namespace
+
+absl::StatusOr<StatedRoles> StatedRoles::Read(const Graph& graph,
+                                              const std::vector<std::string>& statements) {
+  StatedRoles stated;
+  for (const std::string& statement : statements) {
+    const size_t colon = statement.rfind(':');
+    const bool has_node = colon != std::string::npos;
+    LAYERTAP_ASSIGN_OR_RETURN(const Roles roles,
+                              ReadRoles(statement.substr(has_node ? colon + 1 : 0)));
+    bool agrees = true;
+    if (has_node) {
+      const auto selections = Select(graph, {statement.substr(0, colon)});
+      LAYERTAP_RETURN_IF_ERROR(WithContext(selections.status(), "roles ", Quote(statement)));
+      for (const Selection& each : *selections) {
+        agrees &= stated.by_node_.emplace(each.target.node, roles).first->second == roles;
+      }
+    } else {
+      const size_t rank = roles.kind == Kind::kTokens ? 3 : 4;
+      agrees = stated.by_rank_.emplace(rank, roles).first->second == roles;
+    }
+    if (!agrees) return InvalidArgument("the roles ", Quote(statement), " contradict earlier ones");
+  }
+  return stated;
+}
+
+absl::StatusOr<Roles> StatedRoles::For(NodeId node, ValueType type) const {
+  if (by_node_.contains(node)) {
+    type.roles = by_node_.at(node);
+  } else if (type.roles.kind == Kind::kNone && by_rank_.contains(type.dims.size())) {
+    type.roles = by_rank_.at(type.dims.size());
+  }
+  LAYERTAP_RETURN_IF_ERROR(CheckType(type));
+  return type.roles;
+}
+
+}  // namespace layertap

@@ -1,0 +1,29 @@
+#include <cmath>
+
+#include "layertap/kernels/cpu/kernel.h"
+#include "layertap/kernels/geometry.h"
+
+namespace layertap::cpu {
+
+CpuKernel Make(const op::Gather& op, const KernelSpec& spec, Context context) {
+  const AxisSplit split(spec.operands[0].shape, op.axis, op.axis);
+  const int64_t count = ElementCount(spec.operands[1].shape);
+  const auto size = static_cast<double>(split.middle);
+  return KernelOf([=](const KernelArgs& args) {
+    context.ForRanges(split.outer * count, split.inner, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const double index = In(args, 1)[i % count];
+        float* to = Out(args) + i * split.inner;
+        if (index >= -size && index < size) {
+          const auto position = static_cast<int64_t>(index < 0 ? index + size : index);
+          std::copy_n(In(args, 0) + (i / count * split.middle + position) * split.inner,
+                      split.inner, to);
+        } else {
+          std::fill_n(to, split.inner, NAN);
+        }
+      }
+    });
+  });
+}
+
+}  // namespace layertap::cpu
