@@ -37,7 +37,7 @@ struct PickleValue {
 // Owns the values, which may refer to each other in cycles. Their text is a view of the input.
 struct Pickle {
   Pickle() = default;
-  Pickle(Pickle&&) = default;
+  Pickle(Pickle&&) noexcept = default;
 
   std::deque<PickleValue> values;
   const PickleValue* root = nullptr;

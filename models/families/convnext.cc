@@ -49,13 +49,20 @@ Value Block(const ConvNextConfig& config, const Scope& s, const Value& x, int64_
   return s.Output((last ? ChannelsFirst(y) : y) + x);
 }
 
+// The nearest multiple of 8, or the next one if that would lose over a tenth.
+int64_t RoundWidth(int64_t width) {
+  const int64_t nearest = (width + 4) / 8 * 8;
+  return nearest > 0 && 10 * nearest >= 9 * width ? nearest : nearest + 8;
+}
+
 Value Stem(const ConvNextConfig& config, const Scope& s, Value x) {
   const int64_t width = config.widths[0];
-  if (config.stem_width == 0) {
+  if (config.stem == ConvNextConfig::Stem::kPatches) {
     return MapNorm(config, s / 1,
                    Conv2d(s / 0, x, {.out = width, .kernel = 4, .stride = 4, .bias = true}));
   }
-  Conv2dOptions conv = {.out = config.stem_width, .kernel = 3, .stride = 2, .pad = 1, .bias = true};
+  Conv2dOptions conv = {.out = width, .kernel = 3, .stride = 2, .pad = 1, .bias = true};
+  if (config.stem == ConvNextConfig::Stem::kTiered) conv.out = RoundWidth(width / 2);
   x = Conv2d(s / 0, x, conv);
   conv.out = width;
   return MapNorm(config, s / 2, Conv2d(s / 1, x, conv));
@@ -70,7 +77,8 @@ Value Embedding(const ConvNextConfig& config, const Scope& root, Value x) {
   x = Module(head, "global_pool", Mean(head.Enter(x), {.axes = {2, 3}, .keep_axes = true}));
   x = Module(head, "flatten", Flatten(MapNorm(config, head / "norm", x)));
   if (config.head_width == 0) return x;
-  return Gelu(Linear(head / "pre_logits.fc", x, {.out = config.head_width}));
+  return Module(head, "pre_logits.act",
+                Gelu(Linear(head / "pre_logits.fc", x, {.out = config.head_width})));
 }
 
 }  // namespace

@@ -15,11 +15,16 @@ struct ConvNextNames {
 };
 
 struct ConvNextConfig {
+  enum class Stem {
+    kPatches,  // One 4×4 convolution.
+    kOverlap,  // Two 3×3 ones.
+    kTiered,   // Two 3×3 ones, of which the first is half as wide.
+  };
+
   ConvNextNames names;
   std::vector<int64_t> depths = {3, 3, 9, 3};
   std::vector<int64_t> widths = {96, 192, 384, 768};
-  // 0 for one 4×4 convolution. Otherwise, the width between two 3×3 ones.
-  int64_t stem_width = 0;
+  Stem stem = Stem::kPatches;
   // Whether a block's MLP is stored as 1×1 convolutions, and its modules give NCHW.
   bool conv_mlp = false;
   bool layer_scale = true;

@@ -75,7 +75,7 @@ Value Block(const ResNetConfig& config, const Scope& s, const Value& x, int64_t 
 void Define(const ResNetConfig& config, GraphBuilder& builder, const Value& images) {
   const ResNetNames& names = config.names;
   const Scope root = builder.root();
-  Value x = Stem(config, root, images);
+  Value x = Module(root, names.whole_stem, Stem(config, root, images));
   builder.Name("@stem", x);
 
   int blocks = 0;

@@ -21,6 +21,7 @@ struct ResNetNames {
 
   Layer stem = {"conv1", "bn1"};
   std::string_view stem_pool = "maxpool";
+  std::string_view whole_stem;
   std::string_view stage = "layer";  // Followed by the stage's number.
   int first_stage = 1;
   std::string_view blocks;  // Between a stage and its blocks' numbers.

@@ -38,16 +38,17 @@ struct Architecture {
 
 // "resnet50", with the preprocessing of timm's default weights for it.
 absl::StatusOr<Architecture> TimmArchitecture(std::string_view name);
-absl::StatusOr<Architecture> TimmArchitecture(const Json& config);
+// From a config.json.
+absl::StatusOr<Architecture> TimmArchitecture(const Json& json);
 std::vector<std::string> TimmNames();
 
 // "resnet50" with the preprocessing of its DEFAULT weights, or "resnet50.IMAGENET1K_V1".
 absl::StatusOr<Architecture> TorchvisionArchitecture(std::string_view name);
 
 // The preprocessing is that of the family's first release, until ReadProcessor replaces it.
-absl::StatusOr<Architecture> TransformersArchitecture(const Json& config);
-// `processor` is a preprocessor_config.json.
-absl::Status ReadProcessor(const Json& processor, Architecture& architecture);
+absl::StatusOr<Architecture> TransformersArchitecture(const Json& json);
+// `json` is a preprocessor_config.json.
+absl::Status ReadProcessor(const Json& json, Architecture& architecture);
 
 // "`library`'s architecture NAME is not built in", with the nearest names and the ONNX route.
 absl::Status UnknownArchitecture(std::string_view library, std::string_view name,

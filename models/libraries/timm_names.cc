@@ -182,7 +182,8 @@ ConvNextConfig ConvNext(std::string_view name) {
                            .norm_before_pool = name.ends_with("_hnf"),
                            .head_width = name.ends_with("_mlp") ? 8 * width : 0};
   if (name.ends_with("_ols")) {
-    config.stem_width = size.name == "nano" ? width : (width / 2 + 4) / 8 * 8;
+    config.stem =
+        size.name == "nano" ? ConvNextConfig::Stem::kOverlap : ConvNextConfig::Stem::kTiered;
   }
   return config;
 }

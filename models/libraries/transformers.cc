@@ -17,6 +17,7 @@ constexpr ResNetNames kResNetNames = {
     .stem = {"embedder.embedder.convolution", "embedder.embedder.normalization",
              "embedder.embedder.activation"},
     .stem_pool = "embedder.pooler",
+    .whole_stem = "embedder",
     .stage = "encoder.stages.",
     .first_stage = 0,
     .blocks = "layers",

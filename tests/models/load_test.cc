@@ -1,4 +1,4 @@
-// LoadModel on folders, architectures and saved files. parity_test checks the numbers.
+// LoadModel on folders, architectures and saved files. The parity tests check the numbers.
 #include "layertap/models/load.h"
 
 #include <fstream>

@@ -107,18 +107,23 @@ def samples(group: str, taps: Taps, count: int) -> Taps:
 def write_references(
     name: str, subject: Subject, other_size: tuple[int, int], module_pattern: str = ""
 ) -> None:
-    """Runs the photos at the model's own size, and noise at `other_size`."""
+    """Runs the photos at the model's own size, and noise at `other_size`.
+
+    A large model has a `module_pattern`, which selects the modules to keep.
+    """
     subject.model.eval()
     photos = [Image.open(ROOT / "examples" / "photos" / photo).convert("RGB") for photo in PHOTOS]
     images = torch.stack([subject.preprocess(photo) for photo in photos])
     named, modules = trace(subject, images)
     other, _ = trace(subject, noise("images", (2, 3, *other_size), 0, 2))
     modules = {tap: value for tap, value in modules.items() if re.match(module_pattern, tap)}
+    # A few values of a wide, sparse map are a poor estimate of its norm.
+    count, module_count = (512, 512) if module_pattern else (256, 32)
     (DATA / "references").mkdir(parents=True, exist_ok=True)
     save_file(
-        samples("photos", {"images": images} | named, 256)
-        | samples("modules", modules, 32)
-        | samples("resized", other, 256),
+        samples("photos", {"images": images} | named, count)
+        | samples("modules", modules, module_count)
+        | samples("resized", other, count),
         DATA / "references" / f"{name}.safetensors",
     )
     print(f"{name}: {len(named)} named taps, {len(modules)} modules", flush=True)

@@ -1,0 +1,150 @@
+#include "layertap/tests/models/parity.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <string>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "layertap/core/file.h"
+#include "layertap/data/decode.h"
+#include "layertap/data/preprocess.h"
+#include "layertap/extract/extract.h"
+#include "layertap/models/checkpoint/checkpoint.h"
+#include "layertap/parallel/executor.h"
+#include "layertap/tests/models/fixtures.h"
+#include "layertap/tests/support/status.h"
+
+namespace layertap::testing {
+namespace {
+
+// These repeat tools/references/common.py.
+constexpr const char* kPhotos[] = {"examples/photos/cat.png", "examples/photos/rocket.jpg"};
+constexpr int64_t kNoisePeriod = 4099;
+constexpr int64_t kSampleStride = 1000003;
+
+Tensor Noise(std::string_view name, const Shape& shape, double centre, double reach) {
+  TensorBuffer buffer = Must(TensorBuffer::Allocate(DType::kF32, shape));
+  float* values = buffer.data<float>();
+  const int64_t count = ElementCount(shape);
+  uint32_t state = Fnv1a(name);
+  for (int64_t i = 0; i < std::min(count, kNoisePeriod); ++i) {
+    state = state * 1664525U + 1013904223U;
+    values[i] = static_cast<float>(centre + reach * (state / 0x1p31 - 1));
+  }
+  for (int64_t i = kNoisePeriod; i < count; i += kNoisePeriod) {
+    std::copy_n(values, std::min(kNoisePeriod, count - i), values + i);
+  }
+  return std::move(buffer).Freeze();
+}
+
+Tensor Photos(const Preprocessing& preprocessing) {
+  const std::vector<float> table = PixelTable(preprocessing);
+  std::vector<uint8_t> pixels(preprocessing.height * preprocessing.width * 3);
+  std::vector<float> values;
+  for (const char* path : kPhotos) {
+    Preprocess(Must(DecodeImage(Must(ReadFile(path, 1 << 20)))), preprocessing, pixels.data());
+    for (size_t channel = 0; channel < 3; ++channel) {
+      for (size_t i = channel; i < pixels.size(); i += 3) {
+        values.push_back(table[channel * 256 + pixels[i]]);
+      }
+    }
+  }
+  return Must(Tensor::FromVector({2, 3, preprocessing.height, preprocessing.width}, values));
+}
+
+struct Reference {
+  std::string tap;
+  std::string shape;
+  Tensor samples;
+};
+
+// The keys are "GROUP|TAP|SHAPE".
+std::vector<Reference> Group(const TensorMap& file, std::string_view group) {
+  std::vector<Reference> references;
+  for (const auto& [key, samples] : file) {
+    const std::vector<std::string> parts = absl::StrSplit(key, '|');
+    if (parts[0] == group) references.push_back({parts[1], parts[2], samples});
+  }
+  return references;
+}
+
+double RelativeError(const Tensor& whole, const Tensor& samples) {
+  double error = 0;
+  double size = 0;
+  int64_t position = 0;
+  for (const double expected : samples.values<float>()) {
+    error += std::pow(whole.values<float>()[position] - expected, 2);
+    size += expected * expected;
+    position = (position + kSampleStride) % whole.size();
+  }
+  return error == 0 ? 0 : std::sqrt(error / size);
+}
+
+// Returns the largest error.
+double Compare(const Model& model, const Tensor& images, const std::vector<Reference>& references) {
+  EXPECT_GE(references.size(), 5);
+  std::vector<std::string> taps;
+  taps.reserve(references.size());
+  for (const Reference& reference : references) taps.push_back(reference.tap);
+  const Executor executor = Must(Executor::Create(Must(Extract(model, taps)), {.devices = "cpu"}));
+  const TensorMap outputs = Must(executor.Run({{"images", images}}));
+  double worst = 0;
+  for (const auto& [tap, shape, samples] : references) {
+    const Tensor output = Must(outputs.Get(tap));
+    EXPECT_EQ(ToString(output.shape()), shape) << tap;
+    const double error = RelativeError(output, samples);
+    EXPECT_LT(error, 1e-4) << tap << " at " << ToString(images.shape());
+    worst = std::max(worst, error);
+  }
+  return worst;
+}
+
+}  // namespace
+
+void ExpectParity(std::string_view name, ImageSize size,
+                  const std::function<Model(std::optional<ImageSize>)>& load) {
+  const TensorMap file =
+      Must(ReadCheckpoint(absl::StrCat(kModelData, "references/", name, ".safetensors"))).tensors;
+  const Model model = load(std::nullopt);
+  const Tensor photos = Photos(*model.preprocessing());
+  // Few taps leave the runtime free to fuse, and many taps check what each name means.
+  const double own = std::max(Compare(model, photos, Group(file, "photos")),
+                              Compare(model, photos, Group(file, "modules")));
+
+  const Tensor noise = Noise("images", {2, 3, size.height, size.width}, 0, 2);
+  const double other = Compare(load(size), noise, Group(file, "resized"));
+  std::printf("%.*s: largest error %.1e at its own size, %.1e at %dx%d\n",
+              static_cast<int>(name.size()), name.data(), own, other, size.height, size.width);
+}
+
+void ExpectParity(std::string_view name, ImageSize size, std::string_view spec) {
+  ExpectParity(name, size, [&](std::optional<ImageSize> asked) {
+    Model model = Must(LoadModel(spec, {.image_size = asked}));
+    EXPECT_EQ(model.notes(), std::vector<std::string>());
+    return model;
+  });
+}
+
+TensorMap ReferenceWeights(const std::vector<Parameter>& parameters) {
+  TensorMap weights;
+  for (const auto& [name, shape] : parameters) {
+    double centre = 0;
+    double reach = 0.25;
+    if (absl::StrContains(name, "pos_embed") || absl::StrContains(name, "token")) {
+      reach = 0.5;
+    } else if (shape.size() > 1) {
+      reach =
+          std::sqrt(3.0 * static_cast<double>(shape[0]) / static_cast<double>(ElementCount(shape)));
+    } else if (name.ends_with("weight") || name.ends_with("_var")) {
+      centre = 1;
+      reach = 0.5;
+    }
+    weights.Set(name, Noise(name, shape, centre, reach));
+  }
+  return weights;
+}
+
+}  // namespace layertap::testing

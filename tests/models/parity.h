@@ -1,0 +1,27 @@
+// Comparing a model with the taps that tools/references sampled from its own library.
+#ifndef LAYERTAP_TESTS_MODELS_PARITY_H_
+#define LAYERTAP_TESTS_MODELS_PARITY_H_
+
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "layertap/graph/weights.h"
+#include "layertap/models/load.h"
+
+namespace layertap::testing {
+
+// Expects the library's shape, and a relative L2 error under 1e-4, at every tap of the reference
+// file `name`: from the photos' files at the model's own size, and from noise at `size`.
+void ExpectParity(std::string_view name, ImageSize size,
+                  const std::function<Model(std::optional<ImageSize>)>& load);
+// The same for the model that LoadModel gives.
+void ExpectParity(std::string_view name, ImageSize size, std::string_view spec);
+
+// The weights that seed_weights in tools/references/common.py gives.
+TensorMap ReferenceWeights(const std::vector<Parameter>& parameters);
+
+}  // namespace layertap::testing
+
+#endif  // LAYERTAP_TESTS_MODELS_PARITY_H_
