@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/text.h"
 
 namespace layertap {
 namespace {
@@ -57,7 +58,25 @@ absl::StatusOr<Tensor> Tensor::View(DType dtype, Shape shape, std::span<const st
   return Tensor(State{dtype, std::move(shape), bytes, std::move(storage)});
 }
 
+absl::StatusOr<Tensor> Tensor::OnDevice(DType dtype, Shape shape, std::string device,
+                                        const void* address,
+                                        std::shared_ptr<const Storage> storage) {
+  LAYERTAP_RETURN_IF_ERROR(CheckShape(shape));
+  const size_t size = ElementCount(shape) * ByteSize(dtype);
+  if (device.empty() || (address == nullptr && size > 0)) {
+    return InvalidArgument("a tensor on a device needs that device's name and an address");
+  }
+  const std::span bytes(static_cast<const std::byte*>(address), size);
+  return Tensor(State{dtype, std::move(shape), bytes, std::move(storage), std::move(device)});
+}
+
+absl::StatusOr<Tensor> Tensor::Part(Shape shape, std::span<const std::byte> bytes) const {
+  LAYERTAP_RETURN_IF_ERROR(CheckFit(dtype(), shape, bytes.size()));
+  return Tensor(State{dtype(), std::move(shape), bytes, state_->storage, device()});
+}
+
 std::vector<float> Tensor::ToFloats() const {
+  if (!device().empty()) return {};
   std::vector<float> floats(size());
   ConvertToFloat(dtype(), bytes().data(), size(), floats.data());
   return floats;
@@ -68,18 +87,20 @@ absl::StatusOr<Tensor> Tensor::Rows(int64_t begin, int64_t end) const {
     return InvalidArgument("a tensor of shape ", ToString(shape()), " has no rows [", begin, ", ",
                            end, ")");
   }
-  const size_t row_bytes = shape()[0] == 0 ? 0 : bytes().size() / shape()[0];
+  const size_t row_bytes = shape()[0] == 0 ? 0 : state_->bytes.size() / shape()[0];
   Shape part = shape();
   part[0] = end - begin;
-  return View(dtype(), std::move(part),
-              bytes().subspan(begin * row_bytes, (end - begin) * row_bytes), state_->storage);
+  return Part(std::move(part), state_->bytes.subspan(begin * row_bytes, (end - begin) * row_bytes));
 }
 
 absl::StatusOr<Tensor> Tensor::Reshaped(Shape shape) const {
-  return View(dtype(), std::move(shape), bytes(), state_->storage);
+  return Part(std::move(shape), state_->bytes);
 }
 
 absl::Status Tensor::Check() const {
+  if (!device().empty()) {
+    return InvalidArgument("a tensor is on ", Printable(device()), ", but is needed on the host");
+  }
   return state_->storage == nullptr ? absl::OkStatus() : state_->storage->Check(bytes());
 }
 

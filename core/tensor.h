@@ -1,4 +1,4 @@
-// Immutable tensors in host memory.
+// Immutable tensors, in host memory or on a GPU.
 #ifndef LAYERTAP_CORE_TENSOR_H_
 #define LAYERTAP_CORE_TENSOR_H_
 
@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -50,16 +51,29 @@ class Tensor {
   static absl::StatusOr<Tensor> View(DType dtype, Shape shape, std::span<const std::byte> bytes,
                                      std::shared_ptr<const Storage> storage);
 
+  // Uses the memory of `device` ("cuda:0") in place, with `storage` as for View. Work that writes
+  // it must have finished. Such a tensor serves only as an input of an Executor, which also gives
+  // such outputs. The host cannot read it: bytes, values and ToFloats are empty, and Check fails.
+  static absl::StatusOr<Tensor> OnDevice(DType dtype, Shape shape, std::string device,
+                                         const void* address,
+                                         std::shared_ptr<const Storage> storage);
+
   DType dtype() const { return state_->dtype; }
   const Shape& shape() const { return state_->shape; }
   int64_t size() const { return ElementCount(shape()); }
-  std::span<const std::byte> bytes() const { return state_->bytes; }
+  std::span<const std::byte> bytes() const {
+    return device().empty() ? state_->bytes : std::span<const std::byte>();
+  }
+  // "cuda:0", or "" for the host.
+  const std::string& device() const { return state_->device; }
+  // Of the first element, in the memory that holds it.
+  const std::byte* address() const { return state_->bytes.data(); }
 
   // The elements, or an empty span if T is not the tensor's type.
   template <typename T>
   std::span<const T> values() const {
     if (DTypeOf<T>::kValue != dtype()) return {};
-    return {reinterpret_cast<const T*>(bytes().data()), static_cast<size_t>(size())};
+    return {reinterpret_cast<const T*>(bytes().data()), bytes().size() / sizeof(T)};
   }
   // The elements of any type, converted.
   std::vector<float> ToFloats() const;
@@ -82,10 +96,12 @@ class Tensor {
     Shape shape;
     std::span<const std::byte> bytes;
     std::shared_ptr<const Storage> storage;
+    std::string device;
   };
 
   friend class TensorBuffer;
   explicit Tensor(State state) : state_(std::make_shared<const State>(std::move(state))) {}
+  absl::StatusOr<Tensor> Part(Shape shape, std::span<const std::byte> bytes) const;
 
   std::shared_ptr<const State> state_;
 };
