@@ -1,5 +1,4 @@
 // Chooses a convolution's algorithm, and runs dense ones as a matrix product over their windows.
-#include <cstdlib>
 #include <cstring>
 
 #include "layertap/kernels/cpu/gemm.h"
@@ -10,8 +9,9 @@ namespace {
 
 // A ReadRows whose row is one output pixel's window, ordered as [ky, kx, channel].
 struct Windows {
-  void operator()(int64_t row, int64_t rows, int64_t k, int64_t count, float* to) const {
+  Block operator()(int64_t row, int64_t rows, int64_t k, int64_t count, float* to) const {
     const int64_t channels = in[3];
+    if (is_pointwise) return PlainRows{image, channels}(row, rows, k, count, to);
     // Without dilation, a whole line of the window is one run in the image.
     const int64_t run_pixels = op.dilation[1] == 1 ? kernel_width : 1;
     const int64_t run = run_pixels * channels;
@@ -21,15 +21,16 @@ struct Windows {
       const int64_t pixel = (k + done) / run * run_pixels;
       CopyRuns(row, rows, pixel / kernel_width * op.dilation[0] - op.pad[0],
                (pixel % kernel_width * op.dilation[1] - op.pad[1]) * channels + into_run, length,
-               to + done);
+               to + done, BlockStride(count));
       done += length;
     }
+    return {to, BlockStride(count)};
   }
 
   // For each row, copies `length` floats from `down` lines below and `across` floats beside its
   // window's origin, with zeros for what lies outside the image.
-  void CopyRuns(int64_t row, int64_t rows, int64_t down, int64_t across, int64_t length,
-                float* to) const {
+  void CopyRuns(int64_t row, int64_t rows, int64_t down, int64_t across, int64_t length, float* to,
+                int64_t to_stride) const {
     const int64_t line_floats = in[2] * in[3];
     const int64_t step = op.stride[1] * in[3];
     for (const int64_t end = row + rows; row < end;) {
@@ -44,7 +45,7 @@ struct Windows {
         if (last - first < length) std::memset(to, 0, length * sizeof(float));
         if (last > first) std::memcpy(to + first - start, from + first, (last - first) * 4);
         start += step;
-        to += kPassDepth;
+        to += to_stride;
       }
     }
   }
@@ -53,6 +54,8 @@ struct Windows {
   const Shape& in;
   const Shape& out;
   int64_t kernel_width;
+  // Whether the image itself is the matrix.
+  bool is_pointwise;
   const float* image;
 };
 
@@ -81,13 +84,17 @@ Packing PackFilters(const Simd& simd, const Shape& weight) {
 }  // namespace
 
 absl::StatusOr<CpuKernel> Make(const op::Conv& op, const KernelSpec& spec, Context context) {
-  if (op.groups > 1 || std::getenv("LT_DNNL") != nullptr) return MakeOneDnnConv(op, spec, context);
+  if (op.groups > 1) return MakeOneDnnConv(op, spec, context);
   const Shape& weight = spec.operands[1].shape;
+  if (SuitsWinograd(op, spec)) return MakeWinogradConv(op, spec, context);
+  const bool is_pointwise =
+      weight[2] * weight[3] == 1 && op.stride == op::Conv().stride && op.pad == op::Conv().pad;
   CpuKernel kernel = KernelOf(
       [=, in = spec.operands[0].shape, out = spec.result.shape](const KernelArgs& args) {
         LayerGemm(op.epilogue, args, out[0] * out[1] * out[2], weight[1] * weight[2] * weight[3],
                   weight[0])
-            .Run(context, Windows{op, in, out, weight[3], In(args, 0)}, Scratch(args));
+            .Run(context, Windows{op, in, out, weight[3], is_pointwise, In(args, 0)},
+                 Scratch(args));
       },
       context.max_threads() * kGemmScratchFloats);
   kernel.weight_packing = PackFilters(context.simd, weight);

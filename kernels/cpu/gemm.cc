@@ -27,12 +27,13 @@ void RunBlock(const Gemm& gemm, const Simd& simd, ReadRows a, Range rows, Range 
     const int64_t depth = std::min(kPassDepth, gemm.depth - k);
     const bool last = k + depth == gemm.depth;
     const bool relu = last && gemm.activation == UnaryKind::kRelu;
-    a(rows.begin, row_count, k, depth, scratch);
+    const Block block = a(rows.begin, row_count, k, depth, scratch);
     for (int64_t n = columns.begin; n < columns.end; n += width) {
       const float* b = gemm.packed_b + k * padded_columns + n * depth;
       const int64_t at = rows.begin * gemm.c_stride + n;
       const int64_t count = std::min(width, gemm.columns - n);
-      simd.multiply({.a = scratch,
+      simd.multiply({.a = block.first,
+                     .a_stride = block.stride,
                      .b = b,
                      .next_b = b + depth * width,
                      .c = gemm.c + at,
@@ -78,10 +79,15 @@ void PackColumns(const Simd& simd, const float* b, int64_t depth_stride, int64_t
   }
 }
 
-void PlainRows::operator()(int64_t row, int64_t rows, int64_t k, int64_t count, float* to) const {
+Block PlainRows::operator()(int64_t row, int64_t rows, int64_t k, int64_t count,
+                            float* scratch) const {
+  const float* first = a + row * stride + k;
+  // A copy pays where the rows are far apart, and would crowd into a few sets of the cache.
+  if (stride <= kPassDepth || stride == BlockStride(stride)) return {first, stride};
   for (int64_t i = 0; i < rows; ++i) {
-    std::memcpy(to + i * kPassDepth, a + (row + i) * stride + k, count * sizeof(float));
+    std::memcpy(scratch + i * BlockStride(count), first + i * stride, count * sizeof(float));
   }
+  return {scratch, BlockStride(count)};
 }
 
 void Gemm::Run(const Simd& simd, ReadRows a, float* scratch) const {

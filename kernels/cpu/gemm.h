@@ -14,8 +14,6 @@ namespace layertap::cpu {
 
 // The rows that one block takes: with kPassDepth columns, they stay in the L2 cache.
 inline constexpr int64_t kBlockRows = 44 * kTileRows;
-// For each thread.
-inline constexpr int64_t kGemmScratchFloats = kBlockRows * kPassDepth;
 
 // The floats that PackColumns writes. Their start must be aligned to 64 bytes.
 int64_t PackedFloats(const Simd& simd, int64_t depth, int64_t columns);
@@ -24,17 +22,29 @@ int64_t PackedFloats(const Simd& simd, int64_t depth, int64_t columns);
 void PackColumns(const Simd& simd, const float* b, int64_t depth_stride, int64_t column_stride,
                  int64_t depth, int64_t columns, float* packed);
 
-// Writes columns [k, k + count) of `rows` rows of A, starting at `row`, kPassDepth floats apart.
+// Part of A, as rows that lie `stride` floats apart.
+struct Block {
+  const float* first;
+  int64_t stride;
+};
+
+// The stride of a block in scratch. An odd number of cache lines spreads its rows over the cache.
+constexpr int64_t BlockStride(int64_t count) { return (CeilDiv(count, 16) | 1) * 16; }
+
+// Gives columns [k, k + count) of `rows` rows of A, starting at `row`. It may use `scratch`.
 using ReadRows =
-    absl::FunctionRef<void(int64_t row, int64_t rows, int64_t k, int64_t count, float* to)>;
+    absl::FunctionRef<Block(int64_t row, int64_t rows, int64_t k, int64_t count, float* scratch)>;
 
 // A ReadRows for a plain matrix.
 struct PlainRows {
-  void operator()(int64_t row, int64_t rows, int64_t k, int64_t count, float* to) const;
+  Block operator()(int64_t row, int64_t rows, int64_t k, int64_t count, float* scratch) const;
 
   const float* a;
   int64_t stride;
 };
+
+// For each thread.
+inline constexpr int64_t kGemmScratchFloats = kBlockRows * BlockStride(kPassDepth);
 
 // c = activation(A · b + bias + residual)
 struct Gemm {

@@ -83,6 +83,9 @@ absl::StatusOr<CpuKernel> Make(const op::Conv& op, const KernelSpec& spec, Conte
 // conv_onednn.cc
 absl::StatusOr<CpuKernel> MakeOneDnnConv(const op::Conv& op, const KernelSpec& spec,
                                          Context context);
+// conv_winograd.cc
+bool SuitsWinograd(const op::Conv& op, const KernelSpec& spec);
+CpuKernel MakeWinogradConv(const op::Conv& op, const KernelSpec& spec, Context context);
 // reductions.cc
 CpuKernel Make(const op::Pool& op, const KernelSpec& spec, Context context);
 CpuKernel Make(const op::Resize& op, const KernelSpec& spec, Context context);

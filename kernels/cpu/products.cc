@@ -73,7 +73,7 @@ CpuKernel Make(const op::Attention& op, const KernelSpec& spec, Context context)
   const int64_t size = width / op.heads;
   const int64_t key_floats = RoundUp(PackedFloats(context.simd, size, keys), kAlignedFloats);
   const int64_t value_floats = RoundUp(PackedFloats(context.simd, keys, size), kAlignedFloats);
-  const int64_t score_stride = RoundUp(keys, 16);
+  const int64_t score_stride = BlockStride(keys);
   const int64_t own_floats =
       key_floats + value_floats + kQueryBlock * score_stride + kGemmScratchFloats;
   const auto run = [=](const KernelArgs& args) {

@@ -10,14 +10,16 @@
 // clang-format off
 #include "hwy/foreach_target.h"
 #include "layertap/kernels/cpu/simd_multiply-inl.h"
+#include "layertap/kernels/cpu/simd_winograd-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace layertap::cpu::HWY_NAMESPACE {
 
 const Simd* Loops() {
-  static constexpr Simd kLoops = {kPanelColumns, Multiply, Burn,    Unary<>,  Binary<>,
-                                  AddScaled,     Sum,      Softmax, LayerNorm};
+  static constexpr Simd kLoops = {kPanelColumns,   Multiply, Burn,     WinogradIn, WinogradOut,
+                                  WinogradFilters, Unary<>,  Binary<>, AddScaled,  Sum,
+                                  Softmax,         LayerNorm};
   return &kLoops;
 }
 

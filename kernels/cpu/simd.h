@@ -37,8 +37,9 @@ inline constexpr int64_t kPassDepth = 256;
 
 // One pass of a matrix product over one panel of columns.
 struct PanelPass {
-  // [rows, kPassDepth], of which `depth` columns count.
+  // [rows, depth]
   const float* a;
+  int64_t a_stride;
   // [depth, Simd::panel_columns]
   const float* b;
   // The `b` of the next pass, to prefetch.
@@ -56,11 +57,34 @@ struct PanelPass {
   bool relu;
 };
 
+// One square of a channels-last map, for Winograd's F(4×4, 3×3): 6×6 pixels going in, or 4×4 coming
+// out. Its transform is 36 runs of `channels` numbers, `transform_stride` apart.
+struct WinogradTile {
+  // Where the square's first pixel is, or would be if it were inside the map.
+  int64_t offset;
+  int64_t line_stride;
+  int64_t pixel_stride;
+  // The lines and columns of the square that are inside the map.
+  int first_line;
+  int end_line;
+  int first_column;
+  int end_column;
+  int64_t channels;
+  int64_t transform_stride;
+};
+
 struct Simd {
   int64_t panel_columns;
   void (*multiply)(const PanelPass& pass);
   // Does only multiply-adds, in registers, and returns how many operations that was.
   double (*burn)(int64_t rounds);
+
+  void (*winograd_in)(const WinogradTile& tile, const float* map, float* transform);
+  // `bias` and `residual` may be null.
+  void (*winograd_out)(const WinogradTile& tile, const float* transform, const float* bias,
+                       const float* residual, bool relu, float* map);
+  // From 9 runs of `count` weights to 36 runs, `stride` apart.
+  void (*winograd_filters)(const float* filters, int64_t count, float* transform, int64_t stride);
 
   // `rows` runs of `count` elements, `stride` apart. `in` may be `out`.
   void (*unary)(UnaryKind kind, const float* in, float* out, int64_t count, int64_t rows,

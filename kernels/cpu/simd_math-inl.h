@@ -25,11 +25,11 @@ HWY_INLINE Vec Splat(float value) { return hn::Set(Tag(), value); }
 
 // The first `count` lanes, or all if there are more. The others read as 0.
 HWY_INLINE Vec Load(const float* from, int64_t count) {
-  return count >= kLanes ? hn::LoadU(Tag(), from) : hn::LoadN(Tag(), from, count);
+  return HWY_LIKELY(count >= kLanes) ? hn::LoadU(Tag(), from) : hn::LoadN(Tag(), from, count);
 }
 
 HWY_INLINE void Store(Vec value, float* to, int64_t count) {
-  if (count >= kLanes) {
+  if (HWY_LIKELY(count >= kLanes)) {
     hn::StoreU(value, Tag(), to);
   } else {
     hn::StoreN(value, Tag(), to, count);
@@ -48,16 +48,37 @@ HWY_INLINE Vec Exp(Vec x) {
 
 HWY_INLINE Vec Logistic(Vec x) { return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x)))); }
 
-// erfc(|x|), within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
-HWY_INLINE Vec ErfcOfMagnitude(Vec x) {
-  const Vec t = hn::Div(Splat(1), hn::MulAdd(Splat(0.3275911F), hn::Abs(x), Splat(1)));
-  Vec sum = hn::MulAdd(Splat(1.061405429F), t, Splat(-1.453152027F));
-  sum = hn::MulAdd(sum, t, Splat(1.421413741F));
-  sum = hn::MulAdd(sum, t, Splat(-0.284496736F));
-  sum = hn::MulAdd(sum, t, Splat(0.254829592F));
-  const Vec square = hn::Mul(x, x);
-  return hn::IfThenZeroElse(hn::Gt(square, Splat(50)),
-                            hn::Mul(hn::Mul(sum, t), Exp(hn::Neg(hn::Min(square, Splat(50))))));
+// x · (c[0] + x · (c[1] + ...))
+template <size_t kCount>
+HWY_INLINE Vec Polynomial(Vec x, const float (&c)[kCount]) {
+  Vec sum = Splat(c[kCount - 1]);
+#pragma GCC unroll 8
+  for (size_t i = kCount - 1; i > 0; --i) sum = hn::MulAdd(sum, x, Splat(c[i - 1]));
+  return hn::Mul(sum, x);
+}
+
+// 2^x for x from -126 to 0. The polynomial is a minimax fit of 2^f - 1 for |f| <= 1/2, with a
+// relative error of 9e-8.
+HWY_INLINE Vec PowerOfTwo(Vec x) {
+  // Adding 1.5 · 2^23 rounds x into the low bits, and adding 127 makes those an exponent.
+  const Vec magic = Splat(12582912.0F + 127);
+  const Vec rounded = hn::Add(x, magic);
+  const Vec power =
+      hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded)));
+  const Vec rest =
+      Polynomial(hn::Sub(x, hn::Sub(rounded, magic)),
+                 {0.693146978F, 0.24022242F, 0.0555073376F, 0.00967151798F, 0.00132647423F});
+  return hn::MulAdd(rest, power, power);
+}
+
+// erfc(|x| / sqrt(2)). The polynomial is a minimax fit of its logarithm up to 6, with an absolute
+// error of 5e-8 in the result.
+HWY_INLINE Vec NormalTails(Vec x) {
+  const Vec size = hn::Abs(x);
+  const Vec logarithm =
+      Polynomial(size, {-1.15110703F, -0.459186172F, -0.0525814839F, 0.00721246217F,
+                        -0.000269819464F, -0.000123911836F, 2.48904495e-05F, -1.52551926e-06F});
+  return hn::IfThenZeroElse(hn::Gt(size, Splat(6)), PowerOfTwo(logarithm));
 }
 
 template <UnaryKind kKind>
@@ -65,8 +86,7 @@ HWY_INLINE Vec Apply(Vec x) {
   using enum UnaryKind;
   if constexpr (kKind == kRelu) return Relu(x);
   if constexpr (kKind == kGelu) {
-    const Vec tail = hn::Mul(Splat(0.5F), ErfcOfMagnitude(hn::Mul(x, Splat(0.70710678F))));
-    return hn::Mul(x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail)));
+    return hn::NegMulAdd(hn::Mul(hn::Abs(x), Splat(0.5F)), NormalTails(x), Relu(x));
   }
   if constexpr (kKind == kGeluTanh) {
     // (1 + tanh(u)) / 2 is the logistic function of 2u.
@@ -78,12 +98,13 @@ HWY_INLINE Vec Apply(Vec x) {
   if constexpr (kKind == kSigmoid) return Logistic(x);
   if constexpr (kKind == kTanh) return KeepNaN(x, hn::Tanh(Tag(), x));
   if constexpr (kKind == kErf) {
-    // Near 0 the formula's error would be large beside the result, so the series takes over.
+    // Near 0 the fit's error would be large beside the result, so the series takes over.
     const Vec square = hn::Mul(x, x);
     Vec series = hn::MulAdd(square, Splat(-0.02686617F), Splat(0.11283792F));
     series = hn::MulAdd(square, hn::MulAdd(square, series, Splat(-0.37612639F)), Splat(1.1283792F));
-    return hn::IfThenElse(hn::Lt(square, Splat(0.0625F)), hn::Mul(x, series),
-                          hn::CopySign(hn::Sub(Splat(1), ErfcOfMagnitude(x)), x));
+    return hn::IfThenElse(
+        hn::Lt(square, Splat(0.0625F)), hn::Mul(x, series),
+        hn::CopySign(hn::Sub(Splat(1), NormalTails(hn::Mul(x, Splat(1.41421356F)))), x));
   }
   if constexpr (kKind == kExp) return Exp(x);
   if constexpr (kKind == kSqrt) return hn::Sqrt(x);
@@ -163,16 +184,20 @@ inline float Sum(const float* in, int64_t count) {
 }
 
 inline void Softmax(const float* in, float scale, float* out, int64_t count) {
-  Vec largest = Splat(-INFINITY);
-  for (int64_t i = 0; i < count; i += kLanes) {
+  // Lanes past the end are the smallest number, and so get a weight of 0.
+  const auto scaled = [=](int64_t i) HWY_ATTR {
     const Vec x = hn::Mul(Load(in + i, count - i), Splat(scale));
-    largest =
-        hn::IfThenElse(hn::FirstN(Tag(), HWY_MIN(count - i, kLanes)), hn::Max(largest, x), largest);
-  }
+    if (count - i >= kLanes) return x;
+    return hn::IfThenElse(hn::FirstN(Tag(), count - i), x, Splat(-INFINITY));
+  };
+  Vec largest = Splat(-INFINITY);
+  for (int64_t i = 0; i < count; i += kLanes) largest = hn::Max(largest, scaled(i));
   largest = hn::MaxOfLanes(Tag(), largest);
   for (int64_t i = 0; i < count; i += kLanes) {
-    const Vec x = hn::Mul(Load(in + i, count - i), Splat(scale));
-    Store(Exp(hn::Sub(x, largest)), out + i, count - i);
+    const Vec exponent = hn::Mul(hn::Sub(scaled(i), largest), Splat(1.44269504F));
+    // Tiny weights become 0, since their products would be subnormal, which is very slow.
+    Store(hn::IfThenZeroElse(hn::Lt(exponent, Splat(-100)), PowerOfTwo(exponent)), out + i,
+          count - i);
   }
   const float factor = 1 / Sum(out, count);
   Binary<BinaryKind::kMul>(BinaryKind::kMul, out, 1, &factor, 0, out, count);

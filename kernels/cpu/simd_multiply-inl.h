@@ -16,79 +16,129 @@ inline constexpr int kVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 inline constexpr int64_t kPanelColumns = kVectors * kLanes;
 inline constexpr int64_t kLineFloats = 16;
 
-// Adds what the pass asks for to one row of sums, and stores it.
-template <bool kWhole>
-HWY_INLINE void FinishRow(const PanelPass& pass, int64_t row, const Vec (&sums)[kVectors]) {
-#pragma GCC unroll 4
-  for (int v = 0; v < kVectors; ++v) {
-    const int64_t count = kWhole ? kLanes : pass.columns - v * kLanes;
-    if (count <= 0) break;
-    const int64_t at = row * pass.c_stride + v * kLanes;
-    Vec value = sums[v];
-    if (pass.accumulate) value = hn::Add(value, Load(pass.c + at, count));
-    if (pass.bias != nullptr) value = hn::Add(value, Load(pass.bias + v * kLanes, count));
-    if (pass.residual != nullptr) value = hn::Add(value, Load(pass.residual + at, count));
-    Store(pass.relu ? Relu(value) : value, pass.c + at, count);
-  }
-}
-
+// The sums of kRows rows of one panel, in registers. kWhole says that the panel has all its
+// columns.
 template <int kRows, bool kWhole>
-HWY_INLINE void MultiplyTile(const PanelPass& pass, int64_t first_row) {
-  Vec sums[kRows][kVectors];
-#pragma GCC unroll 6
-  for (int r = 0; r < kRows; ++r) {
-    for (int64_t line = 0; line < kPanelColumns; line += kLineFloats) {
-      const int64_t at = (first_row + r) * pass.c_stride + line;
-      __builtin_prefetch(pass.c + at, 1);
-      if (pass.residual != nullptr) __builtin_prefetch(pass.residual + at);
-    }
-#pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) sums[r][v] = Splat(0);
+struct Tile {
+  HWY_INLINE explicit Tile(int64_t panel_columns) : columns(panel_columns) {
+#pragma GCC unroll 24
+    for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = Splat(0);
   }
-  const float* a = pass.a + first_row * kPassDepth;
-  const float* b = pass.b;
-#pragma GCC unroll 4
-  for (const float* end = a + pass.depth; a != end; ++a, b += kPanelColumns) {
-    Vec weights[kVectors];
-#pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(Tag(), b + v * kLanes);
+
+  // Calls change(sum, offset, count) for each vector of a matrix whose rows are `stride` apart.
+  template <typename Change>
+  HWY_INLINE void Each(int64_t stride, Change change) {
 #pragma GCC unroll 6
     for (int r = 0; r < kRows; ++r) {
-      const Vec x = Splat(a[r * kPassDepth]);
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) {
+        const int64_t count = kWhole ? kLanes : columns - v * kLanes;
+        if (count > 0) change(sums[r][v], r * stride + v * kLanes, count);
+      }
+    }
+  }
+
+  HWY_INLINE void Add(const float* matrix, int64_t stride) {
+    Each(stride, [=](Vec& sum, int64_t at, int64_t count)
+                     HWY_ATTR { sum = hn::Add(sum, Load(matrix + at, count)); });
+  }
+
+  // `a` points at rows 0 and 3, from which x86 reaches the others with one index register.
+  HWY_INLINE void AddProducts(const float* const (&a)[2], int64_t a_stride, int k, const float* b) {
+    Vec weights[kVectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v)
+      weights[v] = hn::Load(Tag(), b + k * kPanelColumns + v * kLanes);
+#pragma GCC unroll 6
+    for (int r = 0; r < kRows; ++r) {
+      const Vec x = Splat(a[r / 3][r % 3 * a_stride + k]);
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
     }
   }
+
+  template <int kSteps>
+  HWY_INLINE void Advance(const float* (&a)[2], int64_t a_stride, const float*& b) {
+    // Hides how the pointers are related, or the compiler gives each row and step its own index.
+    asm("" : "+r"(a[0]), "+r"(a[1]));
+#pragma GCC unroll 4
+    for (int k = 0; k < kSteps; ++k) AddProducts(a, a_stride, k, b);
+    a[0] += kSteps;
+    a[1] += kSteps;
+    b += kSteps * kPanelColumns;
+  }
+
+  int64_t columns;
+  Vec sums[kRows][kVectors];
+};
+
+template <int kRows>
+HWY_INLINE void PrefetchRows(const float* matrix, int64_t stride) {
 #pragma GCC unroll 6
-  for (int r = 0; r < kRows; ++r) FinishRow<kWhole>(pass, first_row + r, sums[r]);
+  for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 4
+    for (int64_t line = 0; line < kPanelColumns; line += kLineFloats) {
+      __builtin_prefetch(matrix + r * stride + line);
+    }
+  }
 }
 
-// Rows [row, pass.rows), in tiles of kRows and then smaller ones.
+// The next panel usually comes from main memory, so each tile fetches its share of it.
+struct Lookahead {
+  void Fetch() {
+    for (const float* end = next + share; next < end; next += kLineFloats) {
+      __builtin_prefetch(next, 0, 2);
+    }
+  }
+
+  const float* next;
+  int64_t share;
+};
+
 template <int kRows, bool kWhole>
-void MultiplyRows(const PanelPass& shared, int64_t row) {
+void MultiplyTiles(const PanelPass& shared, int64_t row, int64_t tiles, Lookahead& lookahead) {
   // A copy, so that the compiler need not read it again after each store.
   const PanelPass pass = shared;
-  // Each tile fetches its share of the next panel, which usually comes from main memory.
-  const int64_t panel = pass.depth * kPanelColumns;
-  const int64_t share = kRows == kTileRows ? panel / HWY_MAX(1, pass.rows / kRows) + 1 : 0;
-  for (int64_t fetched = 0; row + kRows <= pass.rows; row += kRows) {
-    for (const int64_t end = HWY_MIN(fetched + share, panel); fetched < end;
-         fetched += kLineFloats) {
-      __builtin_prefetch(pass.next_b + fetched, 0, 2);
+  for (; tiles > 0; --tiles, row += kRows) {
+    float* c = pass.c + row * pass.c_stride;
+    PrefetchRows<kRows>(c, pass.c_stride);
+    if (pass.residual != nullptr) {
+      PrefetchRows<kRows>(pass.residual + row * pass.c_stride, pass.c_stride);
     }
-    MultiplyTile<kRows, kWhole>(pass, row);
+    lookahead.Fetch();
+    Tile<kRows, kWhole> tile(pass.columns);
+    const float* a[2] = {pass.a + row * pass.a_stride, pass.a + (row + 3) * pass.a_stride};
+    const float* b = pass.b;
+    for (int64_t left = pass.depth / 4; left > 0; --left)
+      tile.template Advance<4>(a, pass.a_stride, b);
+    for (int64_t left = pass.depth % 4; left > 0; --left)
+      tile.template Advance<1>(a, pass.a_stride, b);
+
+    if (pass.accumulate) tile.Add(c, pass.c_stride);
+    if (pass.bias != nullptr) tile.Add(pass.bias, 0);
+    if (pass.residual != nullptr) tile.Add(pass.residual + row * pass.c_stride, pass.c_stride);
+    if (pass.relu) tile.Each(0, [](Vec& sum, int64_t, int64_t) HWY_ATTR { sum = Relu(sum); });
+    tile.Each(pass.c_stride,
+              [=](Vec& sum, int64_t at, int64_t count) HWY_ATTR { Store(sum, c + at, count); });
   }
-  if constexpr (kRows > 1) {
-    if (row < pass.rows) MultiplyRows<kRows - 1, kWhole>(shared, row);
-  }
+}
+
+template <bool kWhole>
+void MultiplyRows(const PanelPass& pass) {
+  static constexpr decltype(&MultiplyTiles<1, kWhole>) kByRows[kTileRows] = {
+      MultiplyTiles<1, kWhole>, MultiplyTiles<2, kWhole>, MultiplyTiles<3, kWhole>,
+      MultiplyTiles<4, kWhole>, MultiplyTiles<5, kWhole>, MultiplyTiles<6, kWhole>};
+  // The tiles are nearly equal, because one of very few rows would wait for its own sums.
+  const int64_t tiles = (pass.rows + kTileRows - 1) / kTileRows;
+  const int64_t rows = pass.rows / tiles;
+  const int64_t longer = pass.rows % tiles;
+  Lookahead lookahead = {pass.next_b, pass.depth * kPanelColumns / tiles};
+  if (longer > 0) kByRows[rows](pass, 0, longer, lookahead);
+  kByRows[rows - 1](pass, longer * (rows + 1), tiles - longer, lookahead);
 }
 
 inline void Multiply(const PanelPass& pass) {
-  if (pass.columns == kPanelColumns) {
-    MultiplyRows<kTileRows, true>(pass, 0);
-  } else {
-    MultiplyRows<kTileRows, false>(pass, 0);
-  }
+  pass.columns == kPanelColumns ? MultiplyRows<true>(pass) : MultiplyRows<false>(pass);
 }
 
 inline double Burn(int64_t rounds) {

@@ -87,6 +87,9 @@ void AddConvolutions(Table& table) {
       {{3, 8, 12}, {.out = 5, .kernel = 4, .stride = 4, .bias = true}},
       {{31, 5, 6}, {.out = 17, .kernel = 3, .pad = 1, .bias = true}},
       {{32, 9, 10}, {.out = 32, .kernel = 3, .pad = 1}},
+      {{16, 21, 23}, {.out = 80, .kernel = 3, .pad = {0, 5}, .bias = true}},
+      {{272, 7, 7}, {.out = 16, .kernel = 3, .pad = 1}},
+      {{512, 2, 3}, {.out = 20}},
       {{5, 19, 17}, {.out = 3, .kernel = 3}},
       {{300, 3, 3}, {.out = 67, .stride = 2}},
       {{4, 9, 8}, {.out = 6, .kernel = {1, 3}, .stride = {2, 1}, .pad = {2, 0}}},
@@ -102,9 +105,9 @@ void AddConvolutions(Table& table) {
   }
   for (const int groups : {1, 2}) {
     for (const auto activation : {Relu, Silu}) {
-      table.Add("fused conv", {{6, 5, 7}, {10, 5, 7}}, [&](const Scope& s, const Values& x) {
+      table.Add("fused conv", {{16, 9, 7}, {16, 9, 7}}, [&](const Scope& s, const Values& x) {
         const Conv2dOptions options = {
-            .out = 10, .kernel = 3, .pad = 1, .groups = groups, .bias = true};
+            .out = 16, .kernel = 3, .pad = 1, .groups = groups, .bias = true};
         return activation(x[1] + BatchNorm(s / "bn", Conv2d(s / "conv", x[0], options)),
                           Where::current());
       });
