@@ -78,7 +78,7 @@ void AddDevice(CLI::App& command, DeviceArguments& device) {
   flags.Add(
       "--devices", "LIST", device.devices,
       "auto (default: every GPU, or else the CPU), cpu, cuda, or a list such as cuda:0,cuda:1");
-  flags.Count("--threads", device.threads, 4096, "CPU threads. Default: all usable cores");
+  flags.Count("--threads", device.threads, 1024, "CPU threads. Default: all usable cores");
   flags.Count("--batch-size", device.batch_size, int64_t{65536},
               "The most rows that a device takes at once");
   flags.Add("--precision", "f32|bf16|f16", device.precision, "Of the arithmetic. Default: f32");
@@ -134,6 +134,19 @@ void AddExport(CLI::App& command, ExportArguments& save) {
       "\nExample:\n  layertap export timm/resnet50.a1_in1k -t mid=layer3:mean -o mid.ltap");
 }
 
+void AddBench(CLI::App& command, BenchArguments& bench) {
+  AddExtractor(command, bench.extractor);
+  AddDevice(command, bench.device);
+  const Flags flags(command, "Benchmark");
+  flags.Add("--seconds", "S", bench.seconds, "How long to run. Default: 3")
+      ->check(CLI::Range(0.0, 3600.0));
+  flags.Switch("--profile", bench.profile, "Also time each kernel, on one core of the CPU");
+  flags.Switch("--json", bench.json, "Print JSON");
+  command.footer(std::string(kTapFooter) +
+                 "\nEach run takes --batch-size rows of made-up input, 16 by default.\n"
+                 "\nExample:\n  layertap bench timm/resnet50.a1_in1k -t layer4:mean --profile");
+}
+
 // CLI11 would read a folder named "[2024]" as a list. A closing zero byte, which no argument can
 // hold, hides the bracket until the value is stored.
 void ParseLiterally(CLI::App& app, int argc, const char* const* argv) {
@@ -182,6 +195,8 @@ Arguments ParseArguments(int argc, const char* const* argv) {
   add("nodes", "List a model's nodes, with their shapes, parameters and FLOPs", nodes, AddNodes);
   ExportArguments save;
   add("export", "Save the taps' graph, weights and preprocessing as one file", save, AddExport);
+  BenchArguments bench;
+  add("bench", "Measure how many images a second the taps take", bench, AddBench);
   app.footer("`layertap COMMAND --help` says more. Exit status: 0 done, 1 failed, 2 bad usage.");
 
   if (argc < 2) {

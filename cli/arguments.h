@@ -62,8 +62,17 @@ struct ExportArguments {
   bool quiet = false;
 };
 
+struct BenchArguments {
+  ExtractorArguments extractor;
+  DeviceArguments device;
+  double seconds = 3;
+  bool json = false;
+  bool profile = false;
+};
+
 // Exit means that there is nothing left to do: help, the version or a usage error was printed.
-using Arguments = std::variant<Exit, ExtractArguments, NodesArguments, ExportArguments>;
+using Arguments =
+    std::variant<Exit, ExtractArguments, NodesArguments, ExportArguments, BenchArguments>;
 
 Arguments ParseArguments(int argc, const char* const* argv);
 

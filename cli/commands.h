@@ -11,6 +11,7 @@ namespace layertap::cli {
 absl::Status Run(const ExtractArguments& arguments, Console& console);
 absl::Status Run(const NodesArguments& arguments, Console& console);
 absl::Status Run(const ExportArguments& arguments, Console& console);
+absl::Status Run(const BenchArguments& arguments, Console& console);
 
 }  // namespace layertap::cli
 

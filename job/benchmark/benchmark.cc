@@ -40,7 +40,7 @@ absl::StatusOr<std::vector<double>> Repeat(const Executor& executor,
   LAYERTAP_ASSIGN_OR_RETURN(const TensorMap inputs, MakeInputs(executor.model(), options.rows));
   LAYERTAP_RETURN_IF_ERROR(executor.Run(inputs).status());
   std::vector<double> times;
-  for (double total = 0; total < options.seconds || times.size() < 3; total += times.back()) {
+  for (double total = 0; total < options.seconds || times.empty(); total += times.back()) {
     before_run(times.size());
     const auto start = std::chrono::steady_clock::now();
     LAYERTAP_RETURN_IF_ERROR(executor.Run(inputs).status());

@@ -13,7 +13,7 @@ namespace layertap {
 struct BenchmarkOptions {
   // In each call of Run.
   int64_t rows = 16;
-  // Runs go on for this long, and there are at least three.
+  // Runs go on for this long, and there is at least one.
   double seconds = 3;
 };
 

@@ -83,36 +83,42 @@ HWY_INLINE void PrefetchRows(const float* matrix, int64_t stride) {
   }
 }
 
-// The next panel usually comes from main memory, so each tile fetches its share of it.
+// The next panel usually comes from main memory, so it is fetched a little in each four steps. In
+// one burst, the requests would stall the core where there are few rows.
 struct Lookahead {
-  void Fetch() {
-    for (const float* end = next + share; next < end; next += kLineFloats) {
+  HWY_INLINE void Fetch() {
+#pragma GCC unroll 8
+    for (int64_t line = 0; line < 2 * kPanelColumns; line += kLineFloats) {
       __builtin_prefetch(next, 0, 2);
+      next += step;
     }
   }
 
   const float* next;
-  int64_t share;
+  int64_t step;
 };
 
 template <int kRows, bool kWhole>
-void MultiplyTiles(const PanelPass& shared, int64_t row, int64_t tiles, Lookahead& lookahead) {
-  // A copy, so that the compiler need not read it again after each store.
+void MultiplyTiles(const PanelPass& shared, int64_t row, int64_t tiles, Lookahead& fetched) {
+  // Copies, so that the compiler need not read them again after each store.
   const PanelPass pass = shared;
+  Lookahead lookahead = fetched;
   for (; tiles > 0; --tiles, row += kRows) {
     float* c = pass.c + row * pass.c_stride;
     PrefetchRows<kRows>(c, pass.c_stride);
     if (pass.residual != nullptr) {
       PrefetchRows<kRows>(pass.residual + row * pass.c_stride, pass.c_stride);
     }
-    lookahead.Fetch();
     Tile<kRows, kWhole> tile(pass.columns);
     const float* a[2] = {pass.a + row * pass.a_stride, pass.a + (row + 3) * pass.a_stride};
     const float* b = pass.b;
-    for (int64_t left = pass.depth / 4; left > 0; --left)
+    for (int64_t left = pass.depth / 4; left > 0; --left) {
+      lookahead.Fetch();
       tile.template Advance<4>(a, pass.a_stride, b);
-    for (int64_t left = pass.depth % 4; left > 0; --left)
+    }
+    for (int64_t left = pass.depth % 4; left > 0; --left) {
       tile.template Advance<1>(a, pass.a_stride, b);
+    }
 
     if (pass.accumulate) tile.Add(c, pass.c_stride);
     if (pass.bias != nullptr) tile.Add(pass.bias, 0);
@@ -121,6 +127,7 @@ void MultiplyTiles(const PanelPass& shared, int64_t row, int64_t tiles, Lookahea
     tile.Each(pass.c_stride,
               [=](Vec& sum, int64_t at, int64_t count) HWY_ATTR { Store(sum, c + at, count); });
   }
+  fetched = lookahead;
 }
 
 template <bool kWhole>
@@ -132,7 +139,7 @@ void MultiplyRows(const PanelPass& pass) {
   const int64_t tiles = (pass.rows + kTileRows - 1) / kTileRows;
   const int64_t rows = pass.rows / tiles;
   const int64_t longer = pass.rows % tiles;
-  Lookahead lookahead = {pass.next_b, pass.depth * kPanelColumns / tiles};
+  Lookahead lookahead = {pass.next_b, HWY_MIN(kLineFloats, (2 * kLineFloats + tiles - 1) / tiles)};
   if (longer > 0) kByRows[rows](pass, 0, longer, lookahead);
   kByRows[rows - 1](pass, longer * (rows + 1), tiles - longer, lookahead);
 }

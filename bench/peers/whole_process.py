@@ -1,0 +1,84 @@
+"""From photos to features, start-up included, against plain_script.py."""
+
+import os
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from bench.peers import measure
+
+MODEL = "timm/resnet50.a1_in1k"
+
+
+def make_photos(folder: Path, count: int) -> str:
+    """Distinct JPEGs of 500×375, cut from the example photos."""
+    folder.mkdir()
+    names = ("astronaut.jpg", "cat.png", "coffee.jpg", "rocket.jpg")
+    sources = [Image.open(measure.ROOT / "examples/photos" / name).convert("RGB") for name in names]
+    for index in range(count):
+        photo = sources[index % 4].resize((640, 480), Image.Resampling.LANCZOS)
+        left, top = index % 139, index % 103
+        photo.crop((left, top, left + 500, top + 375)).save(folder / f"{index:04}.jpg", quality=90)
+    return str(folder)
+
+
+def run(command: list[str], peaks: list[float]) -> float:
+    """The seconds that the command takes. Its peak memory, in MB, is added to `peaks`."""
+    # A child's peak starts at its parent's size, so a small Python stands between.
+    report = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    report += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    start = time.perf_counter()
+    output = subprocess.check_output([sys.executable, "-S", "-c", report, *command])
+    peaks.append(int(output.split()[-1]) / 1000)
+    return time.perf_counter() - start
+
+
+def compare(work: Path, rounds: int, threads: int) -> None:
+    script = [sys.executable, str(Path(__file__).with_name("plain_script.py"))]
+    ours = [measure.LAYERTAP, "extract", MODEL, "-q", "--overwrite", f"--output={work}/features"]
+    ours += ["--devices=cpu"]
+    folders = {
+        "500 photos": make_photos(work / "many", 500),
+        "One photo": make_photos(work / "one", 1),
+    }
+    subprocess.run([*script, folders["One photo"], f"{work}/theirs.npy"], check=True)
+    os.environ["HF_HUB_OFFLINE"] = "1"
+
+    measure.print_heading("ResNet-50, whole process", "Layertap", "timm + Pillow", "Ratio")
+    for title, folder in folders.items():
+        peaks: dict[str, list[float]] = {"ours": [], "theirs": []}
+        commands = {
+            "ours": [*ours, folder, "--tap=out=@embedding", f"--threads={threads}"],
+            "theirs": [*script, folder, f"{work}/theirs.npy"],
+        }
+        seconds = measure.interleave(
+            {name: partial(run, commands[name], peaks[name]) for name in commands}, rounds
+        )
+        expected, actual = np.load(work / "theirs.npy"), np.load(work / "features/out.npy")
+        measure.check_agreement("The script", [expected], [actual])
+        print_pair(f"{title}, seconds", seconds)
+        print_pair(f"{title}, peak MB", peaks)
+
+    # Only the script's loop is timed, while Layertap's time has its start-up too.
+    one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    loop = [*one_core, *script, folders["500 photos"], "--preprocess-only"]
+    pixels = [*one_core, *ours, folders["500 photos"], "--tap=images:mean"]
+    contenders = {
+        "ours": partial(run, pixels, []),
+        "theirs": lambda: float(subprocess.check_output(loop)),
+    }
+    print_pair(
+        "Decode and preprocess 500 on one core, seconds", measure.interleave(contenders, rounds)
+    )
+
+
+def print_pair(title: str, costs: dict[str, list[float]]) -> None:
+    ours, theirs = costs["ours"], costs["theirs"]
+    measure.print_row(
+        title, measure.spread(ours), measure.spread(theirs), measure.ratio(theirs, ours)
+    )

@@ -1,0 +1,87 @@
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "layertap/cli/commands.h"
+#include "layertap/cli/flags.h"
+#include "layertap/core/errors.h"
+#include "layertap/data/json_text.h"
+#include "layertap/job/benchmark/benchmark.h"
+
+namespace layertap::cli {
+namespace {
+
+struct Report {
+  double Rate(double seconds) const { return static_cast<double>(rows) / seconds; }
+  double median() const { return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2; }
+  double OfPeak(const KernelProfile& kernel) const {
+    return kernel.flops / kernel.seconds / profile.peak_flops_per_second;
+  }
+
+  int64_t rows;
+  std::string devices;
+  std::string_view precision;
+  std::vector<double> times;
+  Profile profile;
+};
+
+std::string AsJson(const Report& report) {
+  std::string json = absl::StrFormat(
+      R"({"images_per_second": %.6g, "slowest": %.6g, "fastest": %.6g, "runs": %d, )"
+      R"("batch_size": %d, "devices": "%s", "precision": "%s")",
+      report.Rate(report.median()), report.Rate(report.times.back()),
+      report.Rate(report.times.front()), report.times.size(), report.rows, report.devices,
+      report.precision);
+  if (report.profile.kernels.empty()) return json + "}\n";
+  const auto describe = [&](std::string* text, const KernelProfile& kernel) {
+    absl::StrAppendFormat(text, R"(  {"kernel": %s, "seconds": %.6g, "share_of_peak": %.4f})",
+                          JsonString(kernel.kernel), kernel.seconds, report.OfPeak(kernel));
+  };
+  return absl::StrFormat("%s, \"peak_flops_per_second\": %.6g, \"kernels\": [\n%s\n]}\n", json,
+                         report.profile.peak_flops_per_second,
+                         absl::StrJoin(report.profile.kernels, ",\n", describe));
+}
+
+std::string AsText(const Report& report) {
+  std::string text =
+      absl::StrFormat("%.1f images/s (median of %s, %.1f to %.1f), batch %d, %s on %s\n",
+                      report.Rate(report.median()), Counted(std::ssize(report.times), "run"),
+                      report.Rate(report.times.back()), report.Rate(report.times.front()),
+                      report.rows, report.precision, report.devices);
+  if (report.profile.kernels.empty()) return text;
+  double total = 0;
+  for (const KernelProfile& kernel : report.profile.kernels) total += kernel.seconds;
+  std::vector<std::vector<std::string>> rows = {{"MS", "OF TIME", "OF PEAK", "LAUNCHES", "KERNEL"}};
+  for (const KernelProfile& kernel : report.profile.kernels) {
+    rows.push_back({absl::StrFormat("%.2f", kernel.seconds * 1e3),
+                    absl::StrFormat("%.1f%%", 100 * kernel.seconds / total),
+                    absl::StrFormat("%.0f%%", 100 * report.OfPeak(kernel)),
+                    absl::StrFormat("%.3g", kernel.launches), kernel.kernel});
+  }
+  return absl::StrFormat(
+      "%s\nOne image takes %.1f ms on one core, whose measured peak is %.0f GFLOP/s.\n"
+      "Winograd saves multiplications, so a convolution can pass 100%%.\n\n%s",
+      text, total * 1e3, report.profile.peak_flops_per_second / 1e9, FormatTable(rows, 0, 4));
+}
+
+}  // namespace
+
+absl::Status Run(const BenchArguments& arguments, Console& console) {
+  LAYERTAP_ASSIGN_OR_RETURN(const ExecutorOptions devices, ToExecutorOptions(arguments.device));
+  LAYERTAP_ASSIGN_OR_RETURN(const OpenedExtractor opened,
+                            OpenExtractor(arguments.extractor, console));
+  const Model& model = opened.extractor.model;
+  LAYERTAP_ASSIGN_OR_RETURN(const Executor executor, Executor::Create(model, devices));
+  for (const std::string& note : executor.notes()) console.Say(note);
+
+  BenchmarkOptions options{.seconds = arguments.seconds};
+  if (devices.batch_size > 0) options.rows = devices.batch_size;
+  Report report{.rows = options.rows, .precision = PrecisionName(executor.precision())};
+  report.devices = absl::StrJoin(
+      executor.stats(), ",", [](std::string* list, const auto& stats) { *list += stats.device; });
+  LAYERTAP_ASSIGN_OR_RETURN(report.times, TimeRuns(executor, options));
+  if (arguments.profile) {
+    LAYERTAP_ASSIGN_OR_RETURN(report.profile, ProfileOnCpu(model, options));
+  }
+  return console.Print(arguments.json ? AsJson(report) : AsText(report));
+}
+
+}  // namespace layertap::cli

@@ -1,0 +1,15 @@
+# The engines that Layertap is timed against. `bench/run` creates it.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pytorch=2.10.0=cpu*
+  - torchvision=0.25.0=cpu*
+  - timm=1.0.27
+  - pillow=12.3.0
+  - safetensors
+  - onnx
+  - onnxruntime=*=*cpu*
+  - pip
+  - pip:
+      - openvino==2026.5.1
