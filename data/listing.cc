@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <deque>
 #include <set>
 #include <span>
 #include <system_error>
@@ -69,13 +68,13 @@ class Lister {
   }
 
  private:
-  // One folder's walk. Keys are sorted afterwards, so the order of the visits is free.
+  // One folder's walk.
   struct Walk {
+    int source;
     std::string root;
-    ItemList found;
+    // Absolute, with its closing slash.
+    std::string real_root;
     std::set<std::pair<dev_t, ino_t>> visited;
-    // Folders behind links come last, so that a file is found under its own path if it has one.
-    std::deque<std::string> folders = {""};
   };
 
   int AddSource(Source::Kind kind, const std::string& root) {
@@ -108,21 +107,20 @@ class Lister {
       struct stat status{};
       const int error = stat(path.c_str(), &status) == 0 ? 0 : errno;
       AddFile(path, {.source = source, .key = std::string_view(path).substr(root.size())}, status,
-              error, listing_.items);
+              error);
     }
     return absl::OkStatus();
   }
 
-  void AddFile(const std::string& path, Item item, const struct stat& status, int error,
-               ItemList& items) {
+  void AddFile(const std::string& path, Item item, const struct stat& status, int error) {
     if (error != 0) {
       const std::string problem = "cannot find the file: " + std::generic_category().message(error);
       item.problem = problem;
-      items.Add(item);
+      listing_.items.Add(item);
     } else if (S_ISREG(status.st_mode) && MayBeImage(path)) {
       item.size = status.st_size;
       item.modified_ns = ModifiedNs(status);
-      items.Add(item);
+      listing_.items.Add(item);
     } else {
       ++listing_.passed_over;
       if (IsTarName(path)) ++listing_.archives_passed_over;
@@ -130,22 +128,8 @@ class Lister {
   }
 
   absl::Status AddFolder(const std::string& root) {
-    Walk walk = {.root = root};
-    while (!walk.folders.empty()) {
-      const std::string folder = std::move(walk.folders.front());
-      walk.folders.pop_front();
-      LAYERTAP_RETURN_IF_ERROR(Visit(folder, walk));
-    }
-    std::vector<std::pair<std::string_view, int64_t>> order(walk.found.size());
-    for (int64_t i = 0; i < walk.found.size(); ++i) order[i] = {walk.found[i].key, i};
-    std::ranges::sort(order);
-    const int source = AddSource(Source::Kind::kFiles, root);
-    for (const auto& [key, index] : order) {
-      Item item = walk.found[index];
-      item.source = source;
-      listing_.items.Add(item);
-    }
-    return absl::OkStatus();
+    Walk walk = {AddSource(Source::Kind::kFiles, root), root, PathIn(AbsolutePath(root), "")};
+    return Visit("", walk);
   }
 
   bool IsExcluded(const struct stat& folder) const {
@@ -154,44 +138,51 @@ class Lister {
            excluded.st_dev == folder.st_dev && excluded.st_ino == folder.st_ino;
   }
 
-  absl::Status Visit(const std::string& folder, Walk& walk) {
+  // A folder within the root is read under its own path, and never through a link.
+  bool ShouldEnter(const std::string& folder, Walk& walk) {
     const std::string path = PathIn(walk.root, folder);
     struct stat status{};
-    if (stat(path.c_str(), &status) == 0) {
-      if (!folder.empty() && IsExcluded(status)) return absl::OkStatus();
-      if (!walk.visited.emplace(status.st_dev, status.st_ino).second) {
-        ++listing_.passed_over;
-        return absl::OkStatus();
-      }
-    }
-    const absl::StatusOr<std::vector<std::string>> names = ListFolder(path);
-    if (!names.ok()) {
-      if (folder.empty()) return names.status();
-      walk.found.Add({.key = folder, .problem = names.status().message()});
-      return absl::OkStatus();
-    }
-    for (const std::string& name : *names) {
-      LAYERTAP_RETURN_IF_ERROR(options_.on_file(listing_.items.size() + walk.found.size()));
-      VisitEntry(PathIn(folder, name), walk);
-    }
-    return absl::OkStatus();
+    if (stat(path.c_str(), &status) != 0) return true;
+    if (!folder.empty() && IsExcluded(status)) return false;
+    const std::string real = PathIn(AbsolutePath(path), "");
+    const bool has_own_path = real.starts_with(walk.real_root) && real != walk.real_root + folder;
+    if (!has_own_path && walk.visited.emplace(status.st_dev, status.st_ino).second) return true;
+    ++listing_.passed_over;
+    return false;
   }
 
-  void VisitEntry(const std::string& key, Walk& walk) {
-    const std::string path = PathIn(walk.root, key);
-    struct stat status{};
-    int error = lstat(path.c_str(), &status) == 0 ? 0 : errno;
-    const bool link = error == 0 && S_ISLNK(status.st_mode);
-    if (link && stat(path.c_str(), &status) != 0) error = errno;
-    if (error == ELOOP && !HasImageName(key)) {
-      ++listing_.passed_over;
-    } else if (error != 0 || !S_ISDIR(status.st_mode)) {
-      AddFile(path, {.key = key}, status, error, walk.found);
-    } else if (link) {
-      walk.folders.push_back(key);
-    } else if (BaseName(key) != ".layertap") {
-      walk.folders.push_front(key);
+  // `folder` is empty, or ends with a slash.
+  absl::Status Visit(const std::string& folder, Walk& walk) {
+    if (!ShouldEnter(folder, walk)) return absl::OkStatus();
+    const absl::StatusOr<std::vector<std::string>> names = ListFolder(PathIn(walk.root, folder));
+    if (!names.ok()) {
+      if (folder.empty()) return names.status();
+      listing_.items.Add(
+          {.source = walk.source, .key = folder, .problem = names.status().message()});
+      return absl::OkStatus();
     }
+    // "a/" sorts after "a.png", so a folder waits until the names before it have passed.
+    std::vector<std::string> waiting;
+    for (const std::string& name : *names) {
+      const std::string key = folder + name;
+      for (; !waiting.empty() && waiting.back() < key; waiting.pop_back()) {
+        LAYERTAP_RETURN_IF_ERROR(Visit(waiting.back(), walk));
+      }
+      LAYERTAP_RETURN_IF_ERROR(options_.on_file(listing_.items.size()));
+      const std::string path = PathIn(walk.root, key);
+      struct stat status{};
+      const int error = stat(path.c_str(), &status) == 0 ? 0 : errno;
+      if (error == 0 && S_ISDIR(status.st_mode)) {
+        waiting.push_back(key + "/");
+      } else if (error == ELOOP && !HasImageName(key)) {
+        ++listing_.passed_over;
+      } else {
+        AddFile(path, {.source = walk.source, .key = key}, status, error);
+      }
+    }
+    for (; !waiting.empty(); waiting.pop_back())
+      LAYERTAP_RETURN_IF_ERROR(Visit(waiting.back(), walk));
+    return absl::OkStatus();
   }
 
   const ListingOptions& options_;

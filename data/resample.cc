@@ -71,8 +71,8 @@ LineFilter MakeFilter(Interpolation interpolation, int64_t input_size, const Axi
   std::vector<double> weights;
   for (int64_t i = window.begin; i < window.end; ++i) {
     const double centre = (i + 0.5) * scale;
-    const int64_t first = std::max<int64_t>(centre - support + 0.5, 0);
-    const int64_t last = std::min<int64_t>(centre + support + 0.5, input_size);
+    const int64_t first = std::max<int64_t>(std::trunc(centre - support + 0.5), 0);
+    const int64_t last = std::min<int64_t>(std::trunc(centre + support + 0.5), input_size);
     weights.clear();
     double total = 0;
     for (int64_t x = first; x < last; ++x) {

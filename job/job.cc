@@ -74,9 +74,12 @@ class Job {
     LAYERTAP_RETURN_IF_ERROR(LockShard());
     LAYERTAP_ASSIGN_OR_RETURN(Opening opening, Begin());
     if (opening.plan.complete) return report_;
-    LAYERTAP_RETURN_IF_ERROR(Compute(opening.plan, opening.todo));
-    LAYERTAP_RETURN_IF_ERROR(End(opening.plan));
-    return report_;
+    absl::Status status = Compute(opening.plan, opening.todo);
+    if (status.ok()) status = End(opening.plan);
+    if (status.ok()) return report_;
+    if (!absl::IsResourceExhausted(status)) return status;
+    return absl::ResourceExhaustedError(
+        absl::StrCat(status.message(), "; once there is room, the same command resumes the job"));
   }
 
  private:

@@ -123,7 +123,7 @@ absl::Status RefuseEmptyResult(const ResultFolder& folder, const Plan& plan) {
 
 absl::Status Merge(const ResultFolder& folder, Plan& plan, const JobObserver& observer) {
   LAYERTAP_RETURN_IF_ERROR(folder.ResetStage());
-  const absl::Status staged =
+  absl::Status staged =
       Count(plan).rows == 0 ? RefuseEmptyResult(folder, plan) : Stage(folder, plan, observer);
   if (!staged.ok()) {
     folder.RemoveStage().IgnoreError();

@@ -177,7 +177,7 @@ absl::StatusOr<PipelineTotals> RunPipeline(const Plan& plan, std::span<const int
                                            PartWriter& part, const JobObserver& observer) {
   Pipeline pipeline(plan, todo, executor, options, part, observer);
   absl::StatusOr<PipelineTotals> totals = pipeline.Run();
-  const absl::Status committed = part.Commit();
+  absl::Status committed = part.Commit();
   // A failed commit matters more than an interruption, which promises that the work is saved.
   if (!committed.ok() && (totals.ok() || absl::IsCancelled(totals.status()))) return committed;
   return totals;

@@ -26,6 +26,8 @@ class PngReader {
     LAYERTAP_RETURN_IF_ERROR(Guarded([&] {
       png_set_read_fn(png_, this, OnRead);
       png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+      // Each text chunk may unpack to 8 MB.
+      png_set_chunk_cache_max(png_, 32);
       png_read_info(png_, info_);
     }));
     LAYERTAP_ASSIGN_OR_RETURN(Image image,

@@ -36,6 +36,22 @@ def test_a_messy_folder_gives_every_photo_once_in_sorted_order():
     assert "nothing to compute" in h.extract("photos", out="photos/out")
 
 
+def test_a_folder_is_sorted_by_the_bytes_of_whole_paths():
+    names = [
+        "a/1.png",
+        "a.png",
+        "a b/1.png",
+        "a b.png",
+        "a b c/1.png",
+        "a0.png",
+        "a/a/1.png",
+        "B.png",
+    ]
+    files = [str(h.write(f"photos/{name}", h.photo(0))) for name in names]
+    h.extract("photos/")
+    assert h.paths() == sorted(files)
+
+
 @pytest.mark.parametrize("batch_size", [1, 3, 64])
 def test_bad_images_are_skipped_with_reasons_and_rows_stay_in_step(batch_size):
     files = h.make_photos(12)

@@ -20,7 +20,7 @@ absl::StatusOr<Shard> Auto(const std::map<std::string, const char*>& variables) 
 }
 
 TEST(Shard, RangesTileTheListEvenly) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int trial = 0; trial < 200; ++trial) {
     const int count = 1 + random() % 300;
     const int64_t total = random() % (trial % 2 == 0 ? 500 : ItemList::kMaxItems);
@@ -105,7 +105,7 @@ std::set<std::string> Finish(Plan& plan) {
 }
 
 TEST(Planning, SeededHistoriesComputeOnlyWhatChangedAndLoseNothing) {
-  std::mt19937 random(2);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed)
   Files disk;
   for (int i = 0; i < 40; ++i) disk[std::to_string(i)] = 1;
   std::string root = "/absent/first";
