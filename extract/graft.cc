@@ -20,13 +20,29 @@ std::set<NodeId> Boundary(const Graph& graph, const std::string& scope, NodeId r
   for (NodeId id = result; id >= 0; --id) {
     if (!reached[id] || invariant[id]) continue;
     const Node& node = graph.nodes[id];
-    if (node.As<op::Input>() != nullptr || (id != result && !IsInScope(scope, node.name))) {
+    if (node.As<op::Input>() != nullptr || !IsInScope(scope, node.name)) {
       boundary.insert(id);
       continue;
     }
     for (const NodeId operand : node.operands) reached[operand] = true;
   }
   return boundary;
+}
+
+// Names are all that tells a scope's nodes from others. Where they do not fit the graph, only a
+// piece of the scope would be taken.
+absl::Status CheckScopeIsWhole(const Graph& graph, const std::string& scope, NodeId result,
+                               const std::set<NodeId>& boundary) {
+  const std::vector<bool> invariant = graph.Invariant();
+  const std::vector<bool> outside = graph.Needed({boundary.begin(), boundary.end()});
+  for (NodeId id = 0; id <= result; ++id) {
+    const bool named_inside = IsInScope(scope, graph.nodes[id].name);
+    if (id == result ? named_inside : !named_inside || !outside[id] || invariant[id]) continue;
+    return InvalidArgument(
+        "cannot tell which nodes ", Quote(scope), " has, because of ", Quote(graph.nodes[id].name),
+        ": give a scope's own path, or cut the part out with Extract's `inputs`");
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckNamesAreFree(const Model& trunk, const Model& part, const std::string& under) {
@@ -48,6 +64,7 @@ absl::StatusOr<Model> ExtractScope(const Model& model, const std::string& scope)
   const Graph& graph = model.graph();
   LAYERTAP_ASSIGN_OR_RETURN(const Selection result, SelectNode(graph, scope));
   const std::set<NodeId> boundary = Boundary(graph, scope, result.target.node);
+  LAYERTAP_RETURN_IF_ERROR(CheckScopeIsWhole(graph, scope, result.target.node, boundary));
   if (boundary.size() != 1) {
     std::string names;
     for (const NodeId id : boundary) absl::StrAppend(&names, " ", Quote(graph.nodes[id].name));

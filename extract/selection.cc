@@ -32,6 +32,9 @@ bool Matches(std::string_view pattern, std::string_view name) {
          IsInScope(pattern, name);
 }
 
+// "@embedding", or "teacher.@embedding" for a model that was applied under a scope.
+bool IsAtName(std::string_view name) { return name.starts_with('@') || name.find(".@") != kNone; }
+
 struct Match {
   std::string_view name;
   Alias target;
@@ -49,13 +52,13 @@ class NameTable {
     }
     for (const auto& [name, alias] : graph.aliases) {
       exact_[name] = alias;
-      const bool from_the_end = name.starts_with('@') && name.find(".-") != kNone;
+      const bool from_the_end = IsAtName(name) && name.find(".-") != kNone;
       if (!from_the_end) listed_.push_back({name, alias});
     }
     std::ranges::stable_sort(listed_, {}, [](const Match& match) { return match.target.node; });
-    // An extractor's outputs go by the names that its user gave them.
+    // Outputs are names too, but `layer2=layer2:mean` must not change what "layer2" means.
     for (const GraphOutput& output : graph.outputs) {
-      exact_[output.name] = {output.node};
+      exact_.emplace(output.name, Alias{output.node});
       outputs_.push_back(output.name);
     }
     for (const auto& entry : graph.unavailable.names) {
@@ -72,8 +75,8 @@ class NameTable {
     std::vector<Match> matches;
     if (pattern.find('*') == kNone) return matches;
     for (const Match& match : listed_) {
-      // Only a pattern that starts with @ sees the @ names, which repeat other values.
-      if (match.name.starts_with('@') == pattern.starts_with('@') && Matches(pattern, match.name)) {
+      // Only a pattern with an @ sees the @ names, which repeat other values.
+      if (IsAtName(match.name) == IsAtName(pattern) && Matches(pattern, match.name)) {
         matches.push_back(match);
       }
     }

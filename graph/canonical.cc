@@ -119,14 +119,22 @@ absl::Status AssignNames(Sketch& sketch, Naming naming, Namer& namer) {
     }
     name = namer.Take(name, id);
   }
+  decltype(graph.aliases) copied;
   for (const auto& [name, own_naming, alias] : sketch.aliases) {
     if (own_naming != naming) continue;
     if (!name.starts_with('@')) {
       graph.aliases.emplace(namer.Take(name, alias.node), alias);
-    } else if (!graph.aliases.emplace(name, alias).second && naming == Naming::kFixed) {
-      return InvalidArgument("two values are named ", Quote(name));
+    } else if (naming == Naming::kFixed) {
+      if (!graph.aliases.emplace(name, alias).second) {
+        return InvalidArgument("two values are named ", Quote(name));
+      }
+    } else if (Alias& first = copied.emplace(name, alias).first->second; first.node != alias.node) {
+      first.node = kNoNode;
     }
   }
+  // An @ name that two copied models give to different values means neither.
+  std::erase_if(copied, [](const auto& entry) { return entry.second.node == kNoNode; });
+  graph.aliases.merge(copied);
   return absl::OkStatus();
 }
 

@@ -141,8 +141,8 @@ std::vector<Value> Draft::Copy(const Scope& scope, const Graph& source,
   for (const auto& [name, alias] : source.aliases) {
     // A fed value has no attention inside it.
     if (!needed[alias.node] || (alias.attention_map && feeds.contains(alias.node))) continue;
-    AddAlias(name.starts_with('@') ? name : JoinPath(scope.path(), name), Naming::kCopied,
-             values[alias.node], alias.attention_map, where);
+    AddAlias(JoinPath(scope.path(), name), Naming::kCopied, values[alias.node], alias.attention_map,
+             where);
   }
   return gather(wanted);
 }

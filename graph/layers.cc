@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "layertap/core/errors.h"
 #include "layertap/graph/draft.h"
 
 namespace layertap {
@@ -35,12 +36,22 @@ Value AddBinary(BinaryKind kind, const Operand& a, const Operand& b) {
   return AddNameless(op::Binary{kind}, {ToValue(a, b), ToValue(b, a)}, a.where);
 }
 
+// `x`, unless its roles say that its channels are not where a layer on maps expects them.
+Value ChannelsFirst(const Value& x, const Where& where) {
+  if (x.type().roles.kind != Roles::Kind::kMapChannelsLast) return x;
+  const Scope home = Draft::HomeOf({x});
+  return Draft::Of(home).Fail(
+      InvalidArgument("the layer takes [batch, channels, height, width], but ", ToString(x.dims()),
+                      " is channels-last: transpose it, or tap it with `:map`"),
+      home.path(), where);
+}
+
 Value AddPool(op::Pool::Kind kind, const Value& x, const Pool2dOptions& options,
               const Where& where) {
   return AddNameless(
       op::Pool{kind, Pair(options.kernel), Pair(options.stride.value_or(options.kernel)),
                BothEnds(options.pad), options.count_padding},
-      {x}, where);
+      {ChannelsFirst(x, where)}, where);
 }
 
 Value AddNorm(const Scope& scope, Op op, const Value& x, int axis,
@@ -60,7 +71,7 @@ Value Conv2d(const Scope& scope, const Value& x, const Conv2dOptions& options, W
   const int64_t in =
       std::max<int64_t>(1, scope.Enter(x).size(1, where) / std::max<int64_t>(1, options.groups));
   std::vector<Value> operands = {
-      x,
+      ChannelsFirst(x, where),
       scope.Param("weight", {options.out, in, options.kernel.height, options.kernel.width}, where)};
   if (options.bias) operands.push_back(scope.Param("bias", {options.out}, where));
   return AddLayer(
@@ -84,7 +95,7 @@ Value LinearWith(const Scope& scope, const Value& x, const Value& weight,
 }
 
 Value BatchNorm(const Scope& scope, const Value& x, const NormOptions& options, Where where) {
-  return AddNorm(scope, op::BatchNorm{options.epsilon}, x, 1,
+  return AddNorm(scope, op::BatchNorm{options.epsilon}, ChannelsFirst(x, where), 1,
                  {"weight", "bias", "running_mean", "running_var"}, where);
 }
 
@@ -116,7 +127,7 @@ Value Resize(const Value& x, const ResizeOptions& options, Where where) {
   static_assert(static_cast<int>(ResizeMode::kArea) == static_cast<int>(op::Resize::Mode::kArea));
   return AddNameless(op::Resize{static_cast<op::Resize::Mode>(options.mode), options.size.height,
                                 options.size.width, options.align_corners, options.antialias},
-                     {x}, where);
+                     {ChannelsFirst(x, where)}, where);
 }
 
 Value operator+(const Operand& a, const Operand& b) { return AddBinary(BinaryKind::kAdd, a, b); }

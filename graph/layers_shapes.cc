@@ -115,6 +115,9 @@ Value AsMap(const Value& x, Where where) {
 }
 
 Value MapToTokens(const Value& x, Where where) {
+  if (x.type().roles.kind == Roles::Kind::kMapChannelsLast) {
+    return MapToTokens(Transpose(x, {0, 3, 1, 2}, where), where);
+  }
   const Dims dims = x.dims();
   if (dims.size() != 4) {
     return Fail(x, InvalidArgument("a map has 4 axes, unlike ", ToString(dims)), where);

@@ -1,5 +1,7 @@
 #include "layertap/graph/model.h"
 
+#include <set>
+
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/graph.h"
@@ -69,12 +71,26 @@ absl::StatusOr<Model> Model::WithConstants(const TensorMap& constants) const {
   }
   if (!problems.empty()) return InvalidArgument("cannot replace constants:", problems);
 
+  // A tensor that the model already has elsewhere gets a second identity. Otherwise copying one
+  // weight to another would tie them, and the next update of either would change both.
+  std::set<const void*> in_use;
+  for (const auto& [name, tensor] : current) {
+    if (!by_old_identity.contains(tensor.identity())) in_use.insert(tensor.identity());
+  }
+  std::map<const void*, Tensor> replacements;
+  for (const auto& [name, tensor] : constants) {
+    const auto [entry, added] = replacements.emplace(current.Find(name)->identity(), tensor);
+    if (added && !in_use.insert(tensor.identity()).second) {
+      LAYERTAP_ASSIGN_OR_RETURN(entry->second, tensor.Reshaped(tensor.shape()));
+    }
+  }
+
   Graph graph = *graph_;
   for (Node& node : graph.nodes) {
     auto* constant = std::get_if<op::Constant>(&node.op);
     if (constant == nullptr) continue;
-    const auto found = by_old_identity.find(constant->tensor->identity());
-    if (found != by_old_identity.end()) constant->tensor = found->second->second;
+    const auto found = replacements.find(constant->tensor->identity());
+    if (found != replacements.end()) constant->tensor = found->second;
   }
   return Model(std::move(graph), notes_);
 }

@@ -144,6 +144,8 @@ absl::StatusOr<Model> LoadModelFile(const std::string& path) {
     if (place.offset > data.size() || size > data.size() - place.offset) {
       return DataLoss("its tensor lies outside the file");
     }
+    // It would be copied, so a small file could ask for any amount of memory.
+    if (place.offset % kAlignment != 0) return DataLoss("its tensor is not aligned");
     const auto bytes = data.subspan(place.offset, size);
     return Tensor::View(dtype, shape, bytes,
                         std::make_shared<CheckedRange>(file, bytes, place.checksum, name));

@@ -1,4 +1,4 @@
-"""Prints `N passed, N failed, N skipped` for the Bazel runs whose build event files are given.
+"""Prints `N skipped`, then `N passed, N failed`, from the build event files of Bazel runs.
 
 Cases are counted from each test program's XML report. A program that failed without a failed case,
 or that was not built, counts as one failure, and so does each other step named with --failed-step.
@@ -61,7 +61,8 @@ def main() -> int:
     counts = sum(map(count_run, arguments.events), Counter(failed=len(arguments.failed_step)))
     for step in arguments.failed_step:
         print(f"failed: {step}")
-    print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
+    print(f"{counts['skipped']} skipped")
+    print(f"{counts['passed']} passed, {counts['failed']} failed")
     return 0 if counts["passed"] > 0 and counts["failed"] == 0 else 1
 
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -68,7 +69,7 @@ def compare(work: Path, rounds: int, threads: int) -> None:
     one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
     loop = [*one_core, *script, folders["500 photos"], "--preprocess-only"]
     pixels = [*one_core, *ours, folders["500 photos"], "--tap=images:mean"]
-    contenders = {
+    contenders: dict[str, Callable[[], float]] = {
         "ours": partial(run, pixels, []),
         "theirs": lambda: float(subprocess.check_output(loop)),
     }

@@ -40,12 +40,14 @@ absl::StatusOr<std::vector<double>> Repeat(const Executor& executor,
   LAYERTAP_ASSIGN_OR_RETURN(const TensorMap inputs, MakeInputs(executor.model(), options.rows));
   LAYERTAP_RETURN_IF_ERROR(executor.Run(inputs).status());
   std::vector<double> times;
-  for (double total = 0; total < options.seconds || times.empty(); total += times.back()) {
+  double total = 0;
+  while (total < options.seconds || times.empty()) {
     before_run(times.size());
     const auto start = std::chrono::steady_clock::now();
     LAYERTAP_RETURN_IF_ERROR(executor.Run(inputs).status());
     times.push_back(
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    total += times.back();
   }
   std::ranges::sort(times);
   return times;

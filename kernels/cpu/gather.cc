@@ -12,7 +12,7 @@ CpuKernel Make(const op::Gather& op, const KernelSpec& spec, Context context) {
   return KernelOf([=](const KernelArgs& args) {
     context.ForRanges(split.outer * count, split.inner, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        const double index = In(args, 1)[i % count];
+        const double index = std::trunc(In(args, 1)[i % count]);
         float* to = Out(args) + i * split.inner;
         if (index >= -size && index < size) {
           const auto position = static_cast<int64_t>(index < 0 ? index + size : index);

@@ -321,7 +321,7 @@ class Loops {
     const int64_t count = ElementCount(ShapeOf(1));
     const auto size = static_cast<double>(split.middle);
     Each([&](int64_t i) {
-      const double index = In(1)[i / split.inner % count];
+      const double index = std::trunc(In(1)[i / split.inner % count]);
       if (!(index >= -size && index < size)) return NAN;
       const auto position = static_cast<int64_t>(index < 0 ? index + size : index);
       const int64_t outer = i / split.inner / count;

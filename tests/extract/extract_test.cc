@@ -91,6 +91,10 @@ TEST(Extract, AnExtractorKeepsItsNamesAndNeverGivesOneANewMeaning) {
   EXPECT_TRUE(IsClose(Tap(first, "@stage.-3", inputs), Tap(model, "layer2", inputs), 0));
   EXPECT_TRUE(
       IsClose(Tap(first, "layer1:mean:l2", inputs), Tap(model, "layer1:mean:l2", inputs), 0));
+  const Model renamed = Must(Extract(model, {"layer2=layer2:grid2", "layer1=layer3"}));
+  for (const char* tap : {"layer2:max", "layer1"}) {
+    EXPECT_TRUE(IsClose(Tap(renamed, tap, inputs), Tap(model, tap, inputs), 0));
+  }
   for (const char* pruned : {"layer3", "@stage.-1", "@embedding"}) {
     EXPECT_TRUE(FailsWith(Extract(first, {pruned}), {"nothing in the model"}));
   }
@@ -160,6 +164,28 @@ TEST(Graft, TakesAScopeWithManyLayersAndKeepsNamesApart) {
   again.under = "extra";
   EXPECT_EQ(Must(Graft(base, donor, again)).outputs()[0].name, "extra.layer1");
   EXPECT_TRUE(FailsWith(ExtractScope(donor, "layer1.0.add"), {"reads 2", "'layer1.0.bn2'"}));
+}
+
+TEST(Graft, RefusesANameThatWouldGiveOnlyAPieceOfAScope) {
+  EXPECT_TRUE(FailsWith(ExtractScope(SmallResNet(), "@stage.3"), {"cannot tell which nodes"}));
+  GraphBuilder b;
+  const Scope s = b.root() / "head";
+  const Value x = Linear(s / "a", b.Input("x", DType::kF32, {kBatch, 2}), {.out = 2});
+  s.Output(Linear(s / "b", Relu(b.root().Enter(x)), {.out = 2}));
+  EXPECT_TRUE(FailsWith(ExtractScope(Seeded(b), "head"), {"because of 'head.a'"}));
+}
+
+TEST(Apply, KeepsTheAtNamesOfTwoModelsApart) {
+  const Model student = SmallVit(8, 2);
+  GraphBuilder b;
+  const Value images = b.ImageInput({.height = 8, .width = 8});
+  Apply(b.root() / "teacher", SmallVit(8, 1), {images});
+  Apply(b.root() / "student", student, {images});
+  const Model both = Seeded(b);
+  const TensorMap inputs = RandomInputs(both, 1);
+  EXPECT_TRUE(IsClose(Tap(both, "student.@block.-1", inputs), Tap(student, "blocks.1", inputs), 0));
+  EXPECT_TRUE(FailsWith(Extract(both, {"@embedding"}), {"nothing in the model"}));
+  EXPECT_TRUE(FailsWith(Extract(both, {"student.blocks.0:norm"}), {"no final layer norm"}));
 }
 
 TEST(Pixels, AreNormalisedOnTheDevice) {

@@ -103,6 +103,7 @@ TEST(Builder, BadArgumentsAreErrorsThatNameTheCause) {
          return Attention(MapToTokens(x), MapToTokens(x), MapToTokens(x), {.heads = 0});
        }},
       {"roles", [](S, V x) { return AsTokens(MapToTokens(x), {.prefix = 1, .grid = 6}); }},
+      {"channels-last", [](S, V x) { return AvgPool2d(Transpose(AsMap(x), {0, 2, 3, 1}), {}); }},
       {"a value is empty", [](S, V x) { return x + Value(); }},
       {"a value is empty", [](S, V) { return Concat({}, 0); }},
       {"control characters", [](S s, V x) { return LayerNorm(s / "a\nb", x); }},

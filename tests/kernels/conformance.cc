@@ -3,7 +3,6 @@
 #include <set>
 
 #include "layertap/graph/draft.h"
-#include "layertap/graph/graph.h"
 #include "layertap/tests/kernels/cases.h"
 #include "layertap/tests/support/backends.h"
 #include "layertap/tests/support/small_models.h"
@@ -75,6 +74,16 @@ TEST_P(Conformance, AnIndexOutOfRangeIsRefusedInAnInputAndGivesNaNIfComputed) {
     EXPECT_EQ(y[0], 10);
     EXPECT_TRUE(std::isnan(y[1]));
   }
+}
+
+TEST_P(Conformance, AnIndexJustBelowZeroIsZero) {
+  GraphBuilder b;
+  const Value table = b.root().Constant("table", Floats({2}, {5, 7}));
+  b.Output("y", AddNameless(op::Gather{}, {table, b.Input("i", DType::kF32, {kBatch})},
+                            Where::current()));
+  const Executor executor = Must(Executor::Create(Seeded(b), GetParam().Options()));
+  EXPECT_TRUE(HasSameBytes(Must(executor.Run({{"i", Floats({2}, {-1e-30F, -1})}})),
+                           {{"y", Floats({2}, {5, 7})}}));
 }
 
 LAYERTAP_TEST_ON_EVERY_BACKEND(Conformance);

@@ -23,7 +23,8 @@ class Generator {
         builder_.Input("x", DType::kF32, {kBatch, 1 + Below(5), 2 + Below(5), 2 + Below(5)})};
     for (int64_t steps = 4 + Below(14); steps > 0; --steps) {
       const Value x = Below(4) > 0 ? values_.back() : values_[Below(std::ssize(values_))];
-      values_.push_back(Step(builder_.root() / ("n" + std::to_string(steps)), x));
+      const Value y = Step(builder_.root() / ("n" + std::to_string(steps)), x);
+      values_.push_back(y.type().roles.kind == Roles::Kind::kMapChannelsLast ? AsMap(y) : y);
     }
     builder_.Output("y", values_.back());
     RandomJob job = {Seeded(builder_), {}, Below(10), 1 + static_cast<int>(Below(4)), 1 + Below(5)};

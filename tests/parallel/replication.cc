@@ -63,6 +63,8 @@ TEST_P(Replication, Case1ARootLevelClassTokenReachesEveryDevice) {
 class Base {
  public:
   explicit Base(Scope scope) : scope_(std::move(scope)), step_(std::bind_front(&Base::Mid, this)) {}
+  Base(const Base&) = delete;
+  Base& operator=(const Base&) = delete;
 
  protected:
   Value Mid(const Value& x) const { return Linear(scope_ / "mid", x, {.out = 2, .bias = false}); }
@@ -217,6 +219,17 @@ TEST_P(Replication, ATiedWeightIsHeldOnceAndUpdatedTogether) {
   EXPECT_TRUE(
       FailsWith(tied.Update({{"a.weight", weight}, {"b.weight", RandomTensor({64, 64}, 3)}}),
                 {"'b.weight' is tied to 'a.weight'"}));
+}
+
+TEST_P(Replication, AnUpdateNeverTiesTwoConstants) {
+  Executor executor = On(1, Must(Extract(SmallResNet(), {"layer1.0"})));
+  const Tensor zeros = Floats({4}, {0, 0, 0, 0});
+  Must(executor.Update({{"bn1.bias", zeros}, {"layer1.0.bn1.bias", zeros}}));
+  Must(executor.Update({{"layer1.0.bn2.bias", zeros}}));
+  Must(executor.Update({{"bn1.bias", RandomTensor({4}, 1)}}));
+  for (const char* name : {"layer1.0.bn1.bias", "layer1.0.bn2.bias"}) {
+    EXPECT_EQ(Must(executor.model().constants().Get(name)).ToFloats(), zeros.ToFloats());
+  }
 }
 
 TEST_P(Replication, ExtractorsOfOneModelShareReplicasInEachMemory) {

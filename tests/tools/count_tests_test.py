@@ -12,13 +12,13 @@ FAIL = '<testcase name="c"><failure/></testcase>'
 @pytest.mark.parametrize(
     ("cases", "status", "build", "flags", "line", "code"),
     [
-        (PASS * 2 + SKIP, "PASSED", "SUCCESS", [], "2 passed, 0 failed, 1 skipped", 0),
-        (PASS + FAIL * 2, "FAILED", "TESTS_FAILED", [], "1 passed, 2 failed, 0 skipped", 1),
+        (PASS * 2 + SKIP, "PASSED", "SUCCESS", [], "1 skipped\n2 passed, 0 failed", 0),
+        (PASS + FAIL * 2, "FAILED", "TESTS_FAILED", [], "0 skipped\n1 passed, 2 failed", 1),
         # A leak is found after the report has been written.
-        (PASS, "FAILED", "TESTS_FAILED", [], "1 passed, 1 failed, 0 skipped", 1),
-        (PASS, "PASSED", "BUILD_FAILURE", [], "1 passed, 1 failed, 0 skipped", 1),
-        (PASS, "PASSED", "SUCCESS", ["--failed-step=lint"], "1 passed, 1 failed, 0 skipped", 1),
-        ("", "PASSED", "SUCCESS", [], "0 passed, 0 failed, 0 skipped", 1),
+        (PASS, "FAILED", "TESTS_FAILED", [], "0 skipped\n1 passed, 1 failed", 1),
+        (PASS, "PASSED", "BUILD_FAILURE", [], "0 skipped\n1 passed, 1 failed", 1),
+        (PASS, "PASSED", "SUCCESS", ["--failed-step=lint"], "0 skipped\n1 passed, 1 failed", 1),
+        ("", "PASSED", "SUCCESS", [], "0 skipped\n0 passed, 0 failed", 1),
     ],
 )
 def test_the_last_line_counts_what_ran(tmp_path, cases, status, build, flags, line, code):
@@ -32,4 +32,4 @@ def test_the_last_line_counts_what_ran(tmp_path, cases, status, build, flags, li
     (tmp_path / "events").write_text("\n".join(map(json.dumps, events)))
     command = [sys.executable, "tools/count_tests.py", tmp_path / "events", *flags]
     result = subprocess.run(command, capture_output=True, text=True)
-    assert (result.stdout.splitlines()[-1], result.returncode) == (line, code)
+    assert ("\n".join(result.stdout.splitlines()[-2:]), result.returncode) == (line, code)
