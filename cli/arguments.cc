@@ -56,6 +56,10 @@ void AddModel(CLI::App& command, ModelArguments& model) {
   const Flags flags(command, "Model");
   flags.Add("--weights", "FILE", model.weights, "A checkpoint, in place of the model's own");
   flags.Add("--image-size", "N|HxW", model.image_size, "The size of the model's input");
+  flags
+      .Add("--input-shape", "[NAME=]N,N...", model.input_shapes,
+           "Fixes the sizes that an ONNX input leaves open; may be repeated")
+      ->allow_extra_args(false);
 }
 
 void AddExtractor(CLI::App& command, ExtractorArguments& extractor) {
@@ -64,7 +68,14 @@ void AddExtractor(CLI::App& command, ExtractorArguments& extractor) {
       .Add("-t,--tap", "TAP", extractor.taps,
            "What to extract; may be repeated. Default: @embedding, or the taps saved in an .ltap")
       ->allow_extra_args(false);
+  Flags(command, "Model")
+      .Add("--roles", "[NODE:]ROLES", extractor.roles,
+           "What the axes mean to a pool, where the model does not say: nchw, nhwc or "
+           "tokens[,cls][,prefix=N][,grid=HxW]; may be repeated")
+      ->allow_extra_args(false);
   const Flags flags(command, "Preprocessing (the model's own by default)");
+  flags.Add("--preprocess-like", "MODEL", extractor.preprocess_like,
+            "For ONNX, which has none: that of another model");
   flags.Add("--fit", "crop|stretch|pad", extractor.fit, "stretch and pad keep the whole picture");
   flags.Count("--resize", extractor.resize, 16384, "The short side before the crop");
   flags.Add("--interpolation", "NAME", extractor.interpolation,

@@ -15,10 +15,13 @@ struct ModelArguments {
   std::string model;
   std::string weights;
   std::string image_size;
+  std::string preprocess_like;
+  std::vector<std::string> input_shapes;
 };
 
 struct ExtractorArguments : ModelArguments {
   std::vector<std::string> taps;
+  std::vector<std::string> roles;
   std::string fit;
   int resize = 0;
   std::string interpolation;

@@ -9,6 +9,7 @@
 #include "layertap/cli/interrupts.h"
 #include "layertap/cli/job_report.h"
 #include "layertap/core/errors.h"
+#include "layertap/job/arrays.h"
 #include "layertap/job/job.h"
 
 namespace layertap::cli {
@@ -69,7 +70,8 @@ absl::Status Run(const ExtractArguments& arguments, Console& console) {
   if (options.shard.count > 1)
     console.set_shard_name(absl::StrCat(options.shard.index, "/", options.shard.count));
   LAYERTAP_ASSIGN_OR_RETURN(const OpenedExtractor opened,
-                            OpenExtractor(arguments.extractor, console));
+                            OpenExtractor(arguments.extractor, console, options.inputs));
+  DropUnneededArrays(opened.whole.inputs(), opened.extractor.model.inputs(), options.inputs);
   if (options.dry_run) {
     LAYERTAP_ASSIGN_OR_RETURN(const JobReport report, RunJob(opened.extractor, options));
     LAYERTAP_RETURN_IF_ERROR(console.Print(DescribeDryRun(report, opened, options)));

@@ -10,6 +10,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/data/paths.h"
+#include "layertap/job/arrays.h"
 #include "layertap/models/load.h"
 
 namespace layertap::cli {
@@ -27,6 +28,18 @@ absl::StatusOr<ImageSize> ParseImageSize(std::string_view text) {
                                  Quote(text)));
   }
   return size;
+}
+
+absl::Status AddInputShape(std::string_view text, std::map<std::string, Shape>& shapes) {
+  const size_t sizes = text.rfind('=') + 1;
+  Shape& shape = shapes[std::string(text.substr(0, std::max<size_t>(sizes, 1) - 1))] = {};
+  for (const std::string_view size : absl::StrSplit(text.substr(sizes), ',')) {
+    if (!absl::SimpleAtoi(size, &shape.emplace_back()) || shape.back() < 1) {
+      return BadUsage(
+          absl::StrCat("--input-shape takes sizes such as input_ids=1,128, not ", Quote(text)));
+    }
+  }
+  return absl::OkStatus();
 }
 
 // One number stands for all three.
@@ -99,10 +112,16 @@ absl::StatusOr<ExecutorOptions> ToExecutorOptions(const DeviceArguments& argumen
                          .precision = static_cast<Precision>(precision)};
 }
 
-absl::StatusOr<Model> OpenModel(const ModelArguments& arguments, Console& console) {
+absl::StatusOr<Model> OpenModel(const ModelArguments& arguments, Console& console,
+                                const std::vector<std::string>& inputs) {
   LoadOptions options = {.weights = arguments.weights};
   if (!arguments.image_size.empty()) {
     LAYERTAP_ASSIGN_OR_RETURN(options.image_size, ParseImageSize(arguments.image_size));
+  }
+  options.preprocess_like = arguments.preprocess_like;
+  options.input_shapes = ArrayShapes(inputs);
+  for (const std::string& shape : arguments.input_shapes) {
+    LAYERTAP_RETURN_IF_ERROR(AddInputShape(shape, options.input_shapes));
   }
   options.callbacks.on_message = [&](std::string_view line) { console.Say(line); };
   options.callbacks.on_download = [&](const DownloadProgress& download) {
@@ -119,13 +138,14 @@ absl::StatusOr<Model> OpenModel(const ModelArguments& arguments, Console& consol
   return model;
 }
 
-absl::StatusOr<OpenedExtractor> OpenExtractor(const ExtractorArguments& arguments,
-                                              Console& console) {
+absl::StatusOr<OpenedExtractor> OpenExtractor(const ExtractorArguments& arguments, Console& console,
+                                              const std::vector<std::string>& inputs) {
   LAYERTAP_ASSIGN_OR_RETURN(const PreprocessingChanges changes, ToChanges(arguments));
-  LAYERTAP_ASSIGN_OR_RETURN(const Model model, OpenModel(arguments, console));
+  LAYERTAP_ASSIGN_OR_RETURN(const Model model, OpenModel(arguments, console, inputs));
   std::vector<std::string> taps = arguments.taps;
   if (taps.empty() && Extension(arguments.model) != "ltap") taps = {"@embedding"};
-  LAYERTAP_ASSIGN_OR_RETURN(Extractor extractor, MakeExtractor(model, taps, changes));
+  LAYERTAP_ASSIGN_OR_RETURN(Extractor extractor,
+                            MakeExtractor(model, taps, changes, arguments.roles));
   return OpenedExtractor{model, std::move(extractor)};
 }
 

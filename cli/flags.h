@@ -24,16 +24,18 @@ absl::StatusOr<int> Choose(std::string_view flag, std::string_view value,
 
 absl::StatusOr<ExecutorOptions> ToExecutorOptions(const DeviceArguments& arguments);
 
-// Shows downloads and the load's notes on the console.
-absl::StatusOr<Model> OpenModel(const ModelArguments& arguments, Console& console);
+// Shows downloads and the load's notes on the console. Arrays among a job's `inputs` fix the sizes
+// that the model leaves open.
+absl::StatusOr<Model> OpenModel(const ModelArguments& arguments, Console& console,
+                                const std::vector<std::string>& inputs = {});
 
 struct OpenedExtractor {
   Model whole;
   Extractor extractor;
 };
 
-absl::StatusOr<OpenedExtractor> OpenExtractor(const ExtractorArguments& arguments,
-                                              Console& console);
+absl::StatusOr<OpenedExtractor> OpenExtractor(const ExtractorArguments& arguments, Console& console,
+                                              const std::vector<std::string>& inputs = {});
 
 }  // namespace layertap::cli
 

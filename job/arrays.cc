@@ -57,6 +57,32 @@ absl::Status AddRows(const std::vector<std::string>& paths, const std::vector<Po
 
 bool IsArrayInput(const std::string& input) { return Extension(input) == "npy"; }
 
+std::map<std::string, Shape> ArrayShapes(const std::vector<std::string>& inputs) {
+  std::map<std::string, Shape> shapes;
+  for (const std::string& input : inputs) {
+    if (!IsArrayInput(input)) continue;
+    const size_t path = Exists(input) ? 0 : input.find('=') + 1;
+    const std::string name = input.substr(0, std::max<size_t>(path, 1) - 1);
+    if (shapes.contains(name)) continue;
+    if (const auto array = NpyArray::Open(input.substr(path)); array.ok())
+      shapes[name] = array->shape();
+  }
+  return shapes;
+}
+
+void DropUnneededArrays(const std::vector<Port>& whole, const std::vector<Port>& needed,
+                        std::vector<std::string>& inputs) {
+  const auto is_for = [](const std::string& input, const std::vector<Port>& ports) {
+    return std::ranges::any_of(
+        ports, [&](const Port& port) { return input.starts_with(port.name + "="); });
+  };
+  if (std::ranges::none_of(inputs, [&](const std::string& input) { return is_for(input, needed); }))
+    return;
+  std::erase_if(inputs, [&](const std::string& input) {
+    return IsArrayInput(input) && is_for(input, whole) && !is_for(input, needed);
+  });
+}
+
 absl::StatusOr<Listing> ListArrays(const std::vector<std::string>& inputs,
                                    const std::vector<Port>& ports) {
   Listing listing;

@@ -2,6 +2,7 @@
 #ifndef LAYERTAP_JOB_ARRAYS_H_
 #define LAYERTAP_JOB_ARRAYS_H_
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,14 @@ namespace layertap {
 
 // Whether `input` is FILE.npy or NAME=FILE.npy.
 bool IsArrayInput(const std::string& input);
+
+// The shapes of the arrays among `inputs`, under NAME or else "". A file that cannot be read is
+// left for ListArrays to report.
+std::map<std::string, Shape> ArrayShapes(const std::vector<std::string>& inputs);
+
+// Drops NAME=FILE.npy where NAME is an input of the whole model that the taps do not need.
+void DropUnneededArrays(const std::vector<Port>& whole, const std::vector<Port>& needed,
+                        std::vector<std::string>& inputs);
 
 // A model with one input takes any number of files, one after another. A model with several takes
 // NAME=FILE.npy once for each, all with the same number of rows.

@@ -66,7 +66,8 @@ absl::StatusOr<Settings> MakeSettings(const Extractor& extractor, const JobOptio
   LAYERTAP_ASSIGN_OR_RETURN(const bool arrays, ReadsArrays(options.inputs));
   if (!arrays && !model.preprocessing()) {
     return InvalidArgument(
-        "the model has no preprocessing: give it .npy arrays, or --mean and --std for images");
+        "the model has no preprocessing: give it .npy arrays; or for images, --preprocess-like "
+        "MODEL or all of --mean, --std, --interpolation and --fit");
   }
   if (!arrays) settings.preprocessing = model.preprocessing();
   LAYERTAP_ASSIGN_OR_RETURN(settings.model_hash, Fingerprint(model));

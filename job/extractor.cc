@@ -21,8 +21,11 @@ absl::StatusOr<Preprocessing> OwnPreprocessing(const Model& model,
     return InvalidArgument(
         "preprocessing needs a model with one input of [batch, 3, height, width]");
   }
-  if (!changes.mean || !changes.std) {
-    return InvalidArgument("the model has no preprocessing of its own: give both --mean and --std");
+  if (!changes.mean || !changes.std || !changes.interpolation ||
+      (!changes.fit && !changes.resize)) {
+    return InvalidArgument(
+        "the model has no preprocessing of its own: give all of --mean, --std, --interpolation and "
+        "either --fit or --resize; or for ONNX, --preprocess-like MODEL");
   }
   const auto height = static_cast<int>(dims[2].size);
   const auto width = static_cast<int>(dims[3].size);
@@ -63,7 +66,8 @@ absl::StatusOr<Model> ChangePreprocessing(const Model& model, const Preprocessin
 }  // namespace
 
 absl::StatusOr<Extractor> MakeExtractor(const Model& model, const std::vector<std::string>& taps,
-                                        const PreprocessingChanges& changes) {
+                                        const PreprocessingChanges& changes,
+                                        const std::vector<std::string>& roles) {
   LAYERTAP_ASSIGN_OR_RETURN(const Model changed, ChangePreprocessing(model, changes));
   Extractor extractor = {changed};
   if (taps.empty()) {
@@ -76,7 +80,7 @@ absl::StatusOr<Extractor> MakeExtractor(const Model& model, const std::vector<st
   LAYERTAP_ASSIGN_OR_RETURN(std::vector<ResolvedTap> resolved, ResolveTaps(changed, taps));
   for (ResolvedTap& tap : resolved)
     extractor.origins.push_back({std::move(tap.node), std::move(tap.pools)});
-  LAYERTAP_ASSIGN_OR_RETURN(extractor.model, Extract(changed, taps));
+  LAYERTAP_ASSIGN_OR_RETURN(extractor.model, Extract(changed, taps, {.roles = roles}));
   return extractor;
 }
 

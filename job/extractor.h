@@ -32,9 +32,11 @@ struct Extractor {
 };
 
 // Without `taps`, the model keeps its outputs. A model that has no preprocessing gets one if it
-// takes [batch, 3, height, width] and both `mean` and `std` are given.
+// takes [batch, 3, height, width] and `changes` leaves nothing to guess. `roles` is as in
+// ExtractOptions.
 absl::StatusOr<Extractor> MakeExtractor(const Model& model, const std::vector<std::string>& taps,
-                                        const PreprocessingChanges& changes);
+                                        const PreprocessingChanges& changes,
+                                        const std::vector<std::string>& roles = {});
 
 }  // namespace layertap
 

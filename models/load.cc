@@ -13,6 +13,8 @@
 #include "layertap/graph/model_file.h"
 #include "layertap/models/assemble.h"
 #include "layertap/models/hub/repository.h"
+#include "layertap/models/libraries/config.h"
+#include "layertap/models/onnx/import.h"
 
 namespace layertap {
 namespace {
@@ -86,6 +88,11 @@ absl::StatusOr<Architecture> ReadArchitectureOf(const FindFile& find) {
   return architecture;
 }
 
+absl::Status RefusePreprocessLike(const LoadOptions& options) {
+  if (options.preprocess_like.empty()) return absl::OkStatus();
+  return InvalidArgument("--preprocess-like is only for ONNX models");
+}
+
 // `find` serves the weights unless the options name some.
 absl::StatusOr<Model> Finish(Architecture architecture, const FindFile& find,
                              const LoadOptions& options) {
@@ -106,20 +113,103 @@ absl::StatusOr<Model> Finish(Architecture architecture, const FindFile& find,
                             weights.empty()                        ? ReadWeightsOf(find)
                             : KindOf(weights) == PathKind::kFolder ? ReadWeightsOf(FilesIn(weights))
                                                                    : ReadCheckpoint(weights));
+  LAYERTAP_RETURN_IF_ERROR(RefusePreprocessLike(options));
   return models::Assemble(std::move(architecture), checkpoint,
                           weights.empty() ? WeightSource::kWithConfig : WeightSource::kSeparate);
 }
 
-absl::StatusOr<Model> LoadFiles(const FindFile& find, const LoadOptions& options) {
-  LAYERTAP_ASSIGN_OR_RETURN(Architecture architecture, ReadArchitectureOf(find));
-  return Finish(std::move(architecture), find, options);
-}
-
-absl::StatusOr<Model> LoadFromHub(std::string_view id, const LoadOptions& options) {
+absl::StatusOr<FindFile> FilesOnHub(std::string_view id, const LoadOptions& options) {
   models::HubOptions hub = models::HubOptions::FromEnvironment();
   hub.callbacks = options.callbacks;
   LAYERTAP_ASSIGN_OR_RETURN(auto repository, models::HubRepository::Open(id, std::move(hub)));
-  return LoadFiles([&](const auto& names) { return repository.Fetch(names); }, options);
+  return [repository](const auto& names) mutable { return repository.Fetch(names); };
+}
+
+// Only the preprocessing is set, so the architecture need not be built in.
+absl::StatusOr<Architecture> ReadPreprocessingOf(const FindFile& find) {
+  LAYERTAP_ASSIGN_OR_RETURN(const std::string path, find({"config.json"}));
+  LAYERTAP_ASSIGN_OR_RETURN(const Json config, models::ReadJsonObject(path));
+  if (config.Find("architecture") != nullptr) return models::TimmPreprocessing(config);
+  Architecture architecture;
+  architecture.name = models::Config(config).Text("model_type");
+  architecture.preprocessing.crop_rounding = Preprocessing::CropRounding::kFloor;
+  architecture.preprocessing.scaling = Preprocessing::Scaling::kMultiplyF64;
+  LAYERTAP_RETURN_IF_ERROR(ReadProcessorOf(find, architecture));
+  if (!architecture.notes.empty()) return NotFound("it has no preprocessor_config.json");
+  return architecture;
+}
+
+absl::StatusOr<Architecture> FindPreprocessing(const std::string& spec,
+                                               const LoadOptions& options) {
+  const PathKind kind = KindOf(spec);
+  if (kind == PathKind::kFolder) return ReadPreprocessingOf(FilesIn(spec));
+  if (kind == PathKind::kFile) {
+    LAYERTAP_ASSIGN_OR_RETURN(const Model saved, LoadModelFile(spec));
+    if (!saved.preprocessing()) return InvalidArgument("it has no preprocessing");
+    return Architecture{.preprocessing = *saved.preprocessing()};
+  }
+  const std::string_view name = std::string_view(spec).substr(spec.find(':') + 1);
+  if (spec.starts_with("timm:")) return models::TimmArchitecture(name);
+  if (spec.starts_with("torchvision:")) return models::TorchvisionArchitecture(name);
+  if (!models::IsHubId(spec)) return NotFound("there is no such model");
+  LAYERTAP_ASSIGN_OR_RETURN(const FindFile find, FilesOnHub(spec, options));
+  return ReadPreprocessingOf(find);
+}
+
+absl::StatusOr<Model> LoadOnnx(const std::string& path, onnx::ImportOptions import,
+                               const LoadOptions& options) {
+  if (!options.weights.empty() || options.seed) {
+    return InvalidArgument("an ONNX model takes no other weights");
+  }
+  import.input_shapes = options.input_shapes;
+  const auto& size = options.image_size;
+  if (size) import.image_size = {size->height, size->width};
+  if (options.preprocess_like.empty()) return onnx::Import(path, import);
+
+  absl::StatusOr<Architecture> like = FindPreprocessing(options.preprocess_like, options);
+  LAYERTAP_RETURN_IF_ERROR(
+      WithContext(like.status(), "--preprocess-like ", Quote(options.preprocess_like)));
+  const Preprocessing& p = like->preprocessing;
+  if (size && (size->height != p.height || size->width != p.width)) {
+    LAYERTAP_RETURN_IF_ERROR(like->SetImageSize({size->height, size->width}));
+  }
+  import.image_size = {p.height, p.width};
+  LAYERTAP_ASSIGN_OR_RETURN(const Model model, onnx::Import(path, import));
+  return model.WithPreprocessing(p);
+}
+
+// `refusal` says why the files are no built-in model.
+absl::StatusOr<Model> LoadOnnxAmong(const FindFile& find, const absl::Status& refusal,
+                                    const LoadOptions& options) {
+  const absl::StatusOr<std::string> path = find({"onnx/model.onnx", "model.onnx"});
+  if (absl::IsNotFound(path.status())) return refusal;
+  if (!path.ok()) {
+    return absl::Status(
+        refusal.code(),
+        absl::StrCat(refusal.message(), "\nIts ONNX file, if any: ", path.status().message()));
+  }
+  const std::string folder = path->ends_with("/onnx/model.onnx") ? "onnx/" : "";
+  // External data that is absent is named when it is opened.
+  const auto fetch = [&](const std::string& data) {
+    const absl::Status status = find({folder + data}).status();
+    return absl::IsNotFound(status) ? absl::OkStatus() : status;
+  };
+  LAYERTAP_ASSIGN_OR_RETURN(const Model model, LoadOnnx(*path, {.fetch = fetch}, options));
+  return model.WithNote(absl::StrCat("loaded its ", folder, "model.onnx"));
+}
+
+absl::StatusOr<Model> LoadFiles(const FindFile& find, const LoadOptions& options) {
+  absl::StatusOr<Architecture> architecture = ReadArchitectureOf(find);
+  absl::StatusOr<Model> model =
+      architecture.ok() ? Finish(*std::move(architecture), find, options) : architecture.status();
+  const bool is_foreign = absl::IsUnimplemented(model.status()) || absl::IsNotFound(model.status());
+  if (!is_foreign || !options.weights.empty() || options.seed) return model;
+  return LoadOnnxAmong(find, model.status(), options);
+}
+
+absl::StatusOr<Model> LoadFromHub(std::string_view id, const LoadOptions& options) {
+  LAYERTAP_ASSIGN_OR_RETURN(const FindFile find, FilesOnHub(id, options));
+  return LoadFiles(find, options);
 }
 
 absl::StatusOr<Model> LoadNamed(std::string_view spec, const LoadOptions& options) {
@@ -141,6 +231,7 @@ absl::StatusOr<Model> LoadNamed(std::string_view spec, const LoadOptions& option
 }
 
 absl::StatusOr<Model> LoadFile(const std::string& path, const LoadOptions& options) {
+  if (path.ends_with(".onnx")) return LoadOnnx(path, {}, options);
   for (const std::string_view suffix : {".safetensors", ".pt", ".pth", ".bin", ".ckpt", ".json"}) {
     if (!path.ends_with(suffix)) continue;
     return InvalidArgument(
@@ -148,6 +239,7 @@ absl::StatusOr<Model> LoadFile(const std::string& path, const LoadOptions& optio
         "or an architecture such as timm:resnet50 with --weights FILE");
   }
   LAYERTAP_ASSIGN_OR_RETURN(Model model, LoadModelFile(path));
+  LAYERTAP_RETURN_IF_ERROR(RefusePreprocessLike(options));
   if (!options.weights.empty() || options.seed)
     return InvalidArgument("a saved model takes no other weights");
   const auto& own = model.preprocessing();

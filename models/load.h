@@ -3,6 +3,7 @@
 #define LAYERTAP_MODELS_LOAD_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,6 +29,13 @@ struct LoadOptions {
   // For benchmarks and tests: pseudo-random weights from this seed, in place of any checkpoint.
   std::optional<uint64_t> seed;
   LoadCallbacks callbacks;
+
+  // For ONNX: a model, given as `spec` is, whose preprocessing to take. Its weights are not read.
+  std::string preprocess_like;
+  // For ONNX: shapes that fix the sizes that the file leaves open, by input, or under "" for the
+  // only one. Their first size is the number of rows, and does not matter. Other models ignore
+  // them.
+  std::map<std::string, Shape> input_shapes;
 };
 
 // `spec` is one of these. A path that exists wins over a hub id of the same spelling.
@@ -36,6 +44,10 @@ struct LoadOptions {
 //   path/to/folder              a folder in the hub's layout: config.json and weights
 //   timm:resnet50               an architecture of timm or torchvision, with `options.weights`
 //   path/to/extractor.ltap      a saved model
+//   path/to/model.onnx          an ONNX file
+//
+// A hub id or a folder that does not load as a built-in family gives its onnx/model.onnx or
+// model.onnx, if it has one.
 //
 // Downloads go to the standard Hugging Face cache, and a cached model needs no network. Weights
 // stay mapped from their files. Any thread may call this.

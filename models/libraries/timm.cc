@@ -130,4 +130,18 @@ absl::StatusOr<Architecture> TimmArchitecture(const Json& json) {
   return architecture;
 }
 
+absl::StatusOr<Architecture> TimmPreprocessing(const Json& json) {
+  Config config(json);
+  Config arguments = config.Child("model_args");
+  Config pretrained =
+      config.Find("pretrained_cfg") != nullptr ? config.Child("pretrained_cfg") : config;
+  if (pretrained.Find("mean") == nullptr || pretrained.Find("input_size") == nullptr) {
+    return InvalidArgument("its config.json does not record its preprocessing");
+  }
+  Architecture architecture;
+  ReadPreprocessing(pretrained, arguments, architecture);
+  LAYERTAP_RETURN_IF_ERROR(config.status());
+  return architecture;
+}
+
 }  // namespace layertap::models

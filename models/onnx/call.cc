@@ -1,0 +1,71 @@
+#include "layertap/models/onnx/call.h"
+
+#include <algorithm>
+
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+
+namespace layertap::onnx {
+namespace {
+
+int64_t CutOff(int64_t number) { return std::clamp(number, -kMaxElements, kMaxElements); }
+
+}  // namespace
+
+Term Call::Invalid(std::string_view problem) const {
+  return emitter.Fail(InvalidArgument(problem));
+}
+
+Term Call::Unsupported(std::string_view what) const {
+  return emitter.Fail(Unimplemented(what, " is not supported"));
+}
+
+Term Call::In(size_t input) const {
+  return Has(input) ? *inputs_[input] : Invalid(absl::StrCat("input ", input, " is missing"));
+}
+
+std::vector<Term> Call::Inputs(size_t first) const {
+  std::vector<Term> terms;
+  for (size_t i = first; i < std::max<size_t>(inputs_.size(), 1); ++i) terms.push_back(In(i));
+  return terms;
+}
+
+int64_t Call::Int(std::string_view name, int64_t otherwise) {
+  const auto* value = Find<int64_t>(name);
+  return value != nullptr ? CutOff(*value) : otherwise;
+}
+
+Shape Call::Ints(std::string_view name, Shape otherwise) {
+  if (const auto* values = Find<Shape>(name); values && emitter.Spend(std::ssize(*values))) {
+    otherwise = *values;
+  }
+  for (int64_t& value : otherwise) value = CutOff(value);
+  return otherwise;
+}
+
+float Call::Float(std::string_view name, float otherwise) {
+  const auto* value = Find<float>(name);
+  return value != nullptr ? *value : otherwise;
+}
+
+std::string Call::Text(std::string_view name, std::string_view otherwise) {
+  const auto* value = Find<std::string>(name);
+  return value != nullptr ? value->substr(0, kMaxNameBytes) : std::string(otherwise);
+}
+
+Shape Call::IntsOrInput(std::string_view name, size_t input) {
+  return Has(input) ? In(input).ReadIntegers() : Ints(name);
+}
+
+void Call::CheckAttributesUsed() const {
+  for (const auto& entry : operation_.attributes) {
+    if (ok() && !used_.contains(entry.first)) Unsupported("this attribute " + Quote(entry.first));
+  }
+}
+
+Term Call::Results(std::vector<Term> terms) {
+  results = std::move(terms);
+  return emitter.Scalar(0);
+}
+
+}  // namespace layertap::onnx

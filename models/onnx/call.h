@@ -1,0 +1,90 @@
+// One ONNX node as the function that translates its op sees it. Errors are kept as in term.h.
+#ifndef LAYERTAP_MODELS_ONNX_CALL_H_
+#define LAYERTAP_MODELS_ONNX_CALL_H_
+
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "layertap/models/onnx/file.h"
+#include "layertap/models/onnx/term.h"
+
+namespace layertap::onnx {
+
+class Call {
+ public:
+  // Translates a branch or a loop's body for these inputs, and gives its outputs.
+  using RunGraph = absl::FunctionRef<std::vector<Term>(const Subgraph&, const std::vector<Term>&)>;
+
+  Call(Emitter& emitter, const Operation& operation, int64_t opset,
+       std::vector<std::optional<Term>> inputs, RunGraph run)
+      : emitter(emitter),
+        opset(opset),
+        run(run),
+        operation_(operation),
+        inputs_(std::move(inputs)) {}
+
+  bool ok() const { return emitter.ok(); }
+  Term Invalid(std::string_view problem) const;
+  // "WHAT is not supported"
+  Term Unsupported(std::string_view what) const;
+
+  bool Has(size_t input) const { return input < inputs_.size() && inputs_[input]; }
+  Term In(size_t input) const;
+  // From `first` on. There is at least one if `first` is 0.
+  std::vector<Term> Inputs(size_t first = 0) const;
+  int64_t output_count() const { return std::ssize(operation_.outputs); }
+
+  // Null if it is absent. An attribute that nothing asks for fails the node.
+  template <typename T>
+  const T* Find(std::string_view name) {
+    const auto found = operation_.attributes.find(name);
+    const T* value =
+        found == operation_.attributes.end() ? nullptr : std::get_if<T>(&found->second);
+    if (value != nullptr) used_.insert(found->first);
+    return value;
+  }
+  // Integers are cut off at ±kMaxElements.
+  int64_t Int(std::string_view name, int64_t otherwise);
+  Shape Ints(std::string_view name, Shape otherwise = {});
+  float Float(std::string_view name, float otherwise);
+  std::string Text(std::string_view name, std::string_view otherwise);
+  // What older opsets give as the attribute `name`, and newer ones as `input`.
+  Shape IntsOrInput(std::string_view name, size_t input);
+  // For attributes that have no effect on inference.
+  void Ignore(std::initializer_list<std::string_view> names) { used_.insert(names); }
+  void CheckAttributesUsed() const;
+
+  // For an op with several outputs: the function returns this.
+  Term Results(std::vector<Term> terms);
+
+  Emitter& emitter;
+  const int64_t opset;
+  const RunGraph run;
+  std::optional<std::vector<Term>> results;
+
+ private:
+  const Operation& operation_;
+  std::vector<std::optional<Term>> inputs_;
+  std::set<std::string_view> used_;
+};
+
+struct OpRule {
+  std::string_view type;
+  Term (*translate)(Call&);
+};
+
+// Each is in the file of its name.
+std::span<const OpRule> MathOps();
+std::span<const OpRule> ShapeOps();
+std::span<const OpRule> LayerOps();
+std::span<const OpRule> WindowOps();
+std::span<const OpRule> ResizeOps();
+std::span<const OpRule> ControlOps();
+
+}  // namespace layertap::onnx
+
+#endif  // LAYERTAP_MODELS_ONNX_CALL_H_

@@ -1,0 +1,28 @@
+// Computes small constants during an import. Doubles hold sizes and indices exactly, unlike f32.
+#ifndef LAYERTAP_MODELS_ONNX_FOLD_H_
+#define LAYERTAP_MODELS_ONNX_FOLD_H_
+
+#include <vector>
+
+#include "layertap/graph/ops.h"
+
+namespace layertap::onnx {
+
+// The largest constant that is computed during an import.
+inline constexpr int64_t kMaxFolded = 1 << 22;
+
+using Numbers = std::vector<double>;
+
+struct FoldOperand {
+  const Shape& shape;
+  const Numbers& numbers;
+};
+
+bool CanFold(const Op& op);
+// The shapes must obey the op's rule, and may be empty. An index out of range gives NaN.
+Numbers Fold(const Op& op, const std::vector<FoldOperand>& in, const Shape& shape);
+Numbers ToNumbers(const Tensor& tensor);
+
+}  // namespace layertap::onnx
+
+#endif  // LAYERTAP_MODELS_ONNX_FOLD_H_

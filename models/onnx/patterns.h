@@ -1,0 +1,34 @@
+// Finds the arithmetic into which exporters take activations and layer norms apart.
+#ifndef LAYERTAP_MODELS_ONNX_PATTERNS_H_
+#define LAYERTAP_MODELS_ONNX_PATTERNS_H_
+
+#include <optional>
+
+#include "layertap/graph/graph.h"
+
+namespace layertap::onnx {
+
+struct Scaled {
+  NodeId node;
+  double factor;
+};
+// `id` as a node times a literal, through one product or quotient, or else as itself times 1.
+Scaled PeelFactor(const Graph& graph, NodeId id);
+
+struct Activation {
+  op::Unary::Kind kind;
+  NodeId x;
+};
+// GELU in its three forms, SiLU and hard swish, with their factors in any order.
+std::optional<Activation> FindActivation(const Graph& graph, NodeId id);
+
+struct Standardised {
+  NodeId x;
+  float epsilon;
+};
+// (x - mean) / sqrt(variance + epsilon), along the last axis.
+std::optional<Standardised> FindStandardised(const Graph& graph, NodeId id);
+
+}  // namespace layertap::onnx
+
+#endif  // LAYERTAP_MODELS_ONNX_PATTERNS_H_

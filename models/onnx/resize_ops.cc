@@ -1,0 +1,151 @@
+// ONNX's Resize. PyTorch's forms are a primitive, and the others are gathered axis by axis.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "layertap/core/text.h"
+#include "layertap/models/onnx/call.h"
+
+namespace layertap::onnx {
+namespace {
+
+// One axis. As in ONNX Runtime the arithmetic is f32, which decides between two neighbours.
+struct Stretch {
+  bool exact() const { return static_cast<float>(out) / static_cast<float>(in) == scale; }
+  bool changes() const { return in != out || scale != 1; }
+
+  int64_t in;
+  int64_t out;
+  float scale;
+};
+
+struct Settings {
+  explicit Settings(Call& c)
+      : mode(c.Text("mode", "nearest")),
+        coordinates(
+            c.Text("coordinate_transformation_mode", c.opset < 11 ? "asymmetric" : "half_pixel")),
+        rounding(c.Text("nearest_mode", c.opset < 11 ? "floor" : "round_prefer_floor")),
+        cubic_a(c.Float("cubic_coeff_a", -0.75F)) {
+    c.Ignore({"extrapolation_value"});
+    const auto expect = [&](const std::string& text,
+                            std::initializer_list<std::string_view> known) {
+      if (std::ranges::count(known, text) == 0) c.Unsupported(Quote(text));
+    };
+    expect(mode, {"nearest", "linear", "cubic"});
+    expect(coordinates, {"half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"});
+    expect(rounding, {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+    expect(c.Text("keep_aspect_ratio_policy", "stretch"), {"stretch"});
+    if (c.Int("antialias", 0) != 0) c.Unsupported("antialias");
+    if (c.Int("exclude_outside", 0) != 0) c.Unsupported("exclude_outside");
+  }
+
+  // Where position `i` of the result lies in the input.
+  float Source(const Stretch& s, int64_t i) const {
+    const auto x = static_cast<float>(i);
+    if (coordinates == "asymmetric") return x / s.scale;
+    if (s.out == 1 && coordinates != "half_pixel") return 0;
+    if (coordinates != "align_corners") return (x + 0.5F) / s.scale - 0.5F;
+    return x * static_cast<float>(s.in - 1) / static_cast<float>(s.out - 1);
+  }
+
+  float Nearest(float x) const {
+    if (rounding == "floor") return std::floor(x);
+    if (rounding == "ceil") return std::ceil(x);
+    return rounding == "round_prefer_ceil" ? std::floor(x + 0.5F) : std::ceil(x - 0.5F);
+  }
+
+  float Weight(float distance) const {
+    const float x = std::abs(distance);
+    if (mode == "linear") return 1 - x;
+    if (x <= 1) return ((cubic_a + 2) * x - (cubic_a + 3)) * x * x + 1;
+    return cubic_a * (((x - 5) * x + 8) * x - 4);
+  }
+
+  // Whether op::Resize computes the same along this axis.
+  bool IsPrimitive(const Stretch& s) const {
+    if (!s.exact() || s.out == 1) return false;
+    if (mode == "nearest") {
+      return coordinates == "asymmetric" && rounding == "floor" && s.out % s.in == 0 &&
+             std::has_single_bit(static_cast<uint64_t>(s.out / s.in));
+    }
+    return coordinates != "asymmetric" && (mode == "linear" || cubic_a == -0.75F);
+  }
+
+  std::string mode, coordinates, rounding;
+  float cubic_a;
+};
+
+std::vector<Stretch> ReadStretches(Call& c, const Term& x) {
+  const size_t first = c.opset < 11 ? 1 : 2;
+  const bool by_size = c.Has(3) && c.In(3).count() > 0;
+  const Numbers given = c.In(by_size ? 3 : first).ReadNumbers();
+  Shape all(x.rank());
+  std::iota(all.begin(), all.end(), 0);
+  const Shape axes = c.Ints("axes", all);
+  if (given.size() != axes.size() || x.count() == 0)
+    c.Invalid("it takes a size or a scale for each axis");
+  std::vector<Stretch> stretches;
+  for (const int64_t size : x.shape()) stretches.push_back({size, size, 1});
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const auto in = static_cast<float>(x.Size(axes[i]));
+    const auto number = static_cast<float>(given.empty() || !c.ok() ? 1 : given[i]);
+    const float out = by_size ? number : std::floor(number * in);
+    if (!(out >= 1 && out <= kMaxFolded)) c.Invalid("a size of its result is out of range");
+    if (!c.ok()) return {};
+    Stretch& s = stretches[x.Axis(axes[i])];
+    s = {s.in, static_cast<int64_t>(out), by_size ? out / in : number};
+  }
+  return stretches;
+}
+
+Term ResizeAxis(const Settings& settings, const Term& x, int64_t axis, const Stretch& s) {
+  const auto take = [&](auto position) {
+    return Pick(x, axis, s.out, [&](int64_t i) {
+      return std::clamp<double>(position(settings.Source(s, i)), 0, static_cast<double>(s.in - 1));
+    });
+  };
+  if (settings.mode == "nearest") return take([&](float at) { return settings.Nearest(at); });
+  const int reach = settings.mode == "cubic" ? 2 : 1;
+  Shape along(std::max<int64_t>(x.rank() - axis, 1), 1);
+  along[0] = s.out;
+  std::optional<Term> sum;
+  for (int tap = 1 - reach; tap <= reach; ++tap) {
+    const auto position = [&](float at) { return std::floor(at) + static_cast<float>(tap); };
+    const Term weights = x.emitter().Vector(DType::kF32, s.out, [&](int64_t i) {
+      const float at = settings.Source(s, i);
+      return settings.Weight(position(at) - at);
+    });
+    const Term part = take(position) * Reshape(weights, along);
+    sum = sum ? *sum + part : part;
+  }
+  return *sum;
+}
+
+Term Resize(Call& c) {
+  using Mode = op::Resize::Mode;
+  Term x = c.In(0);
+  const Settings settings(c);
+  const std::vector<Stretch> s = ReadStretches(c, x);
+  if (!IsFloat(x.dtype()) && settings.mode != "nearest") return c.Unsupported("blending integers");
+  if (s.size() == 4 && !s[0].changes() && !s[1].changes() && settings.IsPrimitive(s[2]) &&
+      settings.IsPrimitive(s[3])) {
+    const Mode smooth = settings.mode == "linear" ? Mode::kBilinear : Mode::kBicubic;
+    return c.emitter.Apply(op::Resize{settings.mode == "nearest" ? Mode::kNearest : smooth,
+                                      s[2].out, s[3].out, settings.coordinates == "align_corners"},
+                           {x}, x.dtype());
+  }
+  for (int64_t axis = 0; axis < std::ssize(s); ++axis) {
+    if (c.opset < 11 && s[axis].scale < 1) return c.Unsupported("shrinking before opset 11");
+    if (s[axis].changes()) x = ResizeAxis(settings, x, axis, s[axis]);
+  }
+  return x;
+}
+
+constexpr OpRule kRules[] = {{"Resize", Resize}, {"Upsample", Resize}};
+
+}  // namespace
+
+std::span<const OpRule> ResizeOps() { return kRules; }
+
+}  // namespace layertap::onnx

@@ -1,0 +1,263 @@
+// ONNX's ops that make constants and move elements.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "absl/strings/str_cat.h"
+#include "layertap/core/text.h"
+#include "layertap/kernels/geometry.h"
+#include "layertap/models/onnx/call.h"
+
+namespace layertap::onnx {
+namespace {
+
+Shape FirstAxes(size_t count) {
+  Shape axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+template <typename T>
+Term List(Call& c, DType dtype, const std::vector<T>& values) {
+  return c.emitter.FromNumbers(dtype, {std::ssize(values)}, {values.begin(), values.end()});
+}
+
+Term Constant(Call& c) {
+  if (const auto* tensor = c.Find<Tensor>("value")) return c.emitter.FromTensor(*tensor);
+  if (const auto* one = c.Find<float>("value_float")) return c.emitter.Scalar(*one);
+  if (const auto* one = c.Find<int64_t>("value_int")) return c.emitter.Scalar(*one, DType::kI64);
+  if (const auto* all = c.Find<std::vector<float>>("value_floats"))
+    return List(c, DType::kF32, *all);
+  if (const auto* all = c.Find<Shape>("value_ints")) return List(c, DType::kI64, *all);
+  return c.Unsupported("its type");
+}
+
+Term ConstantOfShape(Call& c) {
+  const auto* value = c.Find<Tensor>("value");
+  const Term number = value ? Reshape(c.emitter.FromTensor(*value), {}) : c.emitter.Scalar(0);
+  return Expand(number, c.In(0).ReadIntegers());
+}
+
+Term Range(Call& c) {
+  const double start = c.In(0).ReadScalar();
+  const double step = c.In(2).ReadScalar();
+  const double count = std::ceil((c.In(1).ReadScalar() - start) / step);
+  if (!(count <= kMaxFolded)) return c.Invalid(absl::StrCat("it has ", count, " elements"));
+  return c.emitter.Vector(c.In(0).dtype(), static_cast<int64_t>(std::max(count, 0.0)),
+                          [&](int64_t i) { return start + static_cast<double>(i) * step; });
+}
+
+// As Python reads one end of a slice.
+int64_t Bound(int64_t position, int64_t size, int64_t least, int64_t most) {
+  return std::max(least, std::min(position < 0 ? position + size : position, most));
+}
+
+Term ShapeOf(Call& c) {
+  const Shape shape = c.In(0).shape();
+  const int64_t rank = std::ssize(shape);
+  const int64_t start = Bound(c.Int("start", 0), rank, 0, rank);
+  const int64_t end = Bound(c.Int("end", rank), rank, start, rank);
+  return List(c, DType::kI64, Shape(shape.begin() + start, shape.begin() + end));
+}
+
+Term ReshapeOp(Call& c) {
+  const Term x = c.In(0);
+  Shape shape = c.In(1).ReadIntegers();
+  if (c.Int("allowzero", 0) == 0) {
+    for (size_t i = 0; i < shape.size(); ++i) shape[i] = shape[i] == 0 ? x.Size(i) : shape[i];
+  }
+  return Reshape(x, shape);
+}
+
+Term Flatten(Call& c) {
+  const Term x = c.In(0);
+  int64_t axis = c.Int("axis", 1);
+  if (axis != x.rank()) axis = x.Axis(axis);
+  return Reshape(x, {ElementCount({x.shape().begin(), x.shape().begin() + axis}), -1});
+}
+
+Term SqueezeOp(Call& c) {
+  const Shape axes = c.IntsOrInput("axes", 1);
+  Shape shape = c.In(0).shape();
+  std::erase(shape, 1);
+  return axes.empty() ? Reshape(c.In(0), shape) : Squeeze(c.In(0), axes);
+}
+
+Term TransposeOp(Call& c) {
+  Shape reversed = FirstAxes(c.In(0).rank());
+  std::ranges::reverse(reversed);
+  return Transpose(c.In(0), c.Ints("perm", reversed));
+}
+
+Term SliceOp(Call& c) {
+  const Shape starts = c.IntsOrInput("starts", 1);
+  const Shape ends = c.IntsOrInput("ends", 2);
+  Shape axes = c.IntsOrInput("axes", 3);
+  if (axes.empty()) axes = FirstAxes(starts.size());
+  const Shape steps = c.Has(4) ? c.In(4).ReadIntegers() : Shape(starts.size(), 1);
+  if (ends.size() != starts.size() || axes.size() != starts.size() ||
+      steps.size() != starts.size() || axes.size() > kMaxRank || std::ranges::count(steps, 0) > 0) {
+    return c.Invalid("it takes a start, an end and a step other than 0 for each axis");
+  }
+  Term x = c.In(0);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t size = x.Size(axes[i]);
+    const int64_t step = steps[i];
+    const int64_t start = Bound(starts[i], size, 0, step > 0 ? size : size - 1);
+    const int64_t end = Bound(ends[i], size, step > 0 ? 0 : -1, size);
+    const int64_t count = std::max<int64_t>(0, (end - start + step + (step > 0 ? -1 : 1)) / step);
+    x = step == 1 ? Slice(x, axes[i], start, start + count)
+                  : Pick(x, axes[i], count, [&](int64_t k) { return start + k * step; });
+  }
+  return x;
+}
+
+Term Split(Call& c) {
+  const Term x = c.In(0);
+  const int64_t axis = c.Int("axis", 0);
+  const int64_t size = x.Size(axis);
+  const int64_t parts = c.output_count();
+  const Shape sizes = c.IntsOrInput("split", 1);
+  if (c.Int("num_outputs", parts) != parts || (!sizes.empty() && std::ssize(sizes) != parts)) {
+    return c.Invalid("it takes one size for each output");
+  }
+  std::vector<Term> results;
+  int64_t start = 0;
+  for (int64_t i = 0; i < parts && c.ok(); ++i) {
+    const int64_t stop =
+        sizes.empty() ? std::min(size, start + (size + parts - 1) / parts) : start + sizes[i];
+    results.push_back(Slice(x, axis, std::exchange(start, stop), stop));
+  }
+  return start == size ? c.Results(results) : c.Invalid("its parts do not add up to the axis");
+}
+
+Term Tile(Call& c) {
+  Term x = c.In(0);
+  const Shape repeats = c.In(1).ReadIntegers();
+  if (std::ssize(repeats) != x.rank()) return c.Invalid("it takes one count for each axis");
+  for (int64_t axis = 0; axis < std::ssize(repeats) && c.ok(); ++axis) {
+    Shape shape = x.shape();
+    shape.insert(shape.begin() + axis, repeats[axis]);
+    const Term copies = repeats[axis] == 1 ? x : Expand(Unsqueeze(x, {axis}), shape);
+    if (!c.ok()) break;
+    shape.erase(shape.begin() + axis);
+    shape[axis] *= repeats[axis];
+    x = Reshape(copies, shape);
+  }
+  return x;
+}
+
+Term PadFromInside(Call& c, const Term& x, const std::string& mode, int64_t axis, int64_t before,
+                   int64_t after) {
+  const int64_t size = x.Size(axis);
+  if (size == 0 || std::min(before, after) < 0) return c.Unsupported("cutting in this mode");
+  if (mode != "reflect" && mode != "edge" && mode != "wrap") return c.Unsupported(Quote(mode));
+  const int64_t period = mode == "wrap" ? size : std::max<int64_t>(1, 2 * size - 2);
+  return Pick(x, axis, before + size + after, [&](int64_t i) {
+    if (mode == "edge") return std::clamp<int64_t>(i - before, 0, size - 1);
+    const int64_t position = ((i - before) % period + period) % period;
+    return position < size ? position : period - position;
+  });
+}
+
+Term PadOp(Call& c) {
+  Term x = c.In(0);
+  const std::string mode = c.Text("mode", "constant");
+  const Shape pads = c.IntsOrInput("pads", 1);
+  const Term filler = c.Has(2) ? c.In(2) : c.emitter.Scalar(c.Float("value", 0));
+  const Shape axes = c.Has(3) ? c.In(3).ReadIntegers() : FirstAxes(x.rank());
+  if (pads.size() != 2 * axes.size() || axes.size() > kMaxRank) {
+    return c.Invalid("it takes two amounts for each axis");
+  }
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t before = pads[i];
+    const int64_t after = pads[i + axes.size()];
+    if (before == 0 && after == 0) continue;
+    x = mode == "constant" ? Pad(x, axes[i], before, after, filler)
+                           : PadFromInside(c, x, mode, axes[i], before, after);
+  }
+  return x;
+}
+
+Term DepthToSpace(Call& c) {
+  const Term x = c.In(0);
+  const int64_t block = c.Int("blocksize", 1);
+  const int64_t n = x.Size(0), h = x.Size(2), w = x.Size(3);
+  const Term y = c.Text("mode", "DCR") == "DCR"
+                     ? Transpose(Reshape(x, {n, block, block, -1, h, w}), {0, 3, 4, 1, 5, 2})
+                     : Transpose(Reshape(x, {n, -1, block, block, h, w}), {0, 1, 4, 2, 5, 3});
+  return Reshape(y, {n, -1, y.Size(2) * y.Size(3), y.Size(4) * y.Size(5)});
+}
+
+Term SpaceToDepth(Call& c) {
+  const Term x = c.In(0);
+  const int64_t block = std::max<int64_t>(1, c.Int("blocksize", 1));
+  const int64_t n = x.Size(0), h = x.Size(2) / block, w = x.Size(3) / block;
+  const Term blocks = Reshape(x, {n, x.Size(1), h, block, w, block});
+  return Reshape(Transpose(blocks, {0, 3, 5, 1, 2, 4}), {n, -1, h, w});
+}
+
+// With known indices, each element of the result is one of the data or one of the updates.
+Term ScatterNd(Call& c) {
+  const Term x = c.In(0);
+  const Term updates = c.In(2);
+  const Shape indices = c.In(1).ReadIntegers();
+  const int64_t depth = c.In(1).Size(-1);
+  if (c.Text("reduction", "none") != "none") return c.Unsupported("a reduction");
+  if (!c.ok() || indices.empty()) return x;
+  if (depth > x.rank()) return c.Invalid("its indices have too many axes");
+  const Shape leading(x.shape().begin(), x.shape().begin() + depth);
+  const Shape strides = DenseStrides(leading);
+  const int64_t slots = ElementCount(leading);
+  const int64_t count = std::ssize(indices) / depth;
+  Numbers sources = c.emitter.Vector(DType::kI64, slots, [](int64_t i) { return i; }).ReadNumbers();
+  for (int64_t i = 0; i < count && c.ok(); ++i) {
+    int64_t slot = 0;
+    for (int64_t axis = 0; axis < depth; ++axis) {
+      const int64_t index = indices[i * depth + axis];
+      if (index < -leading[axis] || index >= leading[axis]) {
+        return c.Invalid(absl::StrCat("the index ", index, " is outside ", ToString(x.shape())));
+      }
+      slot += (index < 0 ? index + leading[axis] : index) * strides[axis];
+    }
+    sources[slot] = static_cast<double>(slots + i);
+  }
+  const Term both = Concat({Reshape(x, {slots, -1}), Reshape(updates, {count, -1})}, 0);
+  return Reshape(Gather(both, 0, c.emitter.FromNumbers(DType::kI64, {slots}, sources)), x.shape());
+}
+
+Term Dropout(Call& c) {
+  c.Ignore({"ratio", "seed"});
+  return c.Has(2) && !c.In(2).Is(0) ? c.Unsupported("training mode") : c.In(0);
+}
+
+constexpr OpRule kRules[] = {
+    {"Concat", [](Call& c) { return Concat(c.Inputs(), c.Int("axis", kMaxRank)); }},
+    {"Constant", Constant},
+    {"ConstantOfShape", ConstantOfShape},
+    {"DepthToSpace", DepthToSpace},
+    {"Dropout", Dropout},
+    {"Expand", [](Call& c) { return Expand(c.In(0), c.In(1).ReadIntegers()); }},
+    {"Flatten", Flatten},
+    {"Gather", [](Call& c) { return Gather(c.In(0), c.Int("axis", 0), c.In(1)); }},
+    {"Identity", [](Call& c) { return c.In(0); }},
+    {"Pad", PadOp},
+    {"Range", Range},
+    {"Reshape", ReshapeOp},
+    {"ScatterND", ScatterNd},
+    {"Shape", ShapeOf},
+    {"Size", [](Call& c) { return c.emitter.Scalar(c.In(0).count(), DType::kI64); }},
+    {"Slice", SliceOp},
+    {"SpaceToDepth", SpaceToDepth},
+    {"Split", Split},
+    {"Squeeze", SqueezeOp},
+    {"Tile", Tile},
+    {"Transpose", TransposeOp},
+    {"Unsqueeze", [](Call& c) { return Unsqueeze(c.In(0), c.IntsOrInput("axes", 1)); }},
+};
+
+}  // namespace
+
+std::span<const OpRule> ShapeOps() { return kRules; }
+
+}  // namespace layertap::onnx

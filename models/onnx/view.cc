@@ -1,0 +1,103 @@
+#include "layertap/models/onnx/view.h"
+
+#include <algorithm>
+
+#include "layertap/kernels/geometry.h"
+
+namespace layertap::onnx {
+namespace {
+
+using Runs = std::vector<View::Run>;
+
+Runs Join(const std::vector<Runs>& axes) {
+  Runs joined;
+  for (const Runs& axis : axes) {
+    for (const View::Run& run : axis) {
+      if (run.size == 1) continue;
+      if (!joined.empty() && joined.back().stride == run.size * run.stride) {
+        joined.back() = {joined.back().size * run.size, run.stride};
+      } else {
+        joined.push_back(run);
+      }
+    }
+  }
+  return joined;
+}
+
+// The runs of each axis of `shape`.
+std::optional<std::vector<Runs>> Split(Runs runs, const Shape& shape) {
+  std::vector<Runs> axes;
+  auto next = runs.begin();
+  for (int64_t left : shape) {
+    Runs& axis = axes.emplace_back();
+    while (left > 1) {
+      const int64_t size = std::min(left, next->size);
+      if (left % size != 0 || next->size % size != 0) return std::nullopt;
+      left /= size;
+      next->size /= size;
+      axis.push_back({size, next->stride * next->size});
+      if (next->size == 1) ++next;
+    }
+  }
+  return axes;
+}
+
+int64_t Count(const Runs& runs) {
+  int64_t count = 1;
+  for (const View::Run& run : runs) count *= run.size;
+  return count;
+}
+
+}  // namespace
+
+View View::Whole(NodeId base, const Shape& shape) {
+  return {base, 0, Join({{{ElementCount(shape), 1}}})};
+}
+
+std::optional<View> View::Transposed(const Shape& shape, const Shape& order) const {
+  const auto axes = Split(runs, shape);
+  if (!axes) return std::nullopt;
+  std::vector<Runs> moved;
+  for (const int64_t axis : order) moved.push_back((*axes)[axis]);
+  return View{base, offset, Join(moved), scale};
+}
+
+std::optional<View> View::Sliced(const Shape& shape, const op::Slice& slice) const {
+  auto axes = Split(runs, shape);
+  if (!axes || (*axes)[slice.axis].size() != 1) return std::nullopt;
+  Run& run = (*axes)[slice.axis][0];
+  run.size = slice.stop - slice.start;
+  return View{base, offset + slice.start * run.stride, Join(*axes), scale};
+}
+
+bool View::IsWhole(const Shape& shape) const { return runs == Whole(base, shape).runs; }
+
+std::optional<op::Slice> View::AsSliceOfLastAxis(const Shape& shape) const {
+  if (shape.empty()) return std::nullopt;
+  const int64_t lines = ElementCount(shape) / shape.back();
+  const int64_t width = Count(runs) / lines;
+  if (width == 0 || offset + width > shape.back() ||
+      runs != Join({{{lines, shape.back()}, {width, 1}}})) {
+    return std::nullopt;
+  }
+  return op::Slice{std::ssize(shape) - 1, offset, offset + width};
+}
+
+std::optional<op::Transpose> View::AsTranspose(const Shape& shape) const {
+  const Shape strides = DenseStrides(shape);
+  Shape order;
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    if (shape[axis] == 1) order.push_back(axis);
+  }
+  for (const Run& run : runs) {
+    for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+      const bool inside = strides[axis] >= run.stride && strides[axis] < run.stride * run.size;
+      if (inside && shape[axis] > 1) order.push_back(axis);
+    }
+  }
+  if (order.size() != shape.size()) return std::nullopt;
+  const std::optional<View> same = Whole(base, shape).Transposed(shape, order);
+  return same && same->runs == runs ? std::optional(op::Transpose{order}) : std::nullopt;
+}
+
+}  // namespace layertap::onnx

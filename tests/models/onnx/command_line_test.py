@@ -1,0 +1,93 @@
+"""ONNX models on the command line."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors.numpy import load_file
+
+from tests.data.image_files import encode, noise
+from tests.job import harness as h
+from tests.job.conftest import in_a_new_folder  # noqa: F401
+
+DATA = Path("tests/models/onnx/data").absolute()
+TINY = Path("tests/models/data/tiny").absolute()
+VIT = DATA / "vit_torchscript.onnx"
+BLOCK = "encoder.layers.encoder_layer_0"
+TEXT_MODEL = "Xenova/all-MiniLM-L6-v2"
+
+
+def photo():
+    image = Image.fromarray(noise(90, 150))
+    h.write("a.png", encode(image, "PNG"))
+    return image
+
+
+def test_preprocessing_is_never_guessed():
+    image = photo()
+    flags = ["--mean=0.5", "--std=0.25", "--resize=40", "--interpolation=bicubic"]
+    for given in [[], *(flags[:i] + flags[i + 1 :] for i in range(4))]:
+        assert "--preprocess-like" in h.extract(
+            "a.png", "-t", "images", *given, model=VIT, status=1
+        )
+    h.extract("a.png", "-t", "images", *flags, model=VIT)
+    expected = h.normalised(h.cropped(image, 40, 32, Image.Resampling.BICUBIC), 0.5, 0.25)
+    np.testing.assert_allclose(np.load("out/images.npy")[0], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("like", ["timm_resnet_d", "hf_deit"])
+def test_preprocessing_is_taken_from_a_model_that_need_not_be_built_in(like):
+    photo()
+    shutil.copytree(TINY / like, "like", ignore=shutil.ignore_patterns("*.safetensors"))
+    config = json.loads(Path("like/config.json").read_text())
+    config["architecture" if "architecture" in config else "model_type"] = "unheard_of"
+    Path("like/config.json").unlink()
+    Path("like/config.json").write_text(json.dumps(config))
+    flags = ["a.png", "-t", "images", "--image-size=32"]
+    h.extract(*flags, model=TINY / like, out="expected")
+    h.extract(*flags, "--preprocess-like=like", model=VIT)
+    np.testing.assert_array_equal(np.load("out/images.npy"), np.load("expected/images.npy"))
+
+
+def test_mistakes_are_told_with_their_remedy():
+    photo()
+    like = ["a.png", "--preprocess-like=timm:resnet50"]
+    assert "--image-size" in h.extract(*like, "-t", "output", model=VIT, status=1)
+    like.append("--image-size=32")
+    assert "name one with -t" in h.extract(*like, model=VIT, status=1)
+    assert "--roles" in h.extract(*like, "-t", f"{BLOCK}:cls", model=VIT, status=1)
+    assert "only for ONNX" in h.extract(*like, model=TINY / "timm_vit", status=1)
+    assert "--input-shape" in h.extract("a.png", "--input-shape=1,x", model=VIT, status=2)
+
+
+def test_a_folder_gives_its_onnx_file_and_roles_reach_the_pools():
+    h.write("model/onnx/model.onnx", VIT.read_bytes())
+    np.save("x.npy", load_file(DATA / "inputs.safetensors")["input"])
+    taps = ["-t", f"all={BLOCK}", "-t", f"mean={BLOCK}:mean", "--roles=tokens,cls"]
+    assert "onnx/model.onnx" in h.extract("x.npy", *taps, model="model")
+    tokens = np.load("out/all.npy")
+    assert tokens.shape == (3, 17, 16)
+    np.testing.assert_allclose(np.load("out/mean.npy"), tokens[:, 1:].mean(1), atol=1e-5)
+
+
+def test_minilm_matches_onnx_runtime():
+    listing = h.run([h.LAYERTAP, "nodes", TEXT_MODEL, "--input-shape=input_ids=1,7"])
+    assert "[batch, 7, 384]" in listing.stdout
+    arrays = load_file(DATA / "minilm.safetensors")
+    expected = arrays.pop("last_hidden_state")
+    for name, array in arrays.items():
+        np.save(f"{name}.npy", array)
+    inputs = [f"{name}={name}.npy" for name in arrays]
+    h.extract(*inputs, "-t", "last_hidden_state", model=TEXT_MODEL)
+    error = np.load("out/last_hidden_state.npy") - expected
+    assert np.linalg.norm(error) < 1e-4 * np.linalg.norm(expected)
+
+    # This tap does not need the mask, and an index beyond the vocabulary is an error.
+    h.extract(*inputs, "-t", "embeddings", model=TEXT_MODEL, out="early")
+    np.save("input_ids.npy", arrays["input_ids"] + 30522)
+    assert "'input_ids' holds the index" in h.extract(
+        *inputs, "-t", "embeddings", model=TEXT_MODEL, out="bad", status=1
+    )
