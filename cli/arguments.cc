@@ -208,6 +208,9 @@ Arguments ParseArguments(int argc, const char* const* argv) {
   add("export", "Save the taps' graph, weights and preprocessing as one file", save, AddExport);
   BenchArguments bench;
   add("bench", "Measure how many images a second the taps take", bench, AddBench);
+  DoctorArguments doctor;
+  add("doctor", "List devices and libraries, and check each GPU against the CPU", doctor,
+      [](CLI::App&, DoctorArguments&) {});
   app.footer("`layertap COMMAND --help` says more. Exit status: 0 done, 1 failed, 2 bad usage.");
 
   if (argc < 2) {

@@ -73,9 +73,11 @@ struct BenchArguments {
   bool profile = false;
 };
 
+struct DoctorArguments {};
+
 // Exit means that there is nothing left to do: help, the version or a usage error was printed.
-using Arguments =
-    std::variant<Exit, ExtractArguments, NodesArguments, ExportArguments, BenchArguments>;
+using Arguments = std::variant<Exit, ExtractArguments, NodesArguments, ExportArguments,
+                               BenchArguments, DoctorArguments>;
 
 Arguments ParseArguments(int argc, const char* const* argv);
 

@@ -10,6 +10,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/job/stopwatch.h"
+#include "layertap/parallel/self_check.h"
 
 namespace layertap {
 namespace {
@@ -98,6 +99,8 @@ class Pipeline {
     Flight& flight = flying_.emplace_back(Flight{std::move(batch.results)});
     if (batch.rows > 0) {
       LAYERTAP_ASSIGN_OR_RETURN(flight.run, executor_.Submit(batch.inputs));
+      if (!std::exchange(checked_, true))
+        return CheckFirstBatch(executor_, batch.inputs, *flight.run);
     }
     return absl::OkStatus();
   }
@@ -165,6 +168,7 @@ class Pipeline {
   std::deque<Flight> flying_;
   std::string rows_;
   std::set<std::string> warned_;
+  bool checked_ = false;
   PipelineTotals totals_;
   // The time during which the executor had room for a batch that was not ready.
   double starved_seconds_ = 0;

@@ -2,6 +2,8 @@
 //
 // A Backend is shared by the whole process. It opens Devices, each of which belongs to one worker
 // thread: that thread alone makes, uses and destroys the device's streams, events and kernels.
+//
+// An error of code kAborted means that a device is lost for the rest of the process.
 #ifndef LAYERTAP_KERNELS_BACKEND_H_
 #define LAYERTAP_KERNELS_BACKEND_H_
 
@@ -40,6 +42,9 @@ struct ArraySpec {
   Shape shape;
   // Whether it is the same in every launch, so that it can be packed.
   bool constant = false;
+  // Only with DeviceInfo::slices_attention: if not 0, the array is a slice along its last axis of
+  // one that is this wide.
+  int64_t pitch = 0;
 };
 
 // One op at fixed sizes, after the runtime's passes. A backend never sees Input, Constant, Literal,
@@ -48,6 +53,9 @@ struct KernelSpec {
   Op op;
   std::vector<ArraySpec> operands;
   ArraySpec result;
+  // Only with DeviceInfo::fuses_residual_norm: the LayerNorm has a fourth operand. It writes the
+  // sum of that and the first here, and normalises the sum.
+  std::optional<ArraySpec> sum;
 };
 
 // The form in which a kernel wants a constant. It must not depend on the number of rows.
@@ -64,6 +72,7 @@ struct KernelArgs {
   std::span<const std::byte* const> operands;
   std::byte* result = nullptr;
   std::byte* scratch = nullptr;
+  std::byte* sum = nullptr;
 };
 
 // A point in a stream's queue.
@@ -81,6 +90,10 @@ class Stream {
   virtual ~Stream() = default;
   virtual absl::Status Upload(const std::byte* host, std::byte* device, int64_t bytes) = 0;
   virtual absl::Status Download(const std::byte* device, std::byte* host, int64_t bytes) = 0;
+  // Between the memories of any two devices of this backend.
+  virtual absl::Status Copy(const std::byte* /*from*/, std::byte* /*to*/, int64_t /*bytes*/) {
+    return absl::UnimplementedError("only GPUs take or give tensors in their own memory");
+  }
   virtual absl::Status Record(Event& event) = 0;
   // Holds back later work until the latest Record of `event` is reached.
   virtual absl::Status Wait(Event& event) = 0;
@@ -106,6 +119,13 @@ struct DeviceInfo {
   // Whether copies go through staging memory, on streams of their own, beside the computation. Such
   // a device also prefers padding a batch to splitting it.
   bool discrete = false;
+  // The type of the values that products read and write. runtime/placement.h says which those are.
+  DType storage = DType::kF32;
+  // See KernelSpec::sum and ArraySpec::pitch.
+  bool fuses_residual_norm = false;
+  bool slices_attention = false;
+  // "NVIDIA H100, compute capability 9.0, 85 GB". It may be empty.
+  std::string description;
 };
 
 class Device {
@@ -117,7 +137,7 @@ class Device {
   // row, and `limit` the user's batch size, or 0. Unless the device is discrete, the first is 1.
   virtual std::vector<int64_t> BatchSizes(int64_t row_bytes, int64_t limit) const = 0;
 
-  // Not cleared. Running out gives kResourceExhausted.
+  // Not cleared. Running out gives kResourceExhausted. Any thread may call this one.
   virtual absl::StatusOr<Buffer> Allocate(int64_t bytes) = 0;
   // Host memory that this device's streams can copy to and from without blocking.
   virtual absl::StatusOr<Buffer> AllocateStaging(int64_t bytes) = 0;
@@ -143,6 +163,8 @@ class Backend {
   virtual ~Backend() = default;
   // "cpu"
   virtual std::string_view name() const = 0;
+  // One line for each library that it uses, with its version.
+  virtual std::vector<std::string> Libraries() { return {}; }
 
   virtual absl::StatusOr<std::vector<std::unique_ptr<Device>>> Open(const OpenOptions& options) = 0;
 

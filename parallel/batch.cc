@@ -48,23 +48,48 @@ absl::StatusOr<int64_t> CheckShapes(const std::vector<Port>& ports, const Tensor
   return rows;
 }
 
+absl::Status CheckPlace(const Port& port, const Tensor& input, const std::string& kind) {
+  if (input.device().empty()) return input.Check();
+  if (input.device().starts_with(kind + ":")) return absl::OkStatus();
+  return InvalidArgument("input ", Quote(port.name), " is on ", Quote(input.device()),
+                         ", but the executor runs on ", kind);
+}
+
+absl::StatusOr<Tensor> NewOutput(const ArraySpec& array, Device* device) {
+  if (device == nullptr) {
+    LAYERTAP_ASSIGN_OR_RETURN(TensorBuffer buffer,
+                              TensorBuffer::Allocate(array.dtype, array.shape));
+    return std::move(buffer).Freeze();
+  }
+  struct Owner final : Storage {
+    Buffer buffer;
+  };
+  LAYERTAP_RETURN_IF_ERROR(CheckShape(array.shape));
+  absl::StatusOr<Buffer> buffer = device->Allocate(array.bytes());
+  if (!buffer.ok()) return WithContext(buffer.status(), device->info().name);
+  auto owner = std::make_shared<Owner>();
+  owner->buffer = *buffer;
+  return Tensor::OnDevice(array.dtype, array.shape, device->info().name, buffer->get(), owner);
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Batch>> Batch::Create(std::shared_ptr<const Snapshot> snapshot,
-                                                     const TensorMap& inputs) {
+                                                     const TensorMap& inputs,
+                                                     const BatchMemory& memory) {
   const std::vector<Port> ports = snapshot->model.inputs();
   auto batch = std::make_shared<Batch>();
   LAYERTAP_RETURN_IF_ERROR(CheckNames(ports, inputs));
   LAYERTAP_ASSIGN_OR_RETURN(batch->rows_, CheckShapes(ports, inputs));
   for (const Port& port : ports) {
-    LAYERTAP_RETURN_IF_ERROR(batch->inputs_.emplace_back(*inputs.Find(port.name)).Check());
+    LAYERTAP_RETURN_IF_ERROR(
+        CheckPlace(port, batch->inputs_.emplace_back(*inputs.Find(port.name)), memory.kind));
   }
   LAYERTAP_RETURN_IF_ERROR(CheckIndices(snapshot->model.graph(), inputs));
   for (const Port& port : snapshot->model.outputs()) {
     LAYERTAP_ASSIGN_OR_RETURN(
-        TensorBuffer buffer,
-        TensorBuffer::Allocate(port.type.dtype, Resolve(port.type.dims, batch->rows_)));
-    batch->outputs_.push_back(std::move(buffer));
+        batch->outputs_.emplace_back(),
+        NewOutput({port.type.dtype, Resolve(port.type.dims, batch->rows_)}, memory.outputs));
   }
   batch->snapshot_ = std::move(snapshot);
   return batch;
@@ -87,9 +112,11 @@ void Batch::Release(const absl::Status& status) {
   EndIfIdle(std::move(lock));
 }
 
-void Batch::Cancel() {
+void Batch::Cancel() { Fail(absl::CancelledError("the batch was cancelled")); }
+
+void Batch::Fail(const absl::Status& status) {
   std::unique_lock lock(mutex_);
-  status_.Update(absl::CancelledError("the batch was cancelled"));
+  status_.Update(status);
   EndIfIdle(std::move(lock));
 }
 
@@ -99,7 +126,7 @@ void Batch::EndIfIdle(std::unique_lock<std::mutex> lock) {
     TensorMap outputs;
     const std::vector<Port> ports = snapshot_->model.outputs();
     for (size_t i = 0; i < ports.size(); ++i) {
-      outputs.Set(ports[i].name, std::move(outputs_[i]).Freeze());
+      outputs.Set(ports[i].name, outputs_[i]);
     }
     result_ = std::move(outputs);
   } else {

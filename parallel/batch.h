@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "layertap/core/tensor_map.h"
@@ -19,12 +20,21 @@ struct RowRange {
   int64_t count;
 };
 
+// What a batch may assume about the devices that will run it.
+struct BatchMemory {
+  // "cuda". Inputs may be on any device of this kind.
+  std::string kind;
+  // The device that holds the outputs, or null for the host.
+  Device* outputs = nullptr;
+};
+
 // One call's inputs and outputs, and how far the devices have got. Any thread may call it.
 class Batch {
  public:
   // Checks `inputs` against the snapshot's model, and allocates the outputs.
   static absl::StatusOr<std::shared_ptr<Batch>> Create(std::shared_ptr<const Snapshot> snapshot,
-                                                       const TensorMap& inputs);
+                                                       const TensorMap& inputs,
+                                                       const BatchMemory& memory);
 
   int64_t rows() const { return rows_; }
   // Called once, on the thread that ends the batch. Set it before the batch is shared.
@@ -36,11 +46,15 @@ class Batch {
   // Ends a claim. The first error fails the batch, which ends when no other claim is open.
   void Release(const absl::Status& status);
   void Cancel();
+  // Drops the rows that are left, and ends with `status` unless the batch has failed before.
+  void Fail(const absl::Status& status);
 
   // Only for the holder of a claim, who writes only its own rows.
   const Snapshot& snapshot() const { return *snapshot_; }
-  const std::byte* input(size_t i) const { return inputs_[i].bytes().data(); }
-  std::byte* output(size_t i) { return outputs_[i].bytes().data(); }
+  const Tensor& input(size_t i) const { return inputs_[i]; }
+  // Nobody else sees the tensor before the batch has ended.
+  std::byte* output(size_t i) { return const_cast<std::byte*>(outputs_[i].address()); }
+  bool outputs_on_host() const { return outputs_[0].device().empty(); }
 
   bool ended() const;
   absl::StatusOr<TensorMap> Wait() const;
@@ -50,7 +64,7 @@ class Batch {
 
   std::shared_ptr<const Snapshot> snapshot_;
   std::vector<Tensor> inputs_;
-  std::vector<TensorBuffer> outputs_;
+  std::vector<Tensor> outputs_;
   int64_t rows_ = 0;
   std::function<void()> on_end_;
 

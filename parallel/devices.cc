@@ -4,10 +4,26 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/kernels/cpu/cpu_backend.h"
+#include "layertap/kernels/cuda/library.h"
 #include "layertap/kernels/reference/reference_backend.h"
 
 namespace layertap {
 namespace {
+
+absl::StatusOr<OpenDevices> OpenList(std::string_view list, const ExecutorOptions& options) {
+  LAYERTAP_ASSIGN_OR_RETURN(const auto groups, ParseDevices(list));
+  OpenDevices open;
+  for (const auto& [kind, ordinals] : groups) {
+    LAYERTAP_ASSIGN_OR_RETURN(const std::shared_ptr<Backend> backend, FindBackend(kind, options));
+    LAYERTAP_ASSIGN_OR_RETURN(auto devices,
+                              backend->Open({ordinals, options.threads, options.precision}));
+    for (auto& device : devices) open.entries.push_back({backend, std::move(device)});
+    absl::StrAppend(&open.kinds, open.kinds.empty() ? "" : "+", kind);
+  }
+  return open;
+}
+
+}  // namespace
 
 absl::StatusOr<std::shared_ptr<Backend>> FindBackend(const std::string& kind,
                                                      const ExecutorOptions& options) {
@@ -18,37 +34,28 @@ absl::StatusOr<std::shared_ptr<Backend>> FindBackend(const std::string& kind,
       if (backend != nullptr && backend->name() == kind) return backend;
     }
   }
-  if (kind == "cuda") return Unimplemented("this build of Layertap has no CUDA backend");
-  return InvalidArgument("there is no kind of device ", Quote(kind), ": use auto or cpu");
-}
-
-}  // namespace
-
-int CountGpus() {
-  const auto backend = FindBackend("cuda", {});
-  if (!backend.ok()) return 0;
-  const auto devices = (*backend)->Open({});
-  return devices.ok() ? static_cast<int>(devices->size()) : 0;
+  if (kind == "cuda") return LoadCudaBackend();
+  return InvalidArgument("there is no kind of device ", Quote(kind), ": use auto, cpu or cuda");
 }
 
 absl::StatusOr<OpenDevices> Open(const ExecutorOptions& options) {
-  const bool automatic = options.devices == "auto";
-  LAYERTAP_ASSIGN_OR_RETURN(const auto groups, ParseDevices(automatic ? "cpu" : options.devices));
-  OpenDevices open;
-  for (const auto& [kind, ordinals] : groups) {
-    LAYERTAP_ASSIGN_OR_RETURN(const std::shared_ptr<Backend> backend, FindBackend(kind, options));
-    LAYERTAP_ASSIGN_OR_RETURN(auto devices,
-                              backend->Open({ordinals, options.threads, options.precision}));
-    for (auto& device : devices) open.entries.push_back({backend, std::move(device)});
-    absl::StrAppend(&open.kinds, open.kinds.empty() ? "" : "+", kind);
+  if (options.devices != "auto") return OpenList(options.devices, options);
+  absl::StatusOr<OpenDevices> gpus = OpenList("cuda", options);
+  if (gpus.ok()) {
+    std::string names;
+    for (const auto& [backend, device] : gpus->entries) {
+      absl::StrAppend(&names, names.empty() ? "" : ", ", device->info().name, " (",
+                      device->info().description, ")");
+    }
+    gpus->notes.push_back(absl::StrCat("using every usable GPU: ", names));
+    return gpus;
   }
-  if (automatic) {
-    const size_t threads = open.entries.size();
-    open.notes.push_back(absl::StrCat("using the CPU with ", threads, " thread",
-                                      threads == 1 ? "" : "s",
-                                      ", since this build has no GPU backend"));
-  }
-  return open;
+  absl::StatusOr<OpenDevices> cpu = OpenList("cpu", options);
+  if (!cpu.ok()) return cpu;
+  const size_t threads = cpu->entries.size();
+  cpu->notes.push_back(absl::StrCat("using the CPU with ", threads, " thread",
+                                    threads == 1 ? "" : "s", ", since ", gpus.status().message()));
+  return cpu;
 }
 
 }  // namespace layertap

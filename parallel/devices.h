@@ -23,6 +23,10 @@ struct OpenDevices {
   std::vector<std::string> notes;
 };
 
+// The backend of one kind of device: "cpu", "cuda" or "reference".
+absl::StatusOr<std::shared_ptr<Backend>> FindBackend(const std::string& kind,
+                                                     const ExecutorOptions& options);
+
 absl::StatusOr<OpenDevices> Open(const ExecutorOptions& options);
 
 }  // namespace layertap

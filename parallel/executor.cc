@@ -47,6 +47,19 @@ std::string SplitObstacle(const Model& model) {
   return "";
 }
 
+absl::StatusOr<BatchMemory> FindBatchMemory(const OpenDevices& devices, const std::string& kinds,
+                                            const std::string& output_device) {
+  if (output_device.empty()) return BatchMemory{kinds};
+  for (const auto& [backend, device] : devices.entries) {
+    if (device->info().name == output_device && device->info().discrete &&
+        backend->name() == kinds) {
+      return BatchMemory{kinds, device.get()};
+    }
+  }
+  return InvalidArgument("outputs cannot be gathered on ", Quote(output_device),
+                         ": it must be one of the devices in use, and all of them must be GPUs");
+}
+
 }  // namespace
 
 class Executor::State {
@@ -69,17 +82,31 @@ class Executor::State {
       notes.push_back(absl::StrCat("each batch runs whole on one device, since ", obstacle_));
     }
     queue_ = std::make_shared<WorkQueue>(devices.entries.size(), options.max_pending);
+    LAYERTAP_ASSIGN_OR_RETURN(memory_, FindBatchMemory(devices, backend, options.output_device));
     for (auto& [owner, device] : devices.entries) {
       workers_.push_back(
           std::make_unique<Worker>(owner, std::move(device), workers_.size(), workload_, *queue_));
     }
-    for (const auto& worker : workers_) LAYERTAP_RETURN_IF_ERROR(worker->WaitUntilPrepared());
+    absl::Status prepared;
+    for (const auto& worker : workers_) prepared.Update(worker->WaitUntilPrepared());
+    LAYERTAP_RETURN_IF_ERROR(prepared);
     uploads_.resize(workers_.size());
     return Bind(model);
   }
 
+  // After Start ran out of memory: a batch size that needs less of it, or 0.
+  int64_t SmallerBatchSize() const {
+    int64_t largest = 0;
+    for (const auto& worker : workers_) {
+      if (!worker->request().device->info().discrete) continue;
+      largest = std::max(largest, worker->stats().batch_size);
+    }
+    return workload_.splits_rows ? largest / 2 : 0;
+  }
+
   absl::StatusOr<std::shared_ptr<Batch>> Submit(const TensorMap& inputs) const {
-    LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch, Batch::Create(snapshot(), inputs));
+    LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch,
+                              Batch::Create(snapshot(), inputs, memory_));
     const int64_t limit = workload_.batch_size;
     if (!obstacle_.empty() && batch->rows() == 0) {
       return InvalidArgument("the batch is empty, but ", obstacle_);
@@ -88,7 +115,7 @@ class Executor::State {
       return InvalidArgument("cannot split ", batch->rows(), " rows into batches of ", limit,
                              ", since ", obstacle_);
     }
-    queue_->Push(batch);
+    LAYERTAP_RETURN_IF_ERROR(queue_->Push(batch));
     return batch;
   }
 
@@ -133,6 +160,7 @@ class Executor::State {
   }
 
   Workload workload_;
+  BatchMemory memory_;
   std::string obstacle_;
   int threads_ = 1;
   std::shared_ptr<WorkQueue> queue_;
@@ -156,9 +184,20 @@ absl::StatusOr<Executor> Executor::Create(const Model& model, const ExecutorOpti
   if (!HasBatch(model.inputs()) && std::ranges::any_of(model.graph().nodes, has_batch)) {
     return InvalidArgument("the model uses the batch size, but no input has a batch axis");
   }
-  auto state = std::make_unique<State>();
-  LAYERTAP_RETURN_IF_ERROR(state->Start(model, options));
-  return Executor(std::move(state));
+  ExecutorOptions attempt = options;
+  std::string lowered;
+  while (true) {
+    auto state = std::make_unique<State>();
+    const absl::Status status = state->Start(model, attempt);
+    if (status.ok()) {
+      if (!lowered.empty()) state->notes.push_back(lowered);
+      return Executor(std::move(state));
+    }
+    attempt.batch_size = absl::IsResourceExhausted(status) ? state->SmallerBatchSize() : 0;
+    if (attempt.batch_size == 0) return status;
+    lowered =
+        absl::StrCat("lowered the batch size to ", attempt.batch_size, " (", status.message(), ")");
+  }
 }
 
 absl::StatusOr<TensorMap> Executor::Run(const TensorMap& inputs) const {
@@ -177,6 +216,11 @@ std::vector<DeviceStats> Executor::stats() const { return state_->Stats(); }
 const std::vector<std::string>& Executor::notes() const { return state_->notes; }
 const std::string& Executor::backend() const { return state_->backend; }
 Precision Executor::precision() const { return state_->precision; }
+
+int CountGpus() {
+  const absl::StatusOr<OpenDevices> gpus = Open({.devices = "cuda"});
+  return gpus.ok() ? static_cast<int>(gpus->entries.size()) : 0;
+}
 
 PendingRun& PendingRun::operator=(PendingRun&& other) noexcept {
   const PendingRun replaced(std::exchange(batch_, std::move(other.batch_)));

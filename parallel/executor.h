@@ -24,8 +24,9 @@ class Backend;
 class Batch;
 
 struct ExecutorOptions {
-  // "auto", or a list such as "cpu:0,cpu:1". A kind alone ("cpu") means all of its devices. A CPU
-  // device is one worker thread. "reference" is the slow backend that the others are checked with.
+  // "auto", or a list such as "cuda:0,cuda:1". A kind alone ("cpu", "cuda") means all of its
+  // devices, and "auto" every usable GPU, or else the CPU. A CPU device is one worker thread.
+  // "reference" is the slow backend that the others are checked with.
   std::string devices = "auto";
   // The CPU's threads in all. By default one for each CPU device, and "cpu" has one device for each
   // usable core. Threads that have no rows of their own help inside the others' ops.
@@ -34,6 +35,8 @@ struct ExecutorOptions {
   // number.
   int64_t batch_size = 0;
   Precision precision = Precision::kF32;
+  // One of the GPUs in use, on which the outputs are then gathered. By default they go to the host.
+  std::string output_device;
   // Submit waits while this many batches are unfinished.
   int max_pending = 8;
   // Whether to fold and fuse. Turning it off is for finding faults.
@@ -86,13 +89,16 @@ class PendingRun {
 class Executor {
  public:
   // Chooses kernels, packs weights and plans memory. Constants that another executor has already
-  // put in a device's memory are shared.
+  // put in a device's memory are shared. If a GPU runs out of memory, the batch size is lowered,
+  // with a note.
   static absl::StatusOr<Executor> Create(const Model& model, const ExecutorOptions& options = {});
   Executor(Executor&&) noexcept;
   Executor& operator=(Executor&&) noexcept;
   ~Executor();
 
   // The outputs, in the model's order. A failure on a device fails the call and names the device.
+  // If the device is lost, all pending and later calls fail too, with kAborted. An input may be on
+  // a GPU (Tensor::OnDevice) if all devices are GPUs.
   absl::StatusOr<TensorMap> Run(const TensorMap& inputs) const;
   // Checks the inputs and queues them. Batches start in the order of submission.
   absl::StatusOr<PendingRun> Submit(const TensorMap& inputs) const;

@@ -35,6 +35,7 @@ absl::Status Pipeline::Prepare(ConstantTable& constants) {
   const std::vector<int64_t> sizes =
       workload_.splits_rows ? device_.BatchSizes(RowBytes(workload_.lowered), workload_.batch_size)
                             : std::vector<int64_t>{1};
+  max_rows_ = workload_.splits_rows ? sizes.back() : workload_.batch_size;
   for (const int64_t rows : sizes) LAYERTAP_RETURN_IF_ERROR(AddProgram(rows, constants));
   return GrowMemory();
 }
@@ -66,10 +67,6 @@ absl::Status Pipeline::GrowMemory() {
   return absl::OkStatus();
 }
 
-int64_t Pipeline::max_rows() const {
-  return workload_.splits_rows ? programs_.rbegin()->first : workload_.batch_size;
-}
-
 int64_t Pipeline::ChunkSize(int64_t left, int64_t share) const {
   if (!workload_.splits_rows) return left;
   const int64_t rows = std::min({left, share, max_rows()});
@@ -96,15 +93,25 @@ absl::Status Pipeline::Upload(const Slot& slot, const Program::Memory& memory) {
   const auto [begin, count] = slot.chunk.rows;
   for (size_t i = 0; i < slot.program->inputs().size(); ++i) {
     const Program::Transfer& input = slot.program->inputs()[i];
-    const std::byte* from = slot.chunk.batch->input(i) + begin * input.row_bytes;
-    const int64_t bytes = input.row_bytes > 0 ? count * input.row_bytes : input.bytes;
-    if (device_.info().discrete || bytes < input.bytes) {
+    const Tensor& tensor = slot.chunk.batch->input(i);
+    const std::byte* from = tensor.address() + begin * input.row_bytes;
+    std::byte* to = input.location.In(memory);
+    int64_t bytes = input.row_bytes > 0 ? count * input.row_bytes : input.bytes;
+    int64_t padded = input.bytes;
+    if (!tensor.device().empty()) {
+      if (bytes > 0) LAYERTAP_RETURN_IF_ERROR(uploads_->Copy(from, to, bytes));
+      // Only the padding is left.
+      to += bytes;
+      padded -= std::exchange(bytes, 0);
+      if (padded == 0) continue;
+    }
+    if (device_.info().discrete || bytes < padded) {
       // Rows of padding are zeros, which are also valid indices.
       std::byte* staged = slot.staging.get() + input.staging_offset;
-      std::fill(std::copy_n(from, bytes, staged), staged + input.bytes, std::byte{0});
+      std::fill(std::copy_n(from, bytes, staged), staged + padded, std::byte{0});
       from = staged;
     }
-    LAYERTAP_RETURN_IF_ERROR(uploads_->Upload(from, input.location.In(memory), input.bytes));
+    LAYERTAP_RETURN_IF_ERROR(uploads_->Upload(from, to, padded));
   }
   return absl::OkStatus();
 }
@@ -135,9 +142,11 @@ absl::Status Pipeline::Enqueue(Slot& slot) {
   LAYERTAP_RETURN_IF_ERROR(kernels_->Record(*slot.computed));
   LAYERTAP_RETURN_IF_ERROR(downloads_->Wait(*slot.computed));
   LAYERTAP_RETURN_IF_ERROR(
-      ForEachOutput(slot, [&](const Program::Transfer& output, std::byte* host, int64_t bytes) {
-        if (device_.info().discrete) host = slot.staging.get() + output.staging_offset;
-        return downloads_->Download(output.location.In(memory), host, bytes);
+      ForEachOutput(slot, [&](const Program::Transfer& output, std::byte* to, int64_t bytes) {
+        const std::byte* from = output.location.In(memory);
+        if (!slot.chunk.batch->outputs_on_host()) return downloads_->Copy(from, to, bytes);
+        if (device_.info().discrete) to = slot.staging.get() + output.staging_offset;
+        return downloads_->Download(from, to, bytes);
       }));
   return downloads_->Record(*slot.downloaded);
 }
@@ -157,7 +166,9 @@ std::pair<Chunk, absl::Status> Pipeline::Finish() {
     absl::Status later;
     for (auto* stream : {&uploads_, &kernels_, &downloads_}) later.Update((*stream)->Synchronize());
     for (Slot& other : slots_) other.status.Update(later);
-  } else if (device_.info().discrete) {
+    // A library reports a lost device as some failure of its own.
+    if (absl::IsAborted(later)) status = later;
+  } else if (device_.info().discrete && slot.chunk.batch->outputs_on_host()) {
     status =
         ForEachOutput(slot, [&](const Program::Transfer& output, std::byte* host, int64_t bytes) {
           std::memcpy(host, slot.staging.get() + output.staging_offset, bytes);

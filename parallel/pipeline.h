@@ -32,8 +32,8 @@ class Pipeline {
   absl::Status Prepare(ConstantTable& constants);
 
   int64_t arena_bytes() const { return arena_bytes_ + port_bytes_ * std::ssize(slots_); }
-  // 0 if there is no limit.
-  int64_t max_rows() const;
+  // 0 if there is no limit. After a failed Prepare, what it tried.
+  int64_t max_rows() const { return max_rows_; }
   int64_t ChunkSize(int64_t left, int64_t share) const;
 
   bool empty() const { return begun_ == finished_; }
@@ -60,7 +60,8 @@ class Pipeline {
   absl::StatusOr<Program*> ProgramFor(int64_t rows);
   absl::Status Enqueue(Slot& slot);
   absl::Status Upload(const Slot& slot, const Program::Memory& memory);
-  // Calls copy(transfer, host address, bytes) for each output that the slot's chunk provides.
+  // Calls copy(transfer, address in the batch, bytes) for each output that the slot's chunk
+  // provides.
   template <typename Copy>
   absl::Status ForEachOutput(const Slot& slot, Copy copy);
 
@@ -73,6 +74,7 @@ class Pipeline {
   std::unique_ptr<Stream> kernels_;
   std::unique_ptr<Stream> downloads_;
   Buffer arena_;
+  int64_t max_rows_ = 0;
   int64_t arena_bytes_ = 0;
   int64_t port_bytes_ = 0;
   std::vector<Slot> slots_;

@@ -2,7 +2,7 @@
 
 namespace layertap {
 
-void WorkQueue::Push(const std::shared_ptr<Batch>& batch) {
+absl::Status WorkQueue::Push(const std::shared_ptr<Batch>& batch) {
   // A caller may cancel a batch while its executor is being destroyed, hence the weak pointer.
   batch->set_on_end([weak = weak_from_this(), ended = batch.get()] {
     const std::shared_ptr<WorkQueue> queue = weak.lock();
@@ -12,10 +12,12 @@ void WorkQueue::Push(const std::shared_ptr<Batch>& batch) {
     queue->has_room_.notify_one();
   });
   std::unique_lock lock(mutex_);
-  has_room_.wait(lock, [&] { return std::ssize(batches_) < capacity_; });
+  has_room_.wait(lock, [&] { return !failure_.ok() || std::ssize(batches_) < capacity_; });
+  if (!failure_.ok()) return failure_;
   batches_.push_back(batch);
   lock.unlock();
   has_work_.notify_all();
+  return absl::OkStatus();
 }
 
 std::optional<Chunk> WorkQueue::Claim(const ChunkSize& size) {
@@ -44,6 +46,15 @@ std::optional<Chunk> WorkQueue::TakeChunk(const ChunkSize& size, bool ahead) {
 void WorkQueue::GoIdle() {
   const std::scoped_lock lock(mutex_);
   --busy_;
+}
+
+void WorkQueue::Fail(const absl::Status& status) {
+  std::unique_lock lock(mutex_);
+  failure_.Update(status);
+  const std::list<std::shared_ptr<Batch>> unfinished = batches_;
+  lock.unlock();
+  has_room_.notify_all();
+  for (const std::shared_ptr<Batch>& batch : unfinished) batch->Fail(status);
 }
 
 void WorkQueue::Close() {

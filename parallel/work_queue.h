@@ -28,7 +28,7 @@ class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
   WorkQueue(int workers, int capacity) : workers_(workers), capacity_(capacity) {}
 
   // Waits while the queue is full.
-  void Push(const std::shared_ptr<Batch>& batch);
+  absl::Status Push(const std::shared_ptr<Batch>& batch);
 
   // For a worker with nothing to do: waits for rows, and gives nothing once the queue is closed.
   // The worker then counts as busy until it calls GoIdle.
@@ -37,6 +37,8 @@ class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
   std::optional<Chunk> TakeChunk(const ChunkSize& size, bool ahead);
   void GoIdle();
 
+  // For a lost device: fails all batches, and all later calls of Push.
+  void Fail(const absl::Status& status);
   // Cancels all batches, and lets the workers end.
   void Close();
 
@@ -51,6 +53,7 @@ class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
   std::list<std::shared_ptr<Batch>> batches_;
   int busy_ = 0;
   bool closed_ = false;
+  absl::Status failure_;
 };
 
 }  // namespace layertap

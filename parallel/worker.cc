@@ -39,9 +39,9 @@ void Worker::Main(size_t index, const Workload& workload, WorkQueue& queue) {
     const std::scoped_lock lock(mutex_);
     prepared_ = prepared;
     has_prepared_.notify_all();
-    if (!prepared.ok()) return;
     stats_.arena_bytes = pipeline.arena_bytes();
     stats_.batch_size = pipeline.max_rows();
+    if (!prepared.ok()) return;
   }
   const WorkQueue::ChunkSize size = [&](int64_t left, int64_t share) {
     return pipeline.ChunkSize(left, share);
@@ -72,6 +72,7 @@ void Worker::Drain(Chunk chunk, Pipeline& pipeline, WorkQueue& queue,
       stats_.rows += status.ok() ? done.rows.count : 0;
       stats_.arena_bytes = pipeline.arena_bytes();
     }
+    if (absl::IsAborted(status)) queue.Fail(status);
     done.batch->Release(status);
   }
 }

@@ -1,23 +1,26 @@
 #include "layertap/runtime/program.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/runtime/memory_plan.h"
+#include "layertap/runtime/placement.h"
 
 namespace layertap {
 
 class Program::Compiler {
  public:
-  Compiler(const Graph& graph, int64_t rows, ConstantTable& constants)
-      : graph_(graph), constants_(constants), invariant_(graph.Invariant()) {
+  Compiler(const Graph& graph, int64_t rows, const DeviceInfo& device, ConstantTable& constants)
+      : graph_(graph),
+        constants_(constants),
+        invariant_(graph.Invariant()),
+        placements_(PlaceValues(graph, device)) {
     program_.rows_ = rows;
     for (NodeId id = 0; id < graph.size(); ++id) {
-      const Node& node = graph.nodes[id];
-      const bool is_view = node.As<op::Reshape>() != nullptr && !invariant_[id];
-      owners_.push_back(is_view ? owners_[node.operands[0]] : id);
-      arrays_.push_back({node.type.dtype, Resolve(node.type.dims, rows), invariant_[id]});
+      arrays_.push_back({placements_[id].dtype, Resolve(graph.nodes[id].type.dims, rows),
+                         invariant_[id], placements_[id].pitch});
     }
   }
 
@@ -27,7 +30,7 @@ class Program::Compiler {
     for (const NodeId id : graph_.OutputNodes()) program_.outputs_.push_back(AddPort(id));
     PlanArena();
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (!IsStep(id)) continue;
+      if (!IsStep(id) || placements_[id].written_by != id) continue;
       const absl::Status status = AddStep(id, device);
       if (!status.ok()) return WithContext(status, "node ", Quote(graph_.nodes[id].name));
     }
@@ -37,8 +40,10 @@ class Program::Compiler {
  private:
   using Area = Location::Area;
 
+  NodeId Owner(NodeId id) const { return placements_[id].owner; }
+
   bool IsStep(NodeId id) const {
-    return !invariant_[id] && owners_[id] == id && graph_.nodes[id].As<op::Input>() == nullptr;
+    return !invariant_[id] && Owner(id) == id && graph_.nodes[id].As<op::Input>() == nullptr;
   }
 
   Location Constant(ConstantUse use) {
@@ -51,7 +56,7 @@ class Program::Compiler {
     program_.port_bytes_ += RoundUp(bytes, kDeviceAlignment);
     const Location location =
         invariant_[id] ? Constant({id})
-                       : places_.emplace(owners_[id], Location{Area::kPorts, offset}).first->second;
+                       : places_.emplace(Owner(id), Location{Area::kPorts, offset}).first->second;
     const bool has_rows = BatchAxis(graph_.nodes[id].type.dims) >= 0;
     return {location, bytes, offset, has_rows ? bytes / program_.rows_ : 0};
   }
@@ -60,7 +65,9 @@ class Program::Compiler {
     std::vector<NodeId> last_use(graph_.size());
     for (NodeId id = 0; id < graph_.size(); ++id) {
       last_use[id] = id;
-      for (const NodeId operand : graph_.nodes[id].operands) last_use[owners_[operand]] = id;
+      for (const NodeId operand : graph_.nodes[id].operands) {
+        last_use[Owner(operand)] = std::max(last_use[Owner(operand)], placements_[id].written_by);
+      }
     }
     std::vector<Lifetime> lifetimes;
     for (NodeId id = 0; id < graph_.size(); ++id) {
@@ -77,17 +84,25 @@ class Program::Compiler {
   absl::Status AddStep(NodeId id, Device& device) {
     const Node& node = graph_.nodes[id];
     KernelSpec spec{.op = node.op, .result = arrays_[id]};
-    for (const NodeId operand : node.operands) spec.operands.push_back(arrays_[operand]);
     Step step{.name = node.name, .result = places_[id]};
+    std::vector<NodeId> operands = node.operands;
+    if (!operands.empty() && placements_[operands[0]].written_by == id) {
+      const NodeId sum = std::exchange(operands[0], graph_.nodes[operands[0]].operands[0]);
+      operands.push_back(graph_.nodes[sum].operands[1]);
+      spec.sum = arrays_[sum];
+      step.sum = places_[sum];
+    }
+    for (const NodeId operand : operands) spec.operands.push_back(arrays_[operand]);
     LAYERTAP_ASSIGN_OR_RETURN(step.kernel, device.Compile(spec));
-    for (int i = 0; i < std::ssize(node.operands); ++i) {
-      const NodeId operand = node.operands[i];
+    for (int i = 0; i < std::ssize(operands); ++i) {
+      const NodeId operand = operands[i];
       step.operands.push_back(invariant_[operand] ? Constant({operand, step.kernel->packing(i)})
-                                                  : places_[owners_[operand]]);
+                                                  : places_[Owner(operand)]);
+      step.operands.back().offset += placements_[operand].start * ByteSize(arrays_[operand].dtype);
     }
     program_.arena_bytes_ =
         std::max(program_.arena_bytes_, program_.scratch_offset_ + step.kernel->scratch_bytes());
-    program_.addresses_.reserve(node.operands.size());
+    program_.addresses_.reserve(operands.size());
     program_.steps_.push_back(std::move(step));
     return absl::OkStatus();
   }
@@ -95,8 +110,7 @@ class Program::Compiler {
   const Graph& graph_;
   ConstantTable& constants_;
   const std::vector<bool> invariant_;
-  // The node whose memory each node uses: its own, unless it is a reshape.
-  std::vector<NodeId> owners_;
+  const std::vector<Placement> placements_;
   std::vector<ArraySpec> arrays_;
   std::map<NodeId, Location> places_;
   Program program_;
@@ -110,7 +124,7 @@ std::byte* Program::Location::In(const Memory& memory) const {
 
 absl::StatusOr<Program> Program::Compile(const Graph& graph, int64_t rows, Device& device,
                                          ConstantTable& constants) {
-  return Compiler(graph, rows, constants).Run(device);
+  return Compiler(graph, rows, device.info(), constants).Run(device);
 }
 
 absl::Status Program::Launch(Stream& stream, const Memory& memory) {
@@ -118,7 +132,8 @@ absl::Status Program::Launch(Stream& stream, const Memory& memory) {
     addresses_.clear();
     for (const Location& operand : step.operands) addresses_.push_back(operand.In(memory));
     const absl::Status status = step.kernel->Launch(
-        stream, {addresses_, step.result.In(memory), memory.arena + scratch_offset_});
+        stream, {addresses_, step.result.In(memory), memory.arena + scratch_offset_,
+                 step.sum ? step.sum->In(memory) : nullptr});
     if (!status.ok()) return WithContext(status, "node ", Quote(step.name));
   }
   return absl::OkStatus();

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -69,6 +70,7 @@ class Program {
     std::unique_ptr<Kernel> kernel;
     std::vector<Location> operands;
     Location result;
+    std::optional<Location> sum;
   };
 
   int64_t rows_ = 0;

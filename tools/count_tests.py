@@ -2,6 +2,7 @@
 
 Cases are counted from each test program's XML report. A program that failed without a failed case,
 or that was not built, counts as one failure, and so does each other step named with --failed-step.
+A program that this machine cannot build, for want of nvcc, counts as one skipped.
 """
 
 import argparse
@@ -46,6 +47,11 @@ def count_run(events: Path) -> Counter[str]:
         event = json.loads(line)
         if "testResult" in event:
             counts += count_program(event["testResult"])
+        if event.get("aborted", {}).get("reason") == "SKIPPED":
+            label = event["id"].get("targetCompleted", {}).get("label", "")
+            if label.endswith("_test"):
+                counts["skipped"] += 1
+                print(f"skipped: {label}")
         if "finished" in event:
             succeeded = event["finished"]["exitCode"]["name"] == "SUCCESS"
     if not succeeded and counts["failed"] == 0:

@@ -66,10 +66,10 @@ class LazyStream final : public Stream {
   explicit LazyStream(std::shared_ptr<Memory> memory) : memory_(std::move(memory)) {}
 
   absl::Status Upload(const std::byte* host, std::byte* device, int64_t bytes) override {
-    return Copy(host, device, device, bytes);
+    return Transfer(host, device, device, bytes);
   }
   absl::Status Download(const std::byte* device, std::byte* host, int64_t bytes) override {
-    return Copy(device, host, device, bytes);
+    return Transfer(device, host, device, bytes);
   }
   absl::Status Record(Event& event) override {
     static_cast<LazyEvent&>(event).stream = this;
@@ -99,7 +99,8 @@ class LazyStream final : public Stream {
   const Memory& memory() const { return *memory_; }
 
  private:
-  absl::Status Copy(const std::byte* from, std::byte* to, const std::byte* device, int64_t bytes) {
+  absl::Status Transfer(const std::byte* from, std::byte* to, const std::byte* device,
+                        int64_t bytes) {
     return Enqueue([=, this] {
       absl::Status own = memory_->Check(device, bytes);
       if (own.ok()) std::memcpy(to, from, bytes);

@@ -1,0 +1,10 @@
+#include "layertap/cli/commands.h"
+#include "layertap/parallel/doctor.h"
+
+namespace layertap::cli {
+
+absl::Status Run(const DoctorArguments&, Console& console) {
+  return Diagnose([&](std::string_view line) { return console.Print(std::string(line) + "\n"); });
+}
+
+}  // namespace layertap::cli

@@ -1,0 +1,177 @@
+#include "layertap/kernels/cuda/device/device_code.h"
+
+namespace layertap::cuda {
+namespace {
+
+__device__ __forceinline__ float Logistic(float x) { return 1 / (1 + expf(-x)); }
+__device__ __forceinline__ float Relu6(float x) { return x > 6 ? 6 : Larger(x, 0); }
+
+// The rarer functions are calls, which keeps the code and its compilation small.
+__device__ __noinline__ float Evaluate(Function function, float x) {
+  switch (function) {
+    case Function::kIdentity:
+      break;
+    case Function::kRelu:
+      return Larger(x, 0);
+    case Function::kGelu:
+      return 0.5F * x * (1 + erff(0.70710678F * x));
+    case Function::kGeluTanh:
+      return 0.5F * x * (1 + tanhf(0.79788456F * (x + 0.044715F * x * x * x)));
+    case Function::kQuickGelu:
+      return x * Logistic(1.702F * x);
+    case Function::kSilu:
+      return x * Logistic(x);
+    case Function::kSigmoid:
+      return Logistic(x);
+    case Function::kTanh:
+      return tanhf(x);
+    case Function::kErf:
+      return erff(x);
+    case Function::kExp:
+      return expf(x);
+    case Function::kLog:
+      return logf(x);
+    case Function::kSqrt:
+      return sqrtf(x);
+    case Function::kNeg:
+      return -x;
+    case Function::kAbs:
+      return fabsf(x);
+    case Function::kHardSwish:
+      return x * Relu6(x + 3) / 6;
+    case Function::kRelu6:
+      return Relu6(x);
+    case Function::kFloor:
+      return floorf(x);
+  }
+  return x;
+}
+
+template <int kWidth>
+__global__ void ApplyKernel(const __grid_constant__ Apply args) {
+  const int64_t index = ThreadIndex() * kWidth;
+  if (index >= args.count) return;
+  Floats<kWidth> x = Load<kWidth>(args.x, index);
+  if (args.bias.data != nullptr) AddTo(x, Load<kWidth>(args.bias, index % args.channels));
+  if (args.residual.data != nullptr) AddTo(x, Load<kWidth>(args.residual, index));
+  if (args.function == Function::kRelu) {
+    for (float& each : x.at) each = Larger(each, 0);
+  } else if (args.function == Function::kGelu) {
+    for (float& each : x.at) each = 0.5F * each * (1 + erff(0.70710678F * each));
+  } else if (args.function != Function::kIdentity) {
+    for (float& each : x.at) each = Evaluate(args.function, each);
+  }
+  Store(args.out, index, x);
+}
+
+template <typename T, int kWidth>
+__device__ __forceinline__ Floats<kWidth> LoadAs(const Array& array, int64_t index) {
+  const Pack<T, kWidth> stored = PackAt<T, kWidth>(array, index);
+  Floats<kWidth> values;
+  for (int i = 0; i < kWidth; ++i) values.at[i] = static_cast<float>(stored.at[i]);
+  return values;
+}
+
+template <int kWidth>
+__global__ void ConvertKernel(const __grid_constant__ Convert args) {
+  const int64_t index = ThreadIndex() * kWidth;
+  if (index >= args.count) return;
+  const DType dtype = args.x.dtype;
+  Store(args.out, index,
+        dtype == DType::kF64   ? LoadAs<double, kWidth>(args.x, index)
+        : dtype == DType::kI64 ? LoadAs<int64_t, kWidth>(args.x, index)
+        : dtype == DType::kI32 ? LoadAs<int32_t, kWidth>(args.x, index)
+                               : LoadAs<uint8_t, kWidth>(args.x, index));
+}
+
+template <int kWidth>
+__global__ void LookUpKernel(const __grid_constant__ LookUp args) {
+  const int64_t index = ThreadIndex() * kWidth;
+  if (index >= args.count) return;
+  const Pack<uint8_t, kWidth> bytes = PackAt<uint8_t, kWidth>(args.bytes, index);
+  int64_t channel = index % args.channels;
+  Floats<kWidth> values;
+  for (int i = 0; i < kWidth; ++i) {
+    values.at[i] = Load<1>(args.table, channel * 256 + bytes.at[i]).at[0];
+    if (++channel == args.channels) channel = 0;
+  }
+  Store(args.out, index, values);
+}
+
+__device__ __noinline__ float Evaluate(Combine::Kind kind, float a, float b) {
+  switch (kind) {
+    case Combine::Kind::kAdd:
+      return a + b;
+    case Combine::Kind::kSub:
+      return a - b;
+    case Combine::Kind::kMul:
+      return a * b;
+    case Combine::Kind::kDiv:
+      return a / b;
+    case Combine::Kind::kMax:
+      return Larger(a, b);
+    case Combine::Kind::kMin:
+      return -Larger(-a, -b);
+    case Combine::Kind::kEqual:
+      return a == b ? 1 : 0;
+    case Combine::Kind::kLess:
+      return a < b ? 1 : 0;
+    case Combine::Kind::kMask:
+      return b != 0 ? a : 0;
+    case Combine::Kind::kPow:
+      break;
+  }
+  return powf(a, b);
+}
+
+template <int kWidth>
+__device__ __forceinline__ Floats<kWidth> LoadOrRepeat(const Array& array, int64_t index,
+                                                       int64_t stride) {
+  if (kWidth > 1 && stride == 0) return Repeat<kWidth>(Load<1>(array, index).at[0]);
+  return Load<kWidth>(array, index);
+}
+
+template <int kWidth>
+__global__ void CombineKernel(const __grid_constant__ Combine args) {
+  const int64_t index = ThreadIndex() * kWidth;
+  const Offsets at = Locate(args.walk, index);
+  if (!at.inside) return;
+  const int last = args.walk.axes - 1;
+  Floats<kWidth> a = LoadOrRepeat<kWidth>(args.a, at.a, args.walk.a[last]);
+  const Floats<kWidth> b = LoadOrRepeat<kWidth>(args.b, at.b, args.walk.b[last]);
+  if (args.kind == Combine::Kind::kAdd) {
+    AddTo(a, b);
+  } else if (args.kind == Combine::Kind::kMul) {
+    for (int i = 0; i < kWidth; ++i) a.at[i] *= b.at[i];
+  } else {
+    for (int i = 0; i < kWidth; ++i) a.at[i] = Evaluate(args.kind, a.at[i], b.at[i]);
+  }
+  Store(args.out, index, a);
+}
+
+}  // namespace
+
+cudaError_t Launch(const Apply& args, cudaStream_t stream) {
+  const bool wide = IsWide({args.x, args.out, args.bias, args.residual},
+                           {args.count, args.bias.data != nullptr ? args.channels : 0});
+  return StartEach(ApplyKernel<kWide>, ApplyKernel<1>, wide, args.count, args, stream);
+}
+
+cudaError_t Launch(const Convert& args, cudaStream_t stream) {
+  const bool wide = IsWide({args.x, args.out}, {args.count});
+  return StartEach(ConvertKernel<kWide>, ConvertKernel<1>, wide, args.count, args, stream);
+}
+
+cudaError_t Launch(const LookUp& args, cudaStream_t stream) {
+  const bool wide = IsWide({args.bytes, args.out}, {args.count});
+  return StartEach(LookUpKernel<kWide>, LookUpKernel<1>, wide, args.count, args, stream);
+}
+
+cudaError_t Launch(const Combine& args, cudaStream_t stream) {
+  const Walk& walk = args.walk;
+  const bool wide = IsWide({args.a, args.b, args.out}, {}) && IsWide(walk, walk.a, true) &&
+                    IsWide(walk, walk.b, true);
+  return StartEach(CombineKernel<kWide>, CombineKernel<1>, wide, Count(walk), args, stream);
+}
+
+}  // namespace layertap::cuda

@@ -1,0 +1,1 @@
+{ global: LayertapCudaV1; local: *; };

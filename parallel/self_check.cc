@@ -1,0 +1,67 @@
+#include "layertap/parallel/self_check.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/match.h"
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+
+namespace layertap {
+namespace {
+
+// Where the CPU has no finite number either, any such number agrees.
+double RelativeError(const std::vector<float>& actual, const std::vector<float>& expected) {
+  double error = 0;
+  double norm = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (!std::isfinite(expected[i]) && !std::isfinite(actual[i])) continue;
+    const double difference = static_cast<double>(actual[i]) - expected[i];
+    error += difference * difference;
+    norm += static_cast<double>(expected[i]) * expected[i];
+  }
+  return error == 0 ? 0 : std::sqrt(error / norm);
+}
+
+}  // namespace
+
+absl::Status CompareWithCpu(const Model& model, const TensorMap& inputs, const TensorMap& outputs,
+                            int64_t rows, double tolerance) {
+  TensorMap first;
+  for (const auto& [name, tensor] : inputs) {
+    LAYERTAP_ASSIGN_OR_RETURN(Tensor part, tensor.Rows(0, rows));
+    first.Set(name, std::move(part));
+  }
+  LAYERTAP_ASSIGN_OR_RETURN(const Executor cpu,
+                            Executor::Create(model, {.devices = "cpu:0", .batch_size = 1}));
+  LAYERTAP_ASSIGN_OR_RETURN(const TensorMap expected, cpu.Run(first));
+  for (const auto& [name, tensor] : expected) {
+    LAYERTAP_ASSIGN_OR_RETURN(const Tensor all, outputs.Get(name));
+    LAYERTAP_ASSIGN_OR_RETURN(const Tensor actual, all.Rows(0, rows));
+    const double error = RelativeError(actual.ToFloats(), tensor.ToFloats());
+    if (error <= tolerance) continue;
+    return DataLoss(Quote(name), " differs from the CPU's, with a relative L2 error of ", error,
+                    " where ", tolerance, " is allowed");
+  }
+  return absl::OkStatus();
+}
+
+double ModelTolerance(Precision precision) {
+  return precision == Precision::kF32 ? 1e-3 : precision == Precision::kF16 ? 0.05 : 0.2;
+}
+
+absl::Status CheckFirstBatch(const Executor& executor, const TensorMap& inputs,
+                             const PendingRun& run) {
+  if (!absl::StrContains(executor.backend(), "cuda")) return absl::OkStatus();
+  LAYERTAP_ASSIGN_OR_RETURN(const TensorMap outputs, run.Wait());
+  const Precision precision = executor.precision();
+  const int64_t rows = std::min<int64_t>(2, inputs.begin()->second.shape()[0]);
+  absl::Status status =
+      CompareWithCpu(executor.model(), inputs, outputs, rows, ModelTolerance(precision));
+  if (!absl::IsDataLoss(status)) return status;
+  return DataLoss("the GPU's first batch is wrong: ", status.message(),
+                  ". Run `layertap doctor`, or use ",
+                  precision == Precision::kF32 ? "--devices cpu" : "--precision f32");
+}
+
+}  // namespace layertap

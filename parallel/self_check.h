@@ -1,0 +1,24 @@
+// Checks what a GPU has computed against the CPU.
+#ifndef LAYERTAP_PARALLEL_SELF_CHECK_H_
+#define LAYERTAP_PARALLEL_SELF_CHECK_H_
+
+#include "layertap/parallel/executor.h"
+
+namespace layertap {
+
+// Runs `model` on the CPU in f32, for the first `rows` rows of `inputs`. Fails with kDataLoss if
+// those rows of one of `outputs` have a relative L2 error above `tolerance`. Every input and output
+// must have the batch as its first axis, and be on the host.
+absl::Status CompareWithCpu(const Model& model, const TensorMap& inputs, const TensorMap& outputs,
+                            int64_t rows, double tolerance);
+
+// For a whole model: far above what rounding does in this precision, and far below a wrong result.
+double ModelTolerance(Precision precision);
+
+// What a job does with its first batch: if `executor` uses a GPU, it waits and compares two rows.
+absl::Status CheckFirstBatch(const Executor& executor, const TensorMap& inputs,
+                             const PendingRun& run);
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_PARALLEL_SELF_CHECK_H_
