@@ -2,10 +2,11 @@
 
     tools/peer_python -m tools.references.onnx_full_size FOLDER
 
-The exports stay in FOLDER, with those that bench/onnx times. With --export-only, nothing is checked.
+The exports stay in FOLDER, with those that bench/onnx times.
 """
 
 import argparse
+import functools
 import subprocess
 import sys
 from pathlib import Path
@@ -30,7 +31,7 @@ def export_missing(folder: Path) -> None:
         for exporter, rows, opset in zip(EXPORTERS, (1, None), (14, 20), strict=True):
             path = folder / f"{name}_{exporter}.onnx"
             if not path.exists():
-                model = seeded(FULL.get(name, lambda name=name: timm.create_model(name)))
+                model = seeded(FULL.get(name, functools.partial(timm.create_model, name)))
                 export(model, path, exporter, 224, rows, opset, can_fold(name, exporter))
 
 

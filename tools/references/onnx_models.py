@@ -2,9 +2,9 @@
 
     tools/peer_python -m tools.references.onnx_models
 
-Each line of NAME.txt has a kind (`tensor` or `module`), a name, and a sketch of that value for three
-rows: its size, its length, and its products with vectors of random signs. The mean square by which
-two sketches' products differ estimates the squared distance between the values, in all elements.
+Each line of NAME.txt has a kind (`tensor` or `module`), a name, and a sketch of that value for
+three rows: its size, its length, and its products with vectors of random signs. The mean square by
+which two sketches' products differ estimates the squared distance between the whole values.
 """
 
 import copy

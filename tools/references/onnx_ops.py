@@ -203,8 +203,8 @@ def add_resizes(g: Graph) -> None:
     for mode, system, target in itertools.product(("nearest", "linear", "cubic"), systems, targets):
         g("Resize", "x", none, *target, mode=mode, coordinate_transformation_mode=system)
     for rounding, target in itertools.product(("floor", "ceil", "round_prefer_ceil"), targets):
-        system = {"coordinate_transformation_mode": "asymmetric"}
-        g("Resize", "x", none, *target, nearest_mode=rounding, **system)
+        asymmetric = {"coordinate_transformation_mode": "asymmetric"}
+        g("Resize", "x", none, *target, nearest_mode=rounding, **asymmetric)
     g("Resize", "x", none, *targets[0], mode="cubic", cubic_coeff_a=-0.5)
     if g.opset >= 18:
         g("Resize", "x", "", "", [5, 11], mode="linear", axes=[2, 3])

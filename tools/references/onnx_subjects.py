@@ -122,6 +122,17 @@ def can_fold(name: str, exporter: str) -> bool:
     return not (name.startswith("resnet") and exporter == "dynamo")
 
 
+def drop_stack_traces(graph: onnx.GraphProto) -> None:
+    """They hold the paths of the exporting machine."""
+    for node in graph.node:
+        kept = [entry for entry in node.metadata_props if not entry.key.endswith("stack_trace")]
+        del node.metadata_props[:]
+        node.metadata_props.extend(kept)
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                drop_stack_traces(attribute.g)
+
+
 def export(
     model: nn.Module,
     path: Path,
@@ -151,10 +162,6 @@ def export(
             opset_version=opset,
             **options,
         )
-    # Stack traces hold the paths of the exporting machine.
     proto = onnx.load(path)
-    for node in proto.graph.node:
-        kept = [entry for entry in node.metadata_props if not entry.key.endswith("stack_trace")]
-        del node.metadata_props[:]
-        node.metadata_props.extend(kept)
+    drop_stack_traces(proto.graph)
     onnx.save(proto, path)
