@@ -69,7 +69,8 @@ absl::StatusOr<Tensor> ExternalData::Map(const std::map<std::string, std::string
   }
   const std::string key = absl::StrCat(offset, DTypeName(dtype), ToString(shape), file->path());
   if (const auto tied = tensors_.find(key); tied != tensors_.end()) return tied->second;
-  if ((unclaimed_bytes_ -= bytes) < 0) return DataLoss("its external data overlaps that of others");
+  unclaimed_bytes_ -= bytes;
+  if (unclaimed_bytes_ < 0) return DataLoss("its external data overlaps that of others");
   LAYERTAP_ASSIGN_OR_RETURN(
       Tensor tensor,
       Tensor::View(dtype, std::move(shape), file->bytes().subspan(offset, bytes), file));

@@ -67,7 +67,9 @@ class Narrower {
   std::optional<Numbers> Evaluate(NodeId id, int& ops_left) {
     const Node& node = old_.nodes[id];
     const int64_t count = ElementCount(ShapeOf(id));
-    if (--ops_left < 0 || count > 4 * kMaxFolded || (budget_ -= count) < 0) return std::nullopt;
+    if (ops_left == 0 || count > std::min(4 * kMaxFolded, budget_)) return std::nullopt;
+    --ops_left;
+    budget_ -= count;
     if (const auto* constant = node.As<op::Constant>()) return ToNumbers(*constant->tensor);
     if (const auto* literal = node.As<op::Literal>()) return Numbers{literal->value};
     if (!CanFold(node.op)) return std::nullopt;

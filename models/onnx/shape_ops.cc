@@ -199,7 +199,7 @@ Term SpaceToDepth(Call& c) {
 
 // With known indices, each element of the result is one of the data or one of the updates.
 Term ScatterNd(Call& c) {
-  const Term x = c.In(0);
+  Term x = c.In(0);
   const Term updates = c.In(2);
   const Shape indices = c.In(1).ReadIntegers();
   const int64_t depth = c.In(1).Size(-1);

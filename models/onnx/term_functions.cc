@@ -124,7 +124,7 @@ Term Pick(const Term& x, int64_t axis, int64_t count, absl::FunctionRef<double(i
 
 Term Pad(const Term& x, int64_t axis, int64_t before, int64_t after, const Term& filler) {
   axis = x.Axis(axis);
-  const Term kept =
+  Term kept =
       Slice(x, axis, std::max<int64_t>(-before, 0), x.Size(axis) + std::min<int64_t>(after, 0));
   if (!x.emitter().ok()) return kept;
   const auto margin = [&](int64_t size) {

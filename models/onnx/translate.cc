@@ -99,7 +99,8 @@ class Translator {
   // Loops are unrolled, so a small file could otherwise take any time.
   bool CountSteps(size_t steps) {
     constexpr size_t kMaxSteps = 1 << 20;
-    if ((steps_ += steps) > kMaxSteps) {
+    steps_ += steps;
+    if (steps_ > kMaxSteps) {
       fatal_.Update(absl::ResourceExhaustedError(
           absl::StrCat("it has more than ", kMaxSteps, " nodes and edges, with loops unrolled")));
     }
