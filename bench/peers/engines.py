@@ -21,7 +21,8 @@ def in_torch(model: Callable[..., tuple[torch.Tensor, ...]], batch: torch.Tensor
 
 
 def channels_last(model: torch.nn.Module) -> torch.nn.Module:
-    return copy.deepcopy(model).to(memory_format=torch.channels_last)
+    # A copy of an extractor starts in training mode.
+    return copy.deepcopy(model).eval().to(memory_format=torch.channels_last)
 
 
 def eager(model: torch.nn.Module, batch: torch.Tensor, _threads: int, _work: Path) -> Settings:
