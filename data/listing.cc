@@ -107,17 +107,19 @@ class Lister {
       struct stat status{};
       const int error = stat(path.c_str(), &status) == 0 ? 0 : errno;
       AddFile(path, {.source = source, .key = std::string_view(path).substr(root.size())}, status,
-              error);
+              error, /*is_image=*/Extension(path).empty());
     }
     return absl::OkStatus();
   }
 
-  void AddFile(const std::string& path, Item item, const struct stat& status, int error) {
+  // `is_image` spares the test of name and content, so that a bad file is reported.
+  void AddFile(const std::string& path, Item item, const struct stat& status, int error,
+               bool is_image = false) {
     if (error != 0) {
       const std::string problem = "cannot find the file: " + std::generic_category().message(error);
       item.problem = problem;
       listing_.items.Add(item);
-    } else if (S_ISREG(status.st_mode) && MayBeImage(path)) {
+    } else if (S_ISREG(status.st_mode) && (is_image || MayBeImage(path))) {
       item.size = status.st_size;
       item.modified_ns = ModifiedNs(status);
       listing_.items.Add(item);

@@ -2,6 +2,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
@@ -43,7 +44,12 @@ class TarStream {
   // Moves to the next member. False at the end.
   absl::StatusOr<bool> Next() {
     const int result = archive_read_next_header(archive_.get(), &entry_);
-    if (result == ARCHIVE_EOF) return false;
+    if (result == ARCHIVE_EOF) {
+      // A copy that stopped between two members shows only by its missing end mark.
+      const int64_t read = archive_filter_bytes(archive_.get(), 0);
+      if (read == archive_read_header_position(archive_.get())) return Error();
+      return false;
+    }
     // A warning means only that the name is not in the locale's character set.
     if (result != ARCHIVE_OK && result != ARCHIVE_WARN) return Error();
     ++position_;
@@ -102,7 +108,8 @@ constexpr int64_t kMaxLabelBytes = 1 << 20;
 // One archive's members. A label may come before or after its image.
 struct Members {
   ItemList images;
-  std::map<std::string, std::string> labels;
+  // In joined archives a name may repeat, and its images and labels then pair up in order.
+  std::map<std::string, std::vector<std::string>> labels;
   int64_t others = 0;
 };
 
@@ -112,7 +119,7 @@ absl::Status AddMember(TarStream& stream, Members& members) {
   const std::string_view ending = item.key.substr(SampleKey(item.key).size());
   if (stream.is_file() && (ending == ".cls" || ending == ".txt") && item.size <= kMaxLabelBytes) {
     LAYERTAP_ASSIGN_OR_RETURN(const std::string text, stream.Read(item.size));
-    members.labels[std::string(item.key)] = absl::StripAsciiWhitespace(text);
+    members.labels[std::string(item.key)].emplace_back(absl::StripAsciiWhitespace(text));
     return absl::OkStatus();
   }
   LAYERTAP_ASSIGN_OR_RETURN(const std::string head,
@@ -163,14 +170,20 @@ absl::Status ListTar(int source, const ListingOptions& options, Listing& listing
   const auto on_member = [&] {
     return options.on_file(listing.items.size() + members.images.size());
   };
-  LAYERTAP_RETURN_IF_ERROR(
-      ReadMembers(listing.items.sources()[source].root, on_member, members, damage));
+  const std::string& path = listing.items.sources()[source].root;
+  LAYERTAP_RETURN_IF_ERROR(ReadMembers(path, on_member, members, damage));
+  // Many writers give every member the time 0, so only the archive's time shows a rewrite.
+  struct stat file{};
+  const uint64_t archive_ns = stat(path.c_str(), &file) == 0 ? ModifiedNs(file) : 0;
+  std::map<std::string_view, size_t> repeats;
   for (int64_t i = 0; i < members.images.size(); ++i) {
     Item item = members.images[i];
+    item.modified_ns = static_cast<int64_t>(static_cast<uint64_t>(item.modified_ns) + archive_ns);
+    const size_t repeat = repeats[item.key]++;
     const auto label = [&](const char* ending) -> std::optional<std::string_view> {
       const auto found = members.labels.find(absl::StrCat(SampleKey(item.key), ending));
-      if (found == members.labels.end()) return std::nullopt;
-      return found->second;
+      if (found == members.labels.end() || repeat >= found->second.size()) return std::nullopt;
+      return found->second[repeat];
     };
     item.source = source;
     item.cls = label(".cls");

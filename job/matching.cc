@@ -132,7 +132,6 @@ class Matcher {
     const Source& from = old_.sources()[old_source];
     if (from.kind != to.kind) return 0;
     const bool same_name = BaseName(from.root) == BaseName(to.root);
-    const bool sizes_suffice = same_name && !Exists(from.root);
     int64_t shared = 0;
     int64_t agreeing = 0;
     for (const int32_t index : members_[old_source]) {
@@ -141,8 +140,7 @@ class Matcher {
       if (match == kNoMatch || before.problem || new_[match].problem) continue;
       const Item now = new_[match];
       ++shared;
-      if (before.size != now.size || (before.modified_ns != now.modified_ns && !sizes_suffice))
-        continue;
+      if (before.size != now.size || before.modified_ns != now.modified_ns) continue;
       // Two data sets can have the same names, sizes and times. If both are there, bytes decide.
       if (++agreeing == 1) {
         const std::optional<std::string> bytes = Beginning(from, before);

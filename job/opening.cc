@@ -8,6 +8,7 @@
 #include "layertap/core/hash.h"
 #include "layertap/core/text.h"
 #include "layertap/data/paths.h"
+#include "layertap/job/manifest.h"
 #include "layertap/job/planning.h"
 
 namespace layertap {
@@ -66,7 +67,7 @@ class Opener {
     const bool replace =
         options_.overwrite && (!same_job || (plan.complete && options_.shard.count == 1));
     const bool nothing_to_lose = Count(plan).rows == 0 && plan.finished_rows == 0;
-    if (replace || nothing_to_lose) return StartAfresh(folder_.OwnFiles(&plan));
+    if (replace || nothing_to_lose) return StartAfresh(WrittenFiles(plan));
     if (!differences.empty()) {
       return FailedPrecondition(Quote(folder_.path()),
                                 " holds a result with other settings: ", differences,
@@ -81,6 +82,12 @@ class Opener {
     return FailedPrecondition("the result in ", Quote(folder_.path()),
                               " cannot be continued, since ", why,
                               ". Choose another folder, or add --overwrite to replace it");
+  }
+
+  // Until a job has merged once, a file with the name of one of its taps is someone else's.
+  std::vector<std::string> WrittenFiles(const Plan& plan) const {
+    if (!plan.finished_file_bytes.empty()) return folder_.OwnFiles(&plan);
+    return {std::string(kManifestFile), std::string(kSkippedFile)};
   }
 
   absl::StatusOr<Opening> StartAfresh(std::vector<std::string> own_files) const {
@@ -100,8 +107,16 @@ class Opener {
     return opening;
   }
 
-  void ForgetLostFeatures(Plan& plan) const {
-    if (plan.finished_rows == 0 || folder_.HasFinishedFeatures(plan)) return;
+  absl::Status ForgetLostFeatures(Plan& plan, const Listing& listing) const {
+    if (plan.finished_rows == 0 || folder_.HasFinishedFeatures(plan)) return absl::OkStatus();
+    // Such rows could not be computed again, and the other taps' files still have them.
+    int64_t pruned = 0;
+    if (const int64_t gone =
+            Count(NextPlan(plan, listing, settings_, planning_, pruned)).vanished) {
+      return FailedPrecondition("a feature file in ", Quote(folder_.path()),
+                                " is missing or has another size, and ", gone,
+                                " of its inputs have vanished: put either back, or add --prune");
+    }
     options_.observer.on_message(
         absl::StrCat("a feature file in ", Quote(folder_.path()),
                      " is missing or has another size, so its rows are computed again"));
@@ -110,11 +125,12 @@ class Opener {
     }
     plan.finished_rows = 0;
     plan.complete = false;
+    return absl::OkStatus();
   }
 
   absl::StatusOr<Opening> Continue(Plan previous) const {
     LAYERTAP_ASSIGN_OR_RETURN(const Listing listing, list_());
-    ForgetLostFeatures(previous);
+    LAYERTAP_RETURN_IF_ERROR(ForgetLostFeatures(previous, listing));
     Opening opening;
     opening.plan = NextPlan(previous, listing, settings_, planning_, opening.pruned);
     if (previous.complete && SameResult(previous, opening.plan) && folder_.HasItemFiles()) {

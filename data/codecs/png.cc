@@ -3,7 +3,11 @@
 #include <csetjmp>
 #include <cstring>
 #include <string>
+#include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_split.h"
 #include "layertap/core/errors.h"
 #include "layertap/data/codecs/codecs.h"
 
@@ -36,7 +40,7 @@ class PngReader {
     LAYERTAP_RETURN_IF_ERROR(Guarded([&] { ReadPixels(image); }));
     // The pixels have passed their checksums. What follows them matters only for its EXIF block.
     Guarded([&] { png_read_end(png_, info_); }).IgnoreError();
-    return StoredImage{std::move(image), FindOrientation(Exif(), Xmp())};
+    return StoredImage{std::move(image), FindOrientation(Exif(), Text("XML:com.adobe.xmp"))};
   }
 
  private:
@@ -62,18 +66,26 @@ class PngReader {
     }
   }
 
-  std::string_view Exif() const {
+  std::string Exif() const {
     png_uint_32 size = 0;
     png_bytep exif = nullptr;
-    png_get_eXIf_1(png_, info_, &size, &exif);
-    return {reinterpret_cast<const char*>(exif), size};
+    if (png_get_eXIf_1(png_, info_, &size, &exif) != 0) {
+      return {reinterpret_cast<const char*>(exif), size};
+    }
+    // ImageMagick writes a text chunk: three lines of heading, and then hexadecimal digits.
+    const std::vector<std::string> lines =
+        absl::StrSplit(Text("Raw profile type exif"), absl::MaxSplits('\n', 3));
+    std::string digits = lines.size() == 4 ? lines[3] : "";
+    std::erase_if(digits, absl::ascii_isspace);
+    std::string bytes;
+    return absl::HexStringToBytes(digits, &bytes) ? bytes : "";
   }
 
-  std::string_view Xmp() const {
+  std::string_view Text(const char* key) const {
     png_textp texts = nullptr;
     const int count = png_get_text(png_, info_, &texts, nullptr);
     for (int i = 0; i < count; ++i) {
-      if (std::strcmp(texts[i].key, "XML:com.adobe.xmp") == 0) return texts[i].text;
+      if (std::strcmp(texts[i].key, key) == 0) return texts[i].text;
     }
     return {};
   }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from tests.data.image_files import encode, noise
 from tests.job import harness as h
@@ -181,10 +181,54 @@ def test_a_cut_off_tar_keeps_its_whole_members_and_is_reported():
     assert "cut off" in h.skipped()["a.tar"] and "b.tar" in h.skipped()
 
 
+def test_a_tar_that_stops_between_two_members_is_reported():
+    write_tar("a.tar", {f"{i}.png": h.photo(i) for i in range(4)})
+    with tarfile.open("a.tar") as archive:
+        os.truncate("a.tar", archive.getmember("2.png").offset)
+    h.extract("a.tar")
+    h.assert_rows_are([h.photo(0), h.photo(1)])
+    assert "cut off" in h.skipped()["a.tar"]
+
+
+def test_a_rewritten_tar_is_computed_again_though_its_members_look_the_same():
+    for seed in (1, 2):
+        photo = encode(noise(9, 9, seed=seed), "BMP")
+        write_tar("a.tar", {"0.bmp": photo})
+        os.utime("a.tar", (seed, seed))
+        h.extract("a.tar")
+        h.assert_rows_are([photo])
+
+
+def test_joined_tars_with_the_same_keys_keep_their_own_labels():
+    for name in "12":
+        write_tar(name, {"0.png": h.photo(int(name)), "0.cls": name.encode()})
+    h.extract(h.write("a.tar", Path("1").read_bytes() + Path("2").read_bytes()))
+    assert [item["cls"] for item in h.items()] == [1, 2]
+    assert h.skipped() == {}
+
+
+def test_an_empty_listed_file_without_an_extension_is_reported():
+    h.extract(h.write("store/aa", h.photo(1)), h.write("store/bb", b""))
+    assert list(h.skipped()) == ["store/bb"]
+
+
+def test_a_png_is_turned_by_exif_in_a_text_chunk():
+    exif = Image.Exif()
+    exif[0x112] = 6
+    raw = exif.tobytes()
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Raw profile type exif", f"\nexif\n{len(raw):8}\n{raw.hex()}\n")
+    Image.open(io.BytesIO(h.photo(3))).save("a.png", pnginfo=text)
+    h.extract("a.png")
+    upright = Image.open("a.png").transpose(Image.Transpose.ROTATE_270)
+    h.assert_rows_are([encode(upright, "PNG")])
+
+
 def test_shards_with_the_same_names_sizes_and_times_are_not_confused():
     photos = [encode(noise(9, 9, seed=seed), "BMP") for seed in range(2)]
     for name, content in zip("ab", photos, strict=True):
         write_tar(f"{name}.tar", {"0.bmp": content})
+        os.utime(f"{name}.tar", (1, 1))
     h.extract("a.tar")
     h.extract("b.tar")
     h.assert_rows_are(photos)

@@ -228,6 +228,33 @@ def test_overwrite_removes_only_our_own_files(state):
     assert h.contents()["mine.npy"] == b"mine"
 
 
+def test_a_lost_feature_file_does_not_cost_the_rows_of_vanished_files():
+    files = h.make_photos(3)
+    h.extract("photos")
+    os.remove("out/map.npy")
+    files[0].unlink()
+    assert "--prune" in h.extract("photos", status=1)
+    assert len(np.load("out/pooled.npy")) == 3
+    h.extract("photos", "--prune")
+    h.assert_rows_are(files[1:])
+
+
+def test_a_data_set_with_the_name_and_sizes_of_a_vanished_one_replaces_nothing():
+    for seed in (1, 2):
+        os.utime(h.write(f"day{seed}/cam/0.bmp", h.photo(35 * seed, "BMP")), (seed, seed))
+    h.extract("day1/cam")
+    shutil.rmtree("day1")
+    h.extract("day2/cam")
+    h.assert_rows_are([h.photo(35, "BMP"), h.photo(70, "BMP")])
+
+
+def test_a_job_that_wrote_no_features_does_not_claim_their_names():
+    h.extract(h.write("bad.jpg", b""), "-t", "mine=conv", status=1)
+    h.write("out/mine.npy", b"mine")
+    h.extract(*h.make_photos(1))
+    assert h.contents()["mine.npy"] == b"mine"
+
+
 def test_another_program_s_manifest_is_left_alone():
     h.make_photos(1)
     h.write("out/manifest.json", b'{"taps": [{"file": "a.npy"}]}')
