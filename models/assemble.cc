@@ -187,7 +187,12 @@ absl::StatusOr<Model> Assemble(Architecture architecture, const Checkpoint& chec
   const std::string_view head = std::visit(
       [&](auto& family) {
         const int64_t required = source == WeightSource::kWithConfig ? family.classes : 0;
+        const int64_t expected = family.classes;
         family.classes = OutputsOf(weights, family.names.head, required);
+        if (expected > 0 && family.classes == 0) {
+          notes.push_back(absl::StrCat("the weights have no ", Quote(family.names.head),
+                                       ", so the model ends before it"));
+        }
         return family.names.head;
       },
       architecture.family);

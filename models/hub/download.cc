@@ -77,7 +77,8 @@ absl::StatusOr<HttpResponse> Follow(HttpRequest request, const HubOptions& optio
     LAYERTAP_ASSIGN_OR_RETURN(HttpResponse response, Send(request));
     if (commit.empty()) commit = response.Header("x-repo-commit");
     if (response.redirect.empty() ||
-        (!request.on_body && !response.Header("x-linked-etag").empty())) {
+        (!request.on_body && !response.Header("x-linked-etag").empty() &&
+         !response.Header("x-linked-size").empty())) {
       response.headers["x-repo-commit"] = commit;
       return response;
     }

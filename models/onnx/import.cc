@@ -32,13 +32,22 @@ std::vector<int64_t> HiddenBatchSizes(const Subgraph& graph) {
   return {sizes.begin(), std::next(sizes.begin(), std::min(kMaxTries, sizes.size()))};
 }
 
-// Whether no shapes clashed, and each output that can be computed starts with the batch.
+// Whether no shapes clashed, and each output that depends on an input starts with the batch. Where
+// none can be computed, the last tensor that can stands for them.
 bool Suits(const Subgraph& graph, const Translation& translation, int64_t rows) {
   const std::set<std::string_view> outputs(graph.outputs.begin(), graph.outputs.end());
   const Stage& stage = translation.stage;
-  return !translation.has_misfit && std::ranges::all_of(stage.tensors, [&](const auto& tensor) {
-    if (tensor.second.node == kNoNode || !outputs.contains(tensor.first)) return true;
-    const Dims& dims = stage.graph.nodes[tensor.second.node].type.dims;
+  const std::vector<bool> invariant = stage.graph.Invariant();
+  std::vector<NodeId> ends;
+  NodeId last = kNoNode;
+  for (const auto& [name, tensor] : stage.tensors) {
+    if (tensor.node == kNoNode || invariant[tensor.node]) continue;
+    last = std::max(last, tensor.node);
+    if (outputs.contains(name)) ends.push_back(tensor.node);
+  }
+  if (ends.empty() && last != kNoNode) ends.push_back(last);
+  return !translation.has_misfit && std::ranges::all_of(ends, [&](NodeId end) {
+    const Dims& dims = stage.graph.nodes[end].type.dims;
     return !dims.empty() && dims[0] == Dim(rows);
   });
 }

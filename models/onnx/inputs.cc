@@ -69,7 +69,7 @@ absl::StatusOr<Input> Settle(const Declaration& input,
                              const std::map<std::string, int64_t>& symbols) {
   Input settled = {input.name, *input.dtype};
   for (const auto& [fixed, symbol] : input.sizes.value_or(Sizes())) {
-    const bool is_named = !settled.shape.empty() && symbols.contains(symbol);
+    const bool is_named = symbols.contains(symbol);
     settled.shape.push_back(fixed == 0 && is_named ? symbols.at(symbol) : fixed);
   }
   const auto is_open = [](const Shape& shape) {

@@ -134,6 +134,31 @@ std::string Doubt(const Step& last, const std::set<std::string_view>& read_by_st
   return "";
 }
 
+// The older exporter numbers only the innermost module, so the calls of one that has others inside
+// it cannot be told apart.
+void DoubtRepeatedParents(const std::vector<Step>& steps, std::vector<ModulePath>& paths) {
+  std::map<std::string, std::string> first_inside;
+  std::set<std::string> parents;
+  for (const Step& step : steps) {
+    for (const std::string& module : step.modules) {
+      first_inside.emplace(module, step.modules.back());
+      if (module != step.modules.back()) parents.insert(module);
+    }
+  }
+  for (ModulePath& each : paths) {
+    std::string base = each.path;
+    const size_t mark = base.find_last_not_of("0123456789");
+    if (mark < base.size() - 1 && base[mark] == '_' && parents.contains(base.substr(0, mark))) {
+      base.resize(mark);
+    }
+    if (!parents.contains(base)) continue;
+    if (first_inside.contains(first_inside.at(base) + "_1") || first_inside.contains(base + "_1")) {
+      each.doubt = absl::StrCat("the file does not tell the module's calls apart: it may end with ",
+                                Quote(each.tensor));
+    }
+  }
+}
+
 // The older exporter names a module's second call "relu_1".
 void AddRepeats(std::vector<ModulePath>& paths) {
   std::set<std::string> known;
@@ -182,7 +207,10 @@ std::vector<ModulePath> FindModulePaths(const Subgraph& graph,
     }
   }
   std::erase_if(paths, [](const ModulePath& each) { return !CheckName(each.path).ok(); });
-  if (by_node_names) AddRepeats(paths);
+  if (by_node_names) {
+    DoubtRepeatedParents(steps, paths);
+    AddRepeats(paths);
+  }
   return paths;
 }
 

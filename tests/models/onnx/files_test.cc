@@ -83,6 +83,35 @@ TEST(OnnxBatch, AnyNumberOfRowsRunsWhateverBatchIsDeclaredOrHidden) {
   }
 }
 
+TEST(OnnxBatch, AHiddenBatchIsFoundBesideAConstantOrAnUnsupportedOutput) {
+  const auto body = [](const std::string& end) {
+    return Input("x", {0, 2}) + Ints("shape", {2, -1}) + Node("flat", "Reshape", "'x', 'shape'") +
+           Node(end, "Softmax", "'flat'");
+  };
+  const Tensor x = Floats({1, 2}, {3, 3});
+  const Tensor halves = Floats({1, 2}, {0.5, 0.5});
+  const std::string constant = Weight("w", {3}, "float_data: [1, 2, 3]") + Node("k", "Neg", "'w'");
+  EXPECT_TRUE(
+      IsClose(Compute(Must(TapY(body("y") + constant + "output { name: 'k' }")), x), halves));
+  const Model cut = Must(Extract(Must(Import(body("p") + Node("y", "Foo", "'p'"))), {"y=p"}));
+  EXPECT_TRUE(IsClose(Compute(cut, x), halves));
+}
+
+TEST(OnnxNames, AParentModuleThatIsCalledTwiceIsRefused) {
+  const Model model =
+      Must(Import(Input("x", {0, 2}) + Node("a", "Relu", "'x'", "name: '/blk/act/Relu'") +
+                  Node("y", "Relu", "'a'", "name: '/blk/act_1/Relu'")));
+  EXPECT_TRUE(FailsWith(Extract(model, {"blk"}), {"calls apart"}));
+  EXPECT_EQ(Must(ResolveTaps(model, {"blk.act#1"}))[0].node, "y");
+}
+
+TEST(OnnxInputs, AFirstAxisWithAnotherAxissSymbolIsNotTheBatch) {
+  const std::string positions =
+      "input { name: 'p' type { tensor_type { elem_type: 1 shape { dim { dim_param: 't' } } } } }";
+  const std::string graph = Input("a", {0, 0}) + positions + Node("y", "Add", "'a', 'p'");
+  EXPECT_EQ(ToString(Must(Import(graph, {{{"a", {9, 7}}}})).inputs()[1].type), "f32[7]");
+}
+
 TEST(OnnxBatch, WhatMixesTheRowsOfAFixedBatchIsRefusedByName) {
   const std::string x = Input("x", {2, 2}) + Node("early", "Relu", "'x'");
   for (const std::string& mixer :
