@@ -183,7 +183,8 @@ absl::Status Lower(const op::MatMul&, Sequence& s) {
 absl::Status Lower(const op::Attention& op, Sequence& s) {
   const std::array<Ref, 3> in = {s.Multiplicand(0), s.Multiplicand(1), s.Multiplicand(2)};
   const auto shape = AttentionShape::Of(s.spec(), s.dtype(), s.context().gpu().capability);
-  if (!shape) return AddUnfusedAttention(op, s, in);
+  // The library that is loaded may be older than the header. Fused attention came with 9.13.1.
+  if (!shape || cudnnGetVersion() < 91301) return AddUnfusedAttention(op, s, in);
   const absl::StatusOr<CudnnPlan*> plan = s.context().Plan(*shape);
   if (absl::IsUnimplemented(plan.status())) return AddUnfusedAttention(op, s, in);
   LAYERTAP_RETURN_IF_ERROR(plan.status());

@@ -140,6 +140,8 @@ def main() -> int:
     if has_gpu or arguments.rehearse:
         for model in ["resnet50", "vit_b_16"]:
             compare_speed(steps, model, arguments.rehearse)
+    if has_gpu and "all GPUs together" not in (report or ""):
+        print("Only one GPU was checked: several GPUs and NCCL have not been run.")
     print("failed or not run: " + ", ".join(steps.unfinished) if steps.unfinished else "all passed")
     return 1 if steps.unfinished else 0
 
