@@ -40,6 +40,8 @@ class Steps:
     def __init__(self, logs: Path) -> None:
         self.logs = logs
         self.unfinished: list[str] = []
+        # Time that a step leaves unused goes to the later ones.
+        self.deadline = time.monotonic()
 
     def skip(self, name: str, reason: str) -> None:
         print(f"{name}: NOT RUN, since {reason}", flush=True)
@@ -49,6 +51,7 @@ class Steps:
         """The step's output, or None if it failed."""
         log = self.logs / (name.replace(" ", "-") + ".log")
         start = time.monotonic()
+        self.deadline += limit
         with log.open("w") as file:
             process = subprocess.Popen(
                 command,
@@ -58,7 +61,7 @@ class Steps:
                 start_new_session=True,
             )
             try:
-                outcome = "ok" if process.wait(limit) == 0 else "FAILED"
+                outcome = "ok" if process.wait(self.deadline - start) == 0 else "FAILED"
             except subprocess.TimeoutExpired:
                 outcome = "TIMED OUT"
             finally:
@@ -118,10 +121,10 @@ def main() -> int:
     arguments.logs.mkdir(parents=True, exist_ok=True)
     steps = Steps(arguments.logs)
 
-    report = steps.run("doctor", [BENCH, "doctor"], 50)
+    report = steps.run("doctor", [BENCH, "doctor"], 100)
     print(report or "", end="")
     has_gpu = "no GPU is usable" not in (report or "")
-    results = steps.run("tests", [TESTS], 150) or ""
+    results = steps.run("tests", [TESTS], 100) or ""
     print(
         *(
             f"    {line}"
