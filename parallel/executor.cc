@@ -188,7 +188,7 @@ absl::StatusOr<Executor> Executor::Create(const Model& model, const ExecutorOpti
   std::string lowered;
   while (true) {
     auto state = std::make_unique<State>();
-    const absl::Status status = state->Start(model, attempt);
+    absl::Status status = state->Start(model, attempt);
     if (status.ok()) {
       if (!lowered.empty()) state->notes.push_back(lowered);
       return Executor(std::move(state));

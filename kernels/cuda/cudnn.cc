@@ -412,7 +412,7 @@ absl::StatusOr<std::unique_ptr<CudnnPlan>> CudnnPlan::Create(CudnnTarget target,
   if (shape.x[1] == shape.filter[1]) {
     auto plan = std::make_unique<Plan>(target, shape.dtype, true);
     plan->AddConvolution(shape);
-    const absl::Status built = plan->Build({CUDNN_HEUR_MODE_A}, /*may_compile=*/false);
+    absl::Status built = plan->Build({CUDNN_HEUR_MODE_A}, /*may_compile=*/false);
     if (built.ok()) return plan;
     if (absl::IsResourceExhausted(built)) return built;
   }

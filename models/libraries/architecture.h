@@ -41,7 +41,7 @@ absl::StatusOr<Architecture> TimmArchitecture(std::string_view name);
 // From a config.json.
 absl::StatusOr<Architecture> TimmArchitecture(const Json& json);
 // Only the preprocessing is set, so the architecture need not be built in.
-absl::StatusOr<Architecture> TimmPreprocessing(const Json& config);
+absl::StatusOr<Architecture> TimmPreprocessing(const Json& json);
 std::vector<std::string> TimmNames();
 
 // "resnet50" with the preprocessing of its DEFAULT weights, or "resnet50.IMAGENET1K_V1".

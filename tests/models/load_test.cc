@@ -214,7 +214,9 @@ TEST(LoadModel, TakesTheHeadsSizeFromTheWeights) {
   const Model headless = Must(LoadModel(folder, {.weights = Save(own_head)}));
   EXPECT_EQ(ShapeOf(headless, "@embedding"), "[batch, 48]");
   EXPECT_TRUE(FailsWith(Extract(headless, {"@logits"}), {"@logits"}));
-  EXPECT_EQ(Notes(headless), "left out weights beyond the backbone: 'fc.1.weight'");
+  EXPECT_EQ(Notes(headless),
+            "the weights have no 'fc', so the model ends before it\n"
+            "left out weights beyond the backbone: 'fc.1.weight'");
 }
 
 TEST(LoadModel, DropsAWrappersPrefixAndSaysSo) {

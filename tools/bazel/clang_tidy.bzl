@@ -10,7 +10,8 @@ def _clang_tidy_impl(target, ctx):
     flags = ctx.actions.args()
     flags.add_all(["-std=c++20", "-DNDEBUG"])
     flags.add_all(context.defines, format_each = "-D%s")
-    flags.add_all(getattr(ctx.rule.attr, "local_defines", []), format_each = "-D%s")
+    for define in getattr(ctx.rule.attr, "local_defines", []):
+        flags.add_all(ctx.tokenize(define), format_each = "-D%s")
     flags.add_all(context.includes, format_each = "-I%s")
     flags.add_all(context.quote_includes, before_each = "-iquote")
     flags.add_all(context.system_includes, before_each = "-isystem")

@@ -260,7 +260,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     layertap::sim::Scribble(workspace, kWorkspace, gpu);
     std::array<std::vector<float>, 4> values;
     for (size_t i = 0; i < in.size(); ++i) {
-      if (in[i].address != nullptr && (values[i] = in[i].Read(gpu)).empty()) return;
+      if (in[i].address == nullptr) continue;
+      values[i] = in[i].Read(gpu);
+      if (values[i].empty()) return;
     }
     std::vector<float> result = out.Read(gpu);
     if (!result.empty()) product.Compute(scale, beta, values, result.data());

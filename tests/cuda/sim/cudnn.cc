@@ -302,7 +302,8 @@ std::vector<float> Attend(const Problem& problem, int64_t n, int64_t head, int64
 void Solve(Problem problem, Engine engine, int gpu) {
   for (Tensor& tensor : problem.tensors) {
     if (tensor.by_value) continue;
-    if ((tensor.values = tensor.span.Read(gpu)).empty()) return;
+    tensor.values = tensor.span.Read(gpu);
+    if (tensor.values.empty()) return;
     if (engine != Engine::kTensorCore || tensor.span.type != CUDA_R_32F) continue;
     // TF32 keeps ten bits.
     for (float& value : tensor.values)
@@ -349,8 +350,10 @@ cudnnStatus_t Bind(const Descriptor& pack, int gpu, Problem& problem) {
         pack.Get<const float*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, found - ids.begin());
     if (tensor.by_value) {
       tensor.values = {*address};
-    } else if (TheMachine().Resolve(tensor.span.address = address, tensor.span.bytes(), gpu,
-                                    tensor.alignment) == nullptr) {
+      continue;
+    }
+    tensor.span.address = address;
+    if (TheMachine().Resolve(address, tensor.span.bytes(), gpu, tensor.alignment) == nullptr) {
       return CUDNN_STATUS_BAD_PARAM;
     }
   }

@@ -11,6 +11,7 @@
 namespace layertap::sim {
 
 // Addresses are never used twice, so a stale pointer is always caught.
+// NOLINTNEXTLINE(bugprone-random-generator-seed): a schedule must be repeatable.
 Machine::Machine()
     : next_address(
           static_cast<std::byte*>(mmap(nullptr, int64_t{1} << 36, PROT_NONE,
