@@ -32,7 +32,7 @@ absl::StatusOr<Tensor> Noise(const ValueType& type, std::mt19937& random) {
 }
 
 absl::Status Try(const DoctorCase& each, const ExecutorOptions& options) {
-  std::mt19937 random;
+  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): it must be repeatable.
   TensorMap inputs;
   for (const auto& [name, type] : each.model.inputs()) {
     LAYERTAP_ASSIGN_OR_RETURN(Tensor noise, Noise(type, random));

@@ -253,7 +253,7 @@ TEST(OnnxFile, AMalformedOneIsRefusedWithTheCause) {
 TEST(OnnxFile, OneBeyondTheLimitsIsRefused) {
   const std::string x = Input("x", {0, 2});
   std::string nested;
-  for (int i = 0; i < 20; ++i) nested = "node { attribute { g { " + nested + "} } }";
+  for (int i = 0; i < 20; ++i) nested = absl::StrCat("node { attribute { g { ", nested, "} } }");
   EXPECT_TRUE(FailsWith(Import(x + nested), {"nests more than 32"}));
   std::string empty_parts;
   for (int i = 0; i < 3 << 20; ++i) empty_parts.append("\x42\x00", 2);
@@ -298,7 +298,7 @@ void Mutate(onnx_schema::GraphProto& graph, std::mt19937_64& random) {
 TEST(OnnxFile, AMutatedOneGivesAModelOrAnError) {
   const char* asked = std::getenv("LAYERTAP_ONNX_MUTANTS");
   const int rounds = asked != nullptr ? std::stoi(asked) : 6;
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): it must be repeatable.
   int loaded = 0;
   for (const auto& [file, changes] : {std::pair("ops_11", 150),
                                       {"ops_21", 150},
