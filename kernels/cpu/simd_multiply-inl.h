@@ -83,9 +83,17 @@ HWY_INLINE void PrefetchRows(const float* matrix, int64_t stride) {
   }
 }
 
-// The next panel usually comes from main memory, so it is fetched a little in each four steps. In
-// one burst, the requests would stall the core where there are few rows.
+// The next panel usually comes from main memory, so each tile fetches its share: in one burst,
+// which keeps the loop short, unless the share is so large that the requests would stall the core.
 struct Lookahead {
+  bool in_bursts() const { return step <= kLineFloats / 4; }
+
+  HWY_INLINE void FetchBurst(int64_t depth) {
+    const float* end = next + step * depth * kPanelColumns / (2 * kLineFloats);
+    for (; next < end; next += kLineFloats) __builtin_prefetch(next, 0, 2);
+  }
+
+  // Before each four steps.
   HWY_INLINE void Fetch() {
 #pragma GCC unroll 8
     for (int64_t line = 0; line < 2 * kPanelColumns; line += kLineFloats) {
@@ -112,9 +120,16 @@ void MultiplyTiles(const PanelPass& shared, int64_t row, int64_t tiles, Lookahea
     Tile<kRows, kWhole> tile(pass.columns);
     const float* a[2] = {pass.a + row * pass.a_stride, pass.a + (row + 3) * pass.a_stride};
     const float* b = pass.b;
-    for (int64_t left = pass.depth / 4; left > 0; --left) {
-      lookahead.Fetch();
-      tile.template Advance<4>(a, pass.a_stride, b);
+    if (kWhole && kRows >= kTileRows - 1 && lookahead.in_bursts()) {
+      lookahead.FetchBurst(pass.depth);
+      for (int64_t left = pass.depth / 4; left > 0; --left) {
+        tile.template Advance<4>(a, pass.a_stride, b);
+      }
+    } else {
+      for (int64_t left = pass.depth / 4; left > 0; --left) {
+        lookahead.Fetch();
+        tile.template Advance<4>(a, pass.a_stride, b);
+      }
     }
     for (int64_t left = pass.depth % 4; left > 0; --left) {
       tile.template Advance<1>(a, pass.a_stride, b);
