@@ -23,3 +23,7 @@ dependencies:
   - libparquet=24.0.0=*cpu
   - zlib=1.3.2
   - onnx=1.21.0
+  - python=3.12
+  - nanobind=2.12.0
+  - dlpack=1.3
+  - patchelf=0.19.2
