@@ -10,3 +10,4 @@ dependencies:
   - safetensors
   - openmpi=5.0.11
   - huggingface_hub=1
+  - graphviz=14
