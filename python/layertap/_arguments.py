@@ -1,0 +1,65 @@
+"""Checks of arguments, so that an error names the keyword and not a native signature."""
+
+import operator
+import os
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from typing import Any, TypeAlias
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def wrong_type(keyword: str, expected: str, value: object) -> TypeError:
+    return TypeError(f"{keyword} takes {expected}, not {type(value).__name__}")
+
+
+def text(keyword: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise wrong_type(keyword, "a string", value)
+    return value
+
+
+def texts(keyword: str, value: object) -> list[str]:
+    """One string, or several."""
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        return [text(keyword, value)]
+    return [text(keyword, each) for each in value]
+
+
+def choice(keyword: str, value: object, *choices: str) -> str:
+    if value not in choices:
+        raise ValueError(f"{keyword} takes one of {', '.join(choices)}, not {value!r}")
+    return str(value)
+
+
+def path(keyword: str, value: object) -> str:
+    """A path whose UTF-8 form is its bytes on the disk, whatever the locale."""
+    if not isinstance(value, str | os.PathLike):
+        raise wrong_type(keyword, "a string or a path", value)
+    encoded = os.fsencode(value)
+    if not encoded or b"\0" in encoded:
+        raise ValueError(f"{keyword} is empty or has a null byte: {os.fspath(value)!r}")
+    return encoded.decode("utf-8", "surrogateescape")
+
+
+def count(keyword: str, value: Any, most: int = 2**31 - 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise wrong_type(keyword, "a whole number", value)
+    number = operator.index(value)
+    if not 1 <= number <= most:
+        raise ValueError(f"{keyword} must be from 1 to {most}, not {number}")
+    return number
+
+
+def counts(keyword: str, value: object) -> list[int]:
+    if not isinstance(value, Iterable):
+        raise wrong_type(keyword, "a sequence of whole numbers", value)
+    return [count(keyword, each) for each in value]
+
+
+def colour(keyword: str, value: Any) -> Sequence[float]:
+    """Red, green and blue. One number stands for all three."""
+    channels = list(value) if isinstance(value, Iterable) else [value] * 3
+    if len(channels) != 3 or not all(isinstance(each, Real) for each in channels):
+        raise ValueError(f"{keyword} takes one number or three, not {value!r}")
+    return [float(each) for each in channels]

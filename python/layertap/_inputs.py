@@ -1,0 +1,158 @@
+"""What an extractor is called with, as the few kinds of value that the library reads."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _arguments
+from ._model import Port, describe
+
+Array: TypeAlias = NDArray[Any]
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack_device__(self) -> Any: ...
+
+
+class PillowImage(Protocol):
+    def getexif(self) -> Any: ...
+
+
+Image: TypeAlias = (
+    _arguments.PathLike | bytes | bytearray | memoryview | PillowImage | SupportsDLPack
+)
+Batch: TypeAlias = Image | Iterable[Image] | Mapping[str, SupportsDLPack]
+# A path, an encoded image, or u8[height, width, 3].
+NativeImage: TypeAlias = str | bytes | Array
+
+_DTYPES = {
+    "f16": np.float16,
+    "f32": np.float32,
+    "f64": np.float64,
+    "u8": np.uint8,
+    "i32": np.int32,
+    "i64": np.int64,
+    "bool": np.bool_,
+}
+# DLPack's numbers for plain memory, and for the pinned memory of CUDA and ROCm.
+_HOST_DEVICES = (1, 3, 11)
+# How much of an iterable's images is held before they are run.
+_GROUP_BYTES = 256 << 20
+
+
+def is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) or hasattr(value, "__dlpack__")
+
+
+def as_array(value: Any, what: str) -> Array:
+    """A view of a NumPy or DLPack array."""
+    if isinstance(value, np.ndarray):
+        return value
+    if not is_array(value):
+        raise _arguments.wrong_type(what, "a NumPy or DLPack array", value)
+    if value.__dlpack_device__()[0] not in _HOST_DEVICES:
+        raise ValueError(f"{what} is in a device's memory: move it to the host, as with .cpu()")
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError) as error:
+        raise TypeError(f"{what} cannot be read through DLPack: {error}") from error
+
+
+def sort_out(batch: Any, inputs: Mapping[str, Port]) -> dict[str, Any] | Iterable[Any]:
+    """Either a dict of the model's own inputs, or images."""
+    if isinstance(batch, Mapping):
+        return dict(batch)
+    if isinstance(batch, str | os.PathLike | bytes | bytearray | memoryview) or _is_pillow(batch):
+        return [batch]
+    # Arrow's arrays offer DLPack even for strings, and then refuse it.
+    if hasattr(batch, "to_pylist"):
+        return list(batch.to_pylist())
+    if not is_array(batch):
+        if not isinstance(batch, Iterable):
+            raise _arguments.wrong_type("an extractor", "arrays, paths, bytes or PIL images", batch)
+        return batch
+    array = as_array(batch, "the batch")
+    if array.dtype.kind in "OUST":
+        return list(array.reshape(-1) if array.ndim == 0 else array)
+    if len(inputs) != 1:
+        raise TypeError(f"the model has several inputs, so give a dict of {describe(inputs)}")
+    [(name, port)] = inputs.items()
+    if array.dtype != np.uint8 or not port.dtype.startswith("f"):
+        return {name: array}
+    if array.ndim not in (3, 4) or array.shape[-1] != 3:
+        raise ValueError(
+            f"pictures are uint8 [batch, height, width, 3], and this is {list(array.shape)}. "
+            f"Move the channels last, or give normalised floats for {describe(inputs)}"
+        )
+    return [array] if array.ndim == 3 else array
+
+
+def to_input(name: str, value: object, port: Port) -> Array:
+    """Copies only to change the type or to close gaps. Floats and integers never cross."""
+    array = as_array(value, f"input {name!r}")
+    dtype = np.dtype(_DTYPES.get(port.dtype, np.void))
+    if array.dtype.kind not in ("f" if dtype.kind == "f" else "iub") or dtype.kind == "V":
+        raise TypeError(f"input {name!r} takes {port.dtype}, not {array.dtype}")
+    converted = np.asarray(array, dtype, order="C")
+    if dtype.kind != "f" and array.dtype != dtype and not np.array_equal(converted, array):
+        raise ValueError(f"input {name!r} has a number that does not fit in {port.dtype}")
+    return converted if converted.flags.aligned else converted.copy()
+
+
+def image_groups(images: Iterable[Any], apply_exif: bool) -> Iterator[list[NativeImage]]:
+    """At least one group. There are several only where conversions would fill the memory."""
+    group: list[NativeImage] = []
+    held = 0
+    # The caller's own list or array is in memory anyway.
+    borrowed = isinstance(images, list | tuple | np.ndarray)
+    for number, image in enumerate(images):
+        if held >= _GROUP_BYTES:
+            yield group
+            group, held = [], 0
+        native = _to_native(image, f"image {number}", apply_exif)
+        group.append(native)
+        if not isinstance(native, str) and not (borrowed and native is image):
+            held += memoryview(native).nbytes  # type: ignore[arg-type, unused-ignore]
+    yield group
+
+
+def _is_pillow(value: object) -> bool:
+    module = sys.modules.get("PIL.Image")
+    return module is not None and isinstance(value, module.Image)
+
+
+def _to_native(image: Any, what: str, apply_exif: bool) -> NativeImage:
+    if isinstance(image, str | os.PathLike):
+        return _arguments.path(what, image)
+    if isinstance(image, bytes | bytearray | memoryview):
+        return bytes(image)
+    if _is_pillow(image):
+        return _from_pillow(image, what, apply_exif)
+    if not is_array(image):
+        raise _arguments.wrong_type(what, "a path, bytes, a PIL image or an array", image)
+    array = as_array(image, what)
+    if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3:
+        raise ValueError(
+            f"{what} is {array.dtype}{list(array.shape)}, and a picture is uint8[height, width, 3]."
+            " Preprocessed floats go in one stacked array"
+        )
+    return np.ascontiguousarray(array)
+
+
+def _from_pillow(image: Any, what: str, apply_exif: bool) -> Array:
+    """The pixels that the library's own decoders give for the same file."""
+    from PIL import ImageOps
+
+    if image.mode in ("I", "F"):
+        raise ValueError(f"{what} has mode {image.mode}, whose range is unknown: convert it to RGB")
+    orientation_tag = 0x0112
+    if apply_exif and image.getexif().get(orientation_tag, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I;16"):
+        # Pillow would clip these to white.
+        return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, axis=2)
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

@@ -1,0 +1,83 @@
+"""The callable for Ray Data. It needs Ray only to learn its share of the machine."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from . import _arguments
+from ._arguments import PathLike
+from ._extractor import Extractor
+from ._inputs import Array
+from ._model import Model, logger
+from ._taps import Taps
+
+
+class RayExtractor:
+    """For `Dataset.map_batches`, which makes one in each actor.
+
+    It gives each batch's columns and one for each tap. Images and arrays that it has read are
+    dropped, and a column of paths stays.
+
+    Args:
+        model: What each actor loads, or a loaded model, which Ray sends to them.
+        taps: As for `Extractor`.
+        column: The column of paths, encoded bytes, pictures or ready arrays. For a model with
+            several inputs, a list of the columns that have their names.
+        on_error: Whether an unreadable image fails the batch, or loses its row with a warning.
+        **options: As for `Extractor`. By default, `threads` is the actor's `num_cpus`.
+    """
+
+    def __init__(
+        self,
+        model: Model | PathLike,
+        taps: Taps | None = None,
+        *,
+        column: str | Sequence[str],
+        on_error: Literal["fail", "skip"] = "fail",
+        **options: Any,
+    ) -> None:
+        self._columns = _arguments.texts("column", column)
+        self._by_name = not isinstance(column, str)
+        self._skip = _arguments.choice("on_error", on_error, "fail", "skip") == "skip"
+        if options.get("threads") is None:
+            options["threads"] = _assigned_cores()
+        self.extractor = Extractor(model, taps, **options)
+
+    def __call__(self, batch: Mapping[str, Array]) -> dict[str, Array]:
+        if not isinstance(batch, Mapping):
+            raise _arguments.wrong_type("RayExtractor", 'batch_format="numpy"', batch)
+        for name in self._columns:
+            if name not in batch:
+                raise ValueError(f"the batch has no column {name!r}, only {list(batch)}")
+        kept = {
+            name: values
+            for name, values in batch.items()
+            if name not in self._columns or (len(values) > 0 and isinstance(values[0], str))
+        }
+        for name in self.extractor.model.outputs:
+            if name in kept:
+                raise ValueError(f"the tap {name!r} would replace a column: give it another name")
+        inputs = {name: batch[name] for name in self._columns}
+        features, skipped = self.extractor._run(
+            inputs if self._by_name else inputs[self._columns[0]], self._skip
+        )
+        for row, reason in skipped.items():
+            labels = {name: each[row] for name, each in kept.items() if isinstance(each[row], str)}
+            logger.warning("skipped %s: %s", labels or "a row", reason)
+        if skipped:
+            kept = {name: np.delete(values, list(skipped), axis=0) for name, values in kept.items()}
+        return kept | features
+
+
+def _assigned_cores() -> int | None:
+    """Without this, each actor of a machine would start a thread for every core."""
+    ray = sys.modules.get("ray")
+    if ray is None or not ray.is_initialized():
+        return None
+    context = ray.get_runtime_context()
+    if context.worker.mode != ray.WORKER_MODE:
+        return None
+    cores = context.get_assigned_resources().get("CPU", 0)
+    return max(int(cores), 1) if cores else None

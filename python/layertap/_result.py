@@ -1,0 +1,201 @@
+"""Reading the folder that `layertap extract` writes. docs/result-folder.md has its format."""
+
+import base64
+import json
+import mmap
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import _arguments
+from ._arguments import PathLike
+from ._inputs import Array
+
+_FORMAT_VERSION = 1
+_MAX_HEADER_BYTES = 100_000_000
+_DTYPES = {"f16": "<f2", "f32": "<f4", "f64": "<f8", "i32": "<i4", "i64": "<i8", "u8": "u1"}
+_DTYPES["bool"] = "?"
+
+
+class Result(Mapping[str, Array]):
+    """A finished job, from `open`: a read-only array for each tap, with one row for each input.
+
+    It keeps showing what was opened, even if a later job updates the folder. A pickle holds only
+    the folder's path.
+
+    Attributes:
+        manifest: The content of manifest.json.
+    """
+
+    manifest: dict[str, Any]
+
+    def __init__(self, folder: PathLike) -> None:
+        _arguments.path("folder", folder)
+        self._folder = Path(folder).absolute()
+        version = self._manifest_version()
+        try:
+            self._read()
+        except (KeyError, TypeError, AttributeError, RecursionError, EOFError) as error:
+            raise self._damaged(repr(error)) from error
+        finally:
+            if self._manifest_version() != version:
+                raise ValueError(
+                    f"a job is changing {str(self._folder)!r}: open it when it is done"
+                )
+
+    def __getitem__(self, tap: str) -> Array:
+        if tap not in self._arrays:
+            raise KeyError(f"there is no tap {tap!r}, only {list(self._arrays)}")
+        return self._arrays[tap]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """Each row's input, as it was named to the job."""
+        return [record["path"] for record in self._lines("items.jsonl", "rows")]
+
+    @cached_property
+    def records(self) -> list[dict[str, Any]]:
+        """Each row's line of items.jsonl, with its path, size, crop and any label."""
+        return list(self._lines("items.jsonl", "rows"))
+
+    @cached_property
+    def skipped(self) -> list[dict[str, Any]]:
+        """The `path` and the `reason` of each input that gave no row."""
+        return list(self._lines("skipped.jsonl", "skipped"))
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{name!r} {list(array.shape)}" for name, array in self.items())
+        return f"<layertap.Result in {str(self._folder)!r}: {shapes}>"
+
+    def __reduce__(self) -> tuple[Callable[[PathLike], "Result"], tuple[str]]:
+        return open, (str(self._folder),)
+
+    def _damaged(self, why: str) -> ValueError:
+        return ValueError(f"the result in {str(self._folder)!r} is damaged: {why}")
+
+    def _manifest_version(self) -> tuple[int, int]:
+        """A job replaces the manifest before and after it replaces any other file."""
+        try:
+            status = (self._folder / "manifest.json").stat()
+        except (FileNotFoundError, NotADirectoryError):
+            raise FileNotFoundError(
+                f"{str(self._folder)!r} is not a result folder: it has no manifest.json"
+            ) from None
+        return status.st_ino, status.st_mtime_ns
+
+    def _read(self) -> None:
+        try:
+            manifest = json.loads(self._map("manifest.json")[:_MAX_HEADER_BYTES])
+        except ValueError as error:
+            raise self._damaged(f"manifest.json: {error}") from error
+        name = repr(str(self._folder))
+        if not isinstance(manifest, dict) or manifest.get("format") != "layertap-features":
+            raise ValueError(f"the manifest.json in {name} is not Layertap's")
+        if manifest["format_version"] > _FORMAT_VERSION or manifest["file_format"] not in _READERS:
+            raise NotImplementedError(f"a newer Layertap wrote {name}: upgrade this one")
+        if manifest["complete"] is not True:
+            raise ValueError(
+                f"the job in {name} is not complete: wait for it, or resume it with its command"
+            )
+        self.manifest = manifest
+        self._lists = {file: self._map(file) for file in ("items.jsonl", "skipped.jsonl")}
+        self._arrays = {tap["name"]: self._read_tap(tap) for tap in manifest["taps"]}
+
+    def _file(self, name: str) -> Path:
+        # Opening a pipe would block.
+        if "/" in name or not (self._folder / name).is_file():
+            raise self._damaged(f"it has no file {name!r}")
+        return self._folder / name
+
+    def _map(self, name: str) -> mmap.mmap | bytes:
+        with self._file(name).open("rb") as file:
+            if os.fstat(file.fileno()).st_size == 0:
+                return b""
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    def _read_tap(self, tap: dict[str, Any]) -> Array:
+        file = self._file(tap["file"])
+        shape, dtype = (self.manifest["rows"], *tap["shape"]), np.dtype(_DTYPES[tap["dtype"]])
+        try:
+            array = _READERS[self.manifest["file_format"]](file, tap["name"])
+        except ValueError as error:
+            raise self._damaged(f"{file.name}: {error}") from error
+        if array.shape != shape or array.dtype != dtype:
+            raise self._damaged(
+                f"{tap['name']!r} is {array.dtype}{list(array.shape)}, not {dtype}{list(shape)}"
+            )
+        return array
+
+    def _lines(self, name: str, counter: str) -> Iterator[dict[str, Any]]:
+        content, start, lines = self._lists[name], 0, 0
+        while end := content.find(b"\n", start) + 1:
+            lines += 1
+            try:
+                record = json.loads(content[start:end])
+                if "path_base64" in record:
+                    record["path"] = os.fsdecode(base64.b64decode(record.pop("path_base64")))
+                _arguments.text("path", record["path"])
+            except (ValueError, KeyError, TypeError, RecursionError) as error:
+                raise self._damaged(f"line {lines} of {name}: {error!r}") from error
+            yield record
+            start = end
+        if lines != self.manifest.get(counter):
+            raise self._damaged(f"{name} has {lines} lines, not {self.manifest.get(counter)}")
+
+
+def _read_npy(file: Path, tap: str) -> Array:
+    return np.lib.format.open_memmap(file, mode="r")
+
+
+def _read_safetensors(file: Path, tap: str) -> Array:
+    with file.open("rb") as stream:
+        length = int.from_bytes(stream.read(8), "little")
+        if length > _MAX_HEADER_BYTES:
+            raise ValueError("its header is too long")
+        entry = json.loads(stream.read(length))[tap]
+        offset = 8 + length + entry["data_offsets"][0]
+        dtype = _DTYPES[entry["dtype"].lower()]
+        return np.memmap(stream, dtype, "r", offset, tuple(entry["shape"]))
+
+
+def _read_parquet(file: Path, tap: str) -> Array:
+    """Parquet's pages cannot be mapped as one array, so this reads them."""
+    try:
+        import pyarrow.parquet
+    except ImportError as error:
+        raise ImportError(f"reading {str(file)!r} needs pyarrow: pip install pyarrow") from error
+    with file.open("rb") as stream:
+        parquet = pyarrow.parquet.ParquetFile(stream)
+        field = parquet.schema_arrow.field(tap)
+        shape = json.loads(field.metadata[b"shape"])
+        dtype = field.type.value_type.to_pandas_dtype()
+        array = np.empty((parquet.metadata.num_rows, *shape), dtype)
+        start = 0
+        for group in range(parquet.num_row_groups):
+            for rows in parquet.read_row_group(group, [tap]).column(tap).chunks:
+                values = rows.flatten().to_numpy(zero_copy_only=False)
+                array[start : start + len(rows)] = values.reshape(len(rows), *shape)
+                start += len(rows)
+    array.flags.writeable = False
+    return array
+
+
+_READERS = {"npy": _read_npy, "safetensors": _read_safetensors, "parquet": _read_parquet}
+
+
+def open(folder: PathLike) -> Result:
+    """Opens the folder of a finished `layertap extract`, in any of its formats.
+
+    The arrays are mapped from their files, except Parquet's, which pyarrow reads into memory.
+    """
+    return Result(folder)

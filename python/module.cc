@@ -1,0 +1,232 @@
+// layertap._native: what the Python package needs of the library. The package checks and converts
+// all arguments first. _native.pyi repeats these signatures, and a test compares the two.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+#include <unistd.h>
+
+#include <memory>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "absl/strings/str_join.h"
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+#include "layertap/core/version.h"
+#include "layertap/extract/extract.h"
+#include "layertap/extract/pixels.h"
+#include "layertap/graph/model_file.h"
+#include "layertap/job/extractor.h"
+#include "layertap/models/load.h"
+#include "layertap/python/calls.h"
+#include "layertap/python/values.h"
+
+namespace layertap::python {
+namespace {
+
+using Colour = std::array<float, 3>;
+
+template <typename Enum>
+Enum Choose(std::string_view keyword, nb::handle value, std::span<const std::string_view> names) {
+  const std::string name = FromText(value);
+  const auto found = std::ranges::find(names, name);
+  if (found != names.end()) return static_cast<Enum>(found - names.begin());
+  Raise(
+      InvalidArgument(keyword, " takes one of ", absl::StrJoin(names, ", "), ", not ", Quote(name)),
+      About::kValues);
+}
+
+// Lines on their way from a thread that must not touch Python.
+class Mailbox {
+ public:
+  void Post(std::string_view line) {
+    const std::scoped_lock lock(mutex_);
+    lines_.emplace_back(line);
+  }
+  std::vector<std::string> Take() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(lines_, {});
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::string> lines_;
+};
+
+Model Load(const nb::str& spec, const nb::str& weights,
+           std::optional<std::array<int, 2>> image_size, const nb::str& preprocess_like,
+           const nb::dict& input_shapes, const nb::object& on_message) {
+  LoadOptions options = {.weights = FromText(weights),
+                         .preprocess_like = FromText(preprocess_like)};
+  if (image_size) options.image_size = {(*image_size)[0], (*image_size)[1]};
+  for (const auto [name, shape] : input_shapes) {
+    options.input_shapes[FromText(name)] = nb::cast<Shape>(shape);
+  }
+  const auto mailbox = std::make_shared<Mailbox>();
+  options.callbacks.on_message = [mailbox](std::string_view line) { mailbox->Post(line); };
+  options.callbacks.on_download = [mailbox,
+                                   last = std::string()](const DownloadProgress& file) mutable {
+    if (std::exchange(last, file.name) == file.name) return;
+    mailbox->Post(
+        absl::StrCat("downloading ", file.name, " (", FormatBytes(file.total_bytes), ")"));
+  };
+  // A load cannot be stopped, so after Ctrl-C it is left to end by itself.
+  std::packaged_task<absl::StatusOr<Model>()> task(
+      [name = FromText(spec), options] { return LoadModel(name, options); });
+  auto result = task.get_future();
+  std::thread(std::move(task)).detach();
+  for (bool ready = false; !ready;) {
+    ready = WaitBriefly(result);
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    for (const std::string& line : mailbox->Take()) on_message(ToText(line));
+  }
+  return ValueOrRaise(result.get(), About::kReading);
+}
+
+Model Narrow(const Model& model, const nb::list& taps, const nb::list& roles,
+             const std::optional<nb::str>& fit, std::optional<int> resize,
+             const std::optional<nb::str>& interpolation, std::optional<Colour> mean,
+             std::optional<Colour> std) {
+  PreprocessingChanges changes = {.resize = resize, .mean = mean, .std = std};
+  if (fit) changes.fit = Choose<Preprocessing::Fit>("fit", *fit, std::span(kFitNames).first(3));
+  if (interpolation) {
+    changes.interpolation =
+        Choose<Preprocessing::Interpolation>("interpolation", *interpolation, kInterpolationNames);
+  }
+  return ValueOrRaise(MakeExtractor(model, FromTexts(taps), changes, FromTexts(roles))).model;
+}
+
+nb::list Nodes(const Model& model, const std::optional<nb::str>& pattern) {
+  const std::vector<std::string> names =
+      pattern ? ValueOrRaise(MatchNodes(model, FromText(*pattern))) : model.node_names();
+  const std::set<std::string_view> wanted(names.begin(), names.end());
+  nb::list nodes;
+  for (const NodeSummary& node : Summarize(model).nodes) {
+    if (wanted.contains(node.name)) nodes.append(Describe(node));
+  }
+  return nodes;
+}
+
+nb::list Notes(const std::vector<std::string>& notes) {
+  nb::list list;
+  for (const std::string& note : notes) list.append(ToText(Printable(note)));
+  return list;
+}
+
+void Save(const Model& model, const nb::str& path) {
+  const std::string file = FromText(path);
+  const absl::Status status = WithoutGil([&] { return SaveModel(model, file); });
+  if (!status.ok()) Raise(status, About::kWriting);
+}
+
+// An executor, which belongs to the process that started its threads.
+class Runner {
+ public:
+  Runner(const Model& model, bool images, const nb::str& devices, int threads, int64_t batch_size,
+         const nb::str& precision)
+      : threads_(threads) {
+    constexpr std::array<std::string_view, 3> kPrecisions = {"f32", "bf16", "f16"};
+    // Each caller has at most two batches pending, and a wait for room could not be interrupted.
+    const ExecutorOptions options = {
+        .devices = FromText(devices),
+        .threads = threads,
+        .batch_size = batch_size,
+        .precision = Choose<Precision>("precision", precision, kPrecisions),
+        .max_pending = 1 << 16};
+    const Model whole = images ? ValueOrRaise(WithPixelInput(model)) : model;
+    executor_ = std::make_unique<Executor>(
+        ValueOrRaise(WithoutGil([&] { return Executor::Create(whole, options); })));
+  }
+
+  ~Runner() {
+    // A child of fork has none of the threads, and would wait for them for ever.
+    if (getpid() != process_) std::ignore = executor_.release();
+  }
+
+  nb::list notes() const { return Notes(executor().notes()); }
+
+  nb::list devices() const {
+    nb::list names;
+    for (const DeviceStats& device : executor().stats()) names.append(ToText(device.device));
+    return names;
+  }
+
+  nb::dict RunArrays(const nb::dict& arrays) const {
+    const Executor& own = executor();
+    Borrower borrower;
+    TensorMap inputs;
+    for (const auto [name, array] : arrays) inputs.Set(FromText(name), borrower.ToTensor(array));
+    return ToArrays(ValueOrRaise(Interruptibly(
+        [&](const std::stop_token& stop) { return RunOnTensors(own, inputs, stop); })));
+  }
+
+  nb::tuple RunImages(const nb::list& images, int64_t first_number, bool apply_exif,
+                      std::optional<int64_t> max_pixels, bool skip_unreadable) const {
+    const Executor& own = executor();
+    Borrower borrower;
+    std::vector<ImageInput> inputs;
+    for (const nb::handle image : images) inputs.push_back(borrower.ToImage(image));
+    const ImageRunOptions options = {
+        .decoding = {max_pixels.value_or(kDefaultMaxPixels), apply_exif},
+        .decoders = threads_,
+        .skip_unreadable = skip_unreadable,
+        .first_number = first_number};
+    const ImageFeatures result = ValueOrRaise(Interruptibly([&](const std::stop_token& stop) {
+                                                return RunOnImages(own, inputs, options, stop);
+                                              }),
+                                              About::kReading);
+    nb::dict skipped;
+    for (const auto& [number, why] : result.skipped)
+      skipped[nb::int_(number)] = ToText(why.message());
+    return nb::make_tuple(ToArrays(result.features), skipped);
+  }
+
+ private:
+  const Executor& executor() const {
+    if (getpid() == process_) return *executor_;
+    Raise(
+        FailedPrecondition(
+            "this extractor was started before a fork, and its threads stayed in the parent: make "
+            "it in the child, send it there by pickling, or use the 'spawn' start method"),
+        About::kValues);
+  }
+
+  const pid_t process_ = getpid();
+  const int threads_;
+  std::unique_ptr<Executor> executor_;
+};
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  using nb::literals::operator""_a;
+  // A daemon thread rightly keeps its objects until the process ends.
+  nb::set_leak_warnings(false);
+  module.attr("version") = ToText(kVersion);
+
+  nb::class_<Model>(module, "Model")
+      .def("inputs", [](const Model& model) { return Describe(model.inputs()); })
+      .def("outputs", [](const Model& model) { return Describe(model.outputs()); })
+      .def("takes_images", [](const Model& model) { return model.preprocessing().has_value(); })
+      .def("notes", [](const Model& model) { return Notes(model.notes()); })
+      .def("nodes", &Nodes, "pattern"_a.none())
+      .def("narrow", &Narrow, "taps"_a, "roles"_a, "fit"_a.none(), "resize"_a.none(),
+           "interpolation"_a.none(), "mean"_a.none(), "std"_a.none())
+      .def("save", &Save, "path"_a);
+
+  nb::class_<Runner>(module, "Runner")
+      .def(nb::init<const Model&, bool, const nb::str&, int, int64_t, const nb::str&>(), "model"_a,
+           "images"_a, "devices"_a, "threads"_a, "batch_size"_a, "precision"_a)
+      .def("notes", &Runner::notes)
+      .def("devices", &Runner::devices)
+      .def("run_arrays", &Runner::RunArrays, "arrays"_a)
+      .def("run_images", &Runner::RunImages, "images"_a, "first_number"_a, "apply_exif"_a,
+           "max_pixels"_a.none(), "skip_unreadable"_a);
+
+  module.def("load", &Load, "spec"_a, "weights"_a, "image_size"_a.none(), "preprocess_like"_a,
+             "input_shapes"_a, "on_message"_a);
+}
+
+}  // namespace layertap::python

@@ -1,0 +1,122 @@
+#include "layertap/python/values.h"
+
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+#include "layertap/python/calls.h"
+
+namespace layertap::python {
+namespace {
+
+// In the order of DType. NumPy has no bf16, which is therefore left empty.
+constexpr std::array<nb::dlpack::dtype, 8> kArrayTypes = {
+    nb::dtype<float>(),
+    {static_cast<uint8_t>(nb::dlpack::dtype_code::Float), 16, 1},
+    {},
+    nb::dtype<double>(),
+    nb::dtype<uint8_t>(),
+    nb::dtype<int32_t>(),
+    nb::dtype<int64_t>(),
+    nb::dtype<bool>()};
+
+nb::object Checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+nb::tuple ToTexts(const std::vector<std::string>& texts) {
+  nb::list list;
+  for (const std::string& text : texts) list.append(ToText(text));
+  return nb::tuple(list);
+}
+
+// A size is a number, or text such as "batch*12".
+nb::tuple ToShape(const Dims& dims) {
+  nb::list shape;
+  for (const Dim dim : dims) {
+    if (dim.batched) {
+      shape.append(ToText(dim.size == 1 ? "batch" : absl::StrCat("batch*", dim.size)));
+    } else {
+      shape.append(dim.size);
+    }
+  }
+  return nb::tuple(shape);
+}
+
+}  // namespace
+
+nb::str ToText(std::string_view text) {
+  return nb::borrow<nb::str>(
+      Checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape")));
+}
+
+std::string FromText(nb::handle text) {
+  const auto bytes = nb::borrow<nb::bytes>(
+      Checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape")));
+  return {bytes.c_str(), bytes.size()};
+}
+
+std::vector<std::string> FromTexts(const nb::list& texts) {
+  std::vector<std::string> all;
+  for (const nb::handle text : texts) all.push_back(FromText(text));
+  return all;
+}
+
+Tensor Borrower::ToTensor(nb::handle array) {
+  // The view stops the array's memory from being resized, too.
+  const nb::object& view = held_.emplace_back(Checked(PyMemoryView_FromObject(array.ptr())));
+  const auto dense = nb::cast<nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>(view, false);
+  const auto* const type = std::ranges::find(kArrayTypes, dense.dtype());
+  if (type == kArrayTypes.end()) throw nb::type_error("the array's dtype is not supported");
+  return ValueOrRaise(Tensor::View(static_cast<DType>(type - kArrayTypes.begin()),
+                                   Shape(dense.shape_ptr(), dense.shape_ptr() + dense.ndim()),
+                                   {static_cast<const std::byte*>(dense.data()), dense.nbytes()},
+                                   nullptr));
+}
+
+ImageInput Borrower::ToImage(nb::handle image) {
+  if (nb::isinstance<nb::str>(image)) return ImageFile{FromText(image)};
+  if (!nb::isinstance<nb::bytes>(image)) return ToTensor(image);
+  const auto bytes = nb::borrow<nb::bytes>(image);
+  held_.push_back(bytes);
+  return EncodedImage{{bytes.c_str(), bytes.size()}};
+}
+
+nb::dict ToArrays(const TensorMap& tensors) {
+  nb::dict arrays;
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.dtype() == DType::kBF16) {
+      Raise(Unimplemented(Quote(name), " is bf16, which NumPy cannot hold"), About::kValues);
+    }
+    const nb::capsule owner(new Tensor(tensor),
+                            [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+    const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+    arrays[ToText(name)] =
+        nb::ndarray<nb::numpy>(const_cast<std::byte*>(tensor.address()), shape.size(), shape.data(),
+                               owner, nullptr, kArrayTypes[static_cast<int>(tensor.dtype())]);
+  }
+  return arrays;
+}
+
+nb::dict Describe(const std::vector<Port>& ports) {
+  nb::dict described;
+  for (const Port& port : ports) {
+    described[ToText(port.name)] =
+        nb::make_tuple(ToText(DTypeName(port.type.dtype)), ToShape(port.type.dims));
+  }
+  return described;
+}
+
+nb::tuple Describe(const NodeSummary& node) {
+  return nb::make_tuple(
+      ToText(node.name), ToTexts(node.aliases), ToText(node.op), ToTexts(node.operands),
+      ToText(DTypeName(node.type.dtype)), ToShape(node.type.dims),
+      node.stride > 0 ? nb::cast(node.stride) : nb::none(), node.parameters, node.flops);
+}
+
+}  // namespace layertap::python

@@ -1,0 +1,46 @@
+// Python's values as Layertap's, and back. Arrays are shared, never copied. All need the GIL.
+#ifndef LAYERTAP_PYTHON_VALUES_H_
+#define LAYERTAP_PYTHON_VALUES_H_
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "layertap/core/tensor_map.h"
+#include "layertap/graph/summary.h"
+#include "layertap/job/runner/runner.h"
+
+namespace layertap::python {
+
+namespace nb = nanobind;
+
+// Bytes that are not UTF-8 survive both ways, as they do in Python's file names.
+nb::str ToText(std::string_view text);
+std::string FromText(nb::handle text);
+std::vector<std::string> FromTexts(const nb::list& texts);
+
+// Keeps alive the objects that its results point into. It must outlive those results.
+class Borrower {
+ public:
+  // From a dense array in the host's memory.
+  Tensor ToTensor(nb::handle array);
+  // A str is a path, bytes are an encoded image, and an array is a picture.
+  ImageInput ToImage(nb::handle image);
+
+ private:
+  std::vector<nb::object> held_;
+};
+
+// Writable NumPy arrays that own the tensors, which nothing else may hold.
+nb::dict ToArrays(const TensorMap& tensors);
+
+// {name: (dtype, shape)}
+nb::dict Describe(const std::vector<Port>& ports);
+// The fields of layertap.Node, in order.
+nb::tuple Describe(const NodeSummary& node);
+
+}  // namespace layertap::python
+
+#endif  // LAYERTAP_PYTHON_VALUES_H_

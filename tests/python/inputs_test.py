@@ -1,0 +1,198 @@
+"""Every kind of input gives the bytes that the command line gives."""
+
+import io
+import os
+import tracemalloc
+from pathlib import Path
+
+import layertap
+import numpy as np
+import pyarrow
+import pytest
+from layertap import _inputs
+from PIL import Image
+
+from tests.data.image_files import encode, noise
+from tests.job import harness as h
+from tests.python.support import PHOTOS, TAPS, VIT, assert_same_bytes, from_the_command_line
+
+
+class Foreign:
+    """An array that offers nothing but DLPack."""
+
+    def __init__(self, array, device=(1, 0)):
+        self.__dlpack__ = array.__dlpack__
+        self.__dlpack_device__ = lambda: device
+
+
+def rgb(path):
+    return np.asarray(Image.open(path).convert("RGB"))
+
+
+@pytest.fixture(scope="module")
+def extractor():
+    return layertap.Extractor(layertap.load(VIT), TAPS, devices="cpu")
+
+
+KINDS = {
+    "paths": lambda: PHOTOS,
+    "strings": lambda: tuple(map(str, PHOTOS)),
+    "array of strings": lambda: np.array([str(path) for path in PHOTOS]),
+    "arrow": lambda: pyarrow.array([path.read_bytes() for path in PHOTOS]),
+    "bytes": lambda: [path.read_bytes() for path in PHOTOS],
+    "buffers": lambda: [memoryview(bytearray(path.read_bytes())) for path in PHOTOS],
+    "generator of PIL images": lambda: (Image.open(path) for path in PHOTOS),
+    "pictures": lambda: [rgb(path) for path in PHOTOS],
+    "strided DLPack pictures": lambda: [Foreign(np.asfortranarray(rgb(path))) for path in PHOTOS],
+    "a mixture": lambda: [PHOTOS[0], Image.open(PHOTOS[1]), PHOTOS[2].read_bytes(), *PHOTOS[3:]],
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_images_of_any_kind_give_the_bytes_of_the_command_line(extractor, kind):
+    assert_same_bytes(extractor(KINDS[kind]()), from_the_command_line(PHOTOS))
+
+
+def test_features_are_what_numpy_works_out_across_many_chunks():
+    files = h.make_photos(150)
+    features = layertap.Extractor(h.IMAGE_MODEL)(files)
+    assert list(features) == ["pooled", "map"]
+    np.testing.assert_allclose(features["map"], [h.expected_map(f) for f in files], atol=1e-4)
+
+
+def test_one_image_gives_one_row_and_none_gives_none(extractor):
+    path = PHOTOS[0]
+    for image in [path, str(path), path.read_bytes(), Image.open(path), rgb(path), rgb(path)[None]]:
+        assert_same_bytes(extractor(image), extractor([path]))
+    for nothing in [[], np.zeros((0, 5, 5, 3), np.uint8), np.zeros((0, 3, 32, 32), np.float32)]:
+        assert [array.shape for array in extractor(nothing).values()] == [(0, 16, 4, 4), (0, 16)]
+
+
+@pytest.mark.parametrize("exif", ["apply", "ignore"])
+def test_pil_images_are_turned_and_converted_as_files_are(exif):
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    picture = Image.fromarray(noise(40, 60))
+    files = [
+        h.write("0.jpg", encode(picture, "JPEG", exif=turned)),
+        h.write("1.png", encode(noise(40, 60, 1, bits=16)[..., 0], "PNG")),
+        h.write("2.png", encode(noise(40, 60, 4), "PNG")),
+        h.write("3.gif", encode(picture, "GIF")),
+        h.write("4.jpg", encode(picture.convert("CMYK"), "JPEG")),
+    ]
+    expected = from_the_command_line(files, f"--exif={exif}")
+    extractor = layertap.Extractor(VIT, TAPS, exif=exif)
+    assert_same_bytes(extractor(files), expected)
+    assert_same_bytes(extractor([Image.open(file) for file in files]), expected)
+
+
+def test_a_name_that_is_not_utf8_is_read(extractor):
+    file = h.write(os.fsdecode(b"caf\xe9.jpg"), PHOTOS[0].read_bytes())
+    assert_same_bytes(extractor(file), extractor(PHOTOS[0]))
+
+
+def test_converted_images_are_run_in_groups(extractor, monkeypatch):
+    expected = extractor(PHOTOS)
+    monkeypatch.setattr(_inputs, "_GROUP_BYTES", 1)
+    images = [Image.open(path) for path in PHOTOS]
+    assert len(list(_inputs.image_groups(images, True))) == len(PHOTOS)
+    assert_same_bytes(extractor(images), expected)
+    with pytest.raises(ValueError, match="^image 5: "):
+        extractor([*images, b"junk"])
+
+
+def test_ready_arrays_give_the_bytes_of_the_command_line(extractor):
+    batch = np.random.default_rng(0).normal(size=(6, 3, 32, 32)).astype(np.float32)
+    np.save("x.npy", batch)
+    expected = from_the_command_line(["x.npy"])
+    unaligned = np.frombuffer(b"." + batch.tobytes(), np.float32, offset=1).reshape(batch.shape)
+    for given in [
+        batch,
+        Foreign(batch),
+        {"images": Foreign(batch)},
+        batch.astype(">f8"),
+        np.asfortranarray(batch),
+        np.load("x.npy", mmap_mode="r"),
+        unaligned,
+    ]:
+        assert_same_bytes(extractor(given), expected)
+
+
+def test_several_inputs_go_by_name_and_integers_are_converted_exactly():
+    model = layertap.load(h.MODELS / "pair.ltap")
+    x, ids = np.ones((2, 3), np.float32), np.arange(6, dtype=np.int16).reshape(2, 3)
+    extractor = layertap.Extractor(model)
+    assert_same_bytes(
+        extractor({"ids": ids, "x": x}), {"y": x + ids, "same_ids": ids.astype(np.int64)}
+    )
+    assert list(layertap.Extractor(model, "same_ids")({"x": x, "ids": ids})) == ["same_ids"]
+    for batch, error, message in [
+        (x, TypeError, "several inputs"),
+        ({"x": x}, ValueError, "'ids'.* is missing"),
+        ({"x": x, "ids": ids, "id": ids}, ValueError, "no input 'id'"),
+        ({"x": x, "ids": x}, TypeError, "takes i64, not float32"),
+        ({"x": x, "ids": ids[:1]}, ValueError, "has 2 rows"),
+        ({"x": x, "ids": np.full((2, 3), 2**63, np.uint64)}, ValueError, "does not fit"),
+        ({"x": x, "ids": [[1, 2, 3]]}, TypeError, "DLPack array, not list"),
+        (PHOTOS, ValueError, "no preprocessing"),
+    ]:
+        with pytest.raises(error, match=message):
+            extractor(batch)
+
+
+def test_arrays_pass_in_and_out_without_a_copy():
+    extractor = layertap.Extractor(h.MODELS / "double.ltap")
+    batch = np.ones((20_000, 3, 4, 5), np.float32)
+    # NumPy reports its own allocations, so a copy on either way would show.
+    tracemalloc.start()
+    first, second = extractor(batch)["y"], extractor(Foreign(batch))["y"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < batch.nbytes / 10
+    del extractor
+    first += 1
+    assert (first == 3).all() and (second == 2).all() and (batch == 1).all()
+
+
+def test_a_tap_of_the_input_does_not_alias_it():
+    ids = np.arange(3).reshape(1, 3)
+    same = layertap.Extractor(h.MODELS / "pair.ltap", {"a": "ids", "b": "ids"})(ids)
+    assert not np.shares_memory(same["a"], ids) and not np.shares_memory(same["a"], same["b"])
+
+
+FLOATS = np.zeros((1, 3, 32, 32), np.float32)
+
+
+@pytest.mark.parametrize(
+    ("batch", "error", "message"),
+    [
+        ([PHOTOS[0], "a --b.jpg"], FileNotFoundError, "image 1: cannot open 'a --b.jpg'"),
+        ([Path(".")], ValueError, "not a regular file"),
+        ([str(PHOTOS[0]) + "\0x"], ValueError, "null byte"),
+        ([PHOTOS[0].read_bytes()[:5000]], ValueError, "image 0: "),
+        ([b""], ValueError, "image 0: "),
+        ([np.zeros((0, 4, 3), np.uint8)], ValueError, "image 0: its size is 4x0"),
+        ([None], TypeError, "image 0 takes .* not NoneType"),
+        ([io.BytesIO()], TypeError, "not BytesIO"),
+        (7, TypeError, "not int"),
+        ([Image.new("F", (8, 8))], ValueError, "mode F"),
+        (list(FLOATS), ValueError, "one stacked array"),
+        (FLOATS[0], ValueError, r"must be f32\[batch, 3, 32, 32\]"),
+        (FLOATS.astype(np.uint8), ValueError, "channels last"),
+        (FLOATS.astype(np.int32), TypeError, "takes f32, not int32"),
+        (FLOATS.astype(np.complex64), TypeError, "not complex64"),
+        (Foreign(FLOATS, device=(2, 0)), ValueError, "move it to the host"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_batch_raises_and_the_extractor_goes_on(extractor, batch, error, message):
+    with pytest.raises(error, match=message):
+        extractor(batch)
+    assert extractor(PHOTOS[0])["last"].shape == (1, 16)
+
+
+def test_the_pixel_limit_holds_for_every_kind_of_image():
+    extractor = layertap.Extractor(VIT, max_pixels=100)
+    for image in [PHOTOS[0], rgb(PHOTOS[0])]:
+        with pytest.raises(ValueError, match=r"limit of 100 pixels \(max_pixels=\)"):
+            extractor(image)
