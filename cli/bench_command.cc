@@ -58,7 +58,7 @@ std::string AsText(const Report& report) {
   }
   return absl::StrFormat(
       "%s\nOne image takes %.1f ms on one core, whose measured peak is %.0f GFLOP/s.\n"
-      "Winograd saves multiplications, so a convolution can pass 100%%.\n\n%s",
+      "Some kernels save multiplications, and so can pass 100%%.\n\n%s",
       text, total * 1e3, report.profile.peak_flops_per_second / 1e9, FormatTable(rows, 0, 4));
 }
 
@@ -79,7 +79,9 @@ absl::Status Run(const BenchArguments& arguments, Console& console) {
       executor.stats(), ",", [](std::string* list, const auto& stats) { *list += stats.device; });
   LAYERTAP_ASSIGN_OR_RETURN(report.times, TimeRuns(executor, options));
   if (arguments.profile) {
-    LAYERTAP_ASSIGN_OR_RETURN(report.profile, ProfileOnCpu(model, options));
+    const Precision on_cpu =
+        devices.precision == Precision::kBF16 ? Precision::kBF16 : Precision::kF32;
+    LAYERTAP_ASSIGN_OR_RETURN(report.profile, ProfileOnCpu(model, on_cpu, options));
   }
   return console.Print(arguments.json ? AsJson(report) : AsText(report));
 }

@@ -12,11 +12,19 @@ namespace {
 
 absl::StatusOr<OpenDevices> OpenList(std::string_view list, const ExecutorOptions& options) {
   LAYERTAP_ASSIGN_OR_RETURN(const auto groups, ParseDevices(list));
-  OpenDevices open;
+  OpenDevices open{.precision = options.precision};
   for (const auto& [kind, ordinals] : groups) {
     LAYERTAP_ASSIGN_OR_RETURN(const std::shared_ptr<Backend> backend, FindBackend(kind, options));
-    LAYERTAP_ASSIGN_OR_RETURN(auto devices,
-                              backend->Open({ordinals, options.threads, options.precision}));
+    auto opened = backend->Open({ordinals, options.threads, options.precision});
+    if (kind == "cpu" && options.precision == Precision::kBF16 &&
+        absl::IsUnimplemented(opened.status())) {
+      ExecutorOptions in_f32 = options;
+      in_f32.precision = Precision::kF32;
+      LAYERTAP_ASSIGN_OR_RETURN(open, OpenList(list, in_f32));
+      open.notes.push_back(absl::StrCat("running in f32, since ", opened.status().message()));
+      return open;
+    }
+    LAYERTAP_ASSIGN_OR_RETURN(auto devices, std::move(opened));
     for (auto& device : devices) open.entries.push_back({backend, std::move(device)});
     absl::StrAppend(&open.kinds, open.kinds.empty() ? "" : "+", kind);
   }

@@ -21,6 +21,8 @@ struct OpenDevices {
   // "cpu", or "cpu+reference" for a mixture.
   std::string kinds;
   std::vector<std::string> notes;
+  // The one asked for, unless that is bf16 and the processor lacks it.
+  Precision precision = Precision::kF32;
 };
 
 // The backend of one kind of device: "cpu", "cuda" or "reference".

@@ -75,7 +75,7 @@ class Executor::State {
     workload_.splits_rows = obstacle_.empty();
     workload_.batch_size = HasBatch(model.inputs()) ? options.batch_size : 1;
     threads_ = options.threads > 0 ? options.threads : UsableCores();
-    precision = options.precision;
+    precision = devices.precision;
     backend = std::move(devices.kinds);
     notes = std::move(devices.notes);
     if (!obstacle_.empty()) {

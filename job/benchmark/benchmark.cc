@@ -74,7 +74,8 @@ absl::StatusOr<std::vector<double>> TimeRuns(const Executor& executor,
   return Repeat(executor, options, [](size_t) {});
 }
 
-absl::StatusOr<Profile> ProfileOnCpu(const Model& model, const BenchmarkOptions& options) {
+absl::StatusOr<Profile> ProfileOnCpu(const Model& model, Precision precision,
+                                     const BenchmarkOptions& options) {
   std::map<std::string, KernelProfile> totals;
   const auto record = [&](const KernelSpec& spec, double seconds) {
     KernelProfile& total = totals[Describe(spec)];
@@ -84,14 +85,16 @@ absl::StatusOr<Profile> ProfileOnCpu(const Model& model, const BenchmarkOptions&
   };
   LAYERTAP_ASSIGN_OR_RETURN(
       const Executor executor,
-      Executor::Create(model, {.devices = "cpu:0", .backends = {NewCpuBackend(record)}}));
+      Executor::Create(model, {.devices = "cpu:0",
+                               .precision = precision,
+                               .backends = {NewCpuBackend({.observer = record})}}));
   std::vector<double> peaks;
   LAYERTAP_ASSIGN_OR_RETURN(const std::vector<double> times,
                             Repeat(
                                 executor, options,
                                 [&](size_t run) {
                                   if (run == 0) totals.clear();
-                                  if (run < 100) peaks.push_back(MeasurePeakFlops());
+                                  if (run < 100) peaks.push_back(MeasurePeakFlops(precision));
                                 }));
   std::ranges::sort(peaks);
   Profile profile{.peak_flops_per_second = peaks[peaks.size() / 2]};

@@ -40,7 +40,8 @@ struct Profile {
 };
 
 // Times each kernel on one core of the CPU.
-absl::StatusOr<Profile> ProfileOnCpu(const Model& model, const BenchmarkOptions& options);
+absl::StatusOr<Profile> ProfileOnCpu(const Model& model, Precision precision,
+                                     const BenchmarkOptions& options);
 
 }  // namespace layertap
 

@@ -59,12 +59,12 @@ struct Windows {
   const float* image;
 };
 
-Packing PackFilters(const Simd& simd, const Shape& weight) {
+Packing PackFilters(const GemmFormat& format, const Shape& weight) {
   const int64_t filters = weight[0];
   const int64_t channels = weight[1];
   const int64_t window = weight[2] * weight[3];
   const int64_t depth = window * channels;
-  const auto pack = [=, &simd](const float* plain, std::byte* packed) -> absl::Status {
+  const auto pack = [=](const float* plain, std::byte* packed) -> absl::Status {
     Buffer reordered;
     if (window > 1) {
       LAYERTAP_ASSIGN_OR_RETURN(reordered, AllocateHost(filters * depth * 4));
@@ -75,10 +75,10 @@ Packing PackFilters(const Simd& simd, const Shape& weight) {
       }
       plain = to;
     }
-    PackColumns(simd, plain, 1, depth, depth, filters, reinterpret_cast<float*>(packed));
+    format.Pack(plain, 1, depth, reinterpret_cast<float*>(packed));
     return absl::OkStatus();
   };
-  return {absl::StrCat("conv/", simd.panel_columns), PackedFloats(simd, depth, filters) * 4, pack};
+  return {absl::StrCat("conv/", format.name()), format.floats() * 4, pack};
 }
 
 }  // namespace
@@ -86,18 +86,19 @@ Packing PackFilters(const Simd& simd, const Shape& weight) {
 absl::StatusOr<CpuKernel> Make(const op::Conv& op, const KernelSpec& spec, Context context) {
   if (op.groups > 1) return MakeOneDnnConv(op, spec, context);
   const Shape& weight = spec.operands[1].shape;
-  if (SuitsWinograd(op, spec)) return MakeWinogradConv(op, spec, context);
+  if (SuitsWinograd(op, spec, context)) return MakeWinogradConv(op, spec, context);
   const bool is_pointwise =
       weight[2] * weight[3] == 1 && op.stride == op::Conv().stride && op.pad == op::Conv().pad;
+  const GemmFormat format(context.simd, context.method, weight[1] * weight[2] * weight[3],
+                          weight[0]);
   CpuKernel kernel = KernelOf(
       [=, in = spec.operands[0].shape, out = spec.result.shape](const KernelArgs& args) {
-        LayerGemm(op.epilogue, args, out[0] * out[1] * out[2], weight[1] * weight[2] * weight[3],
-                  weight[0])
+        LayerGemm(op.epilogue, args, format, out[0] * out[1] * out[2])
             .Run(context, Windows{op, in, out, weight[3], is_pointwise, In(args, 0)},
                  Scratch(args));
       },
       context.max_threads() * kGemmScratchFloats);
-  kernel.weight_packing = PackFilters(context.simd, weight);
+  kernel.weight_packing = PackFilters(format, weight);
   return kernel;
 }
 

@@ -100,8 +100,12 @@ class ObservedKernel final : public Kernel {
   KernelObserver observer_;
 };
 
-absl::StatusOr<std::unique_ptr<Kernel>> CompileKernel(const KernelSpec& spec, ThreadPool& pool) {
-  const Context context{BestSimd(), pool};
+absl::StatusOr<std::unique_ptr<Kernel>> CompileKernel(const KernelSpec& spec, ThreadPool& pool,
+                                                      Method method) {
+  // Weights that the graph computes are packed in each launch, which leaves no time to pair them.
+  const bool has_weights = spec.operands.size() > 1 && spec.operands[1].constant;
+  if (method == Method::kPaired && !has_weights) method = Method::kPlain;
+  const Context context{BestSimd(), pool, method};
   const auto make = [&](const auto& op) -> absl::StatusOr<CpuKernel> {
     if constexpr (requires { Make(op, spec, context); }) {
       return Make(op, spec, context);
@@ -115,15 +119,18 @@ absl::StatusOr<std::unique_ptr<Kernel>> CompileKernel(const KernelSpec& spec, Th
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(int ordinal, std::shared_ptr<ThreadPool> pool, KernelObserver observer)
-      : info_{absl::StrCat("cpu:", ordinal), &kHostMemory},
+  CpuDevice(int ordinal, std::shared_ptr<ThreadPool> pool, Method method, KernelObserver observer)
+      : info_{.name = absl::StrCat("cpu:", ordinal),
+              .memory_space = &kHostMemory,
+              .slices_attention = true},
         pool_(std::move(pool)),
+        method_(method),
         observer_(std::move(observer)) {}
 
   const DeviceInfo& info() const override { return info_; }
   std::vector<int64_t> BatchSizes(int64_t row_bytes, int64_t limit) const override {
     // More rows share each weight that is read, until their values no longer fit in the cache.
-    const int64_t fitting = std::bit_floor(std::clamp<uint64_t>((1 << 20) / row_bytes, 1, 64));
+    const int64_t fitting = std::bit_floor(std::clamp<uint64_t>((8 << 20) / row_bytes, 1, 64));
     return DoublingSizes(limit > 0 ? std::min(limit, fitting) : fitting);
   }
   absl::StatusOr<Buffer> Allocate(int64_t bytes) override { return AllocateHost(bytes); }
@@ -135,7 +142,7 @@ class CpuDevice final : public Device {
     return std::make_unique<DoneEvent>();
   }
   absl::StatusOr<std::unique_ptr<Kernel>> Compile(const KernelSpec& spec) override {
-    LAYERTAP_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, CompileKernel(spec, *pool_));
+    LAYERTAP_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, CompileKernel(spec, *pool_, method_));
     if (!observer_) return kernel;
     return std::make_unique<ObservedKernel>(std::move(kernel), spec, observer_);
   }
@@ -147,19 +154,18 @@ class CpuDevice final : public Device {
 
   DeviceInfo info_;
   std::shared_ptr<ThreadPool> pool_;
+  Method method_;
   KernelObserver observer_;
 };
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(KernelObserver observer) : observer_(std::move(observer)) {}
+  explicit CpuBackend(CpuOptions options) : options_(std::move(options)) {}
 
   std::string_view name() const override { return "cpu"; }
 
   absl::StatusOr<std::vector<std::unique_ptr<Device>>> Open(const OpenOptions& options) override {
-    if (options.precision != Precision::kF32) {
-      return Unimplemented("the CPU runs only f32, not ", PrecisionName(options.precision));
-    }
+    LAYERTAP_ASSIGN_OR_RETURN(const Method method, MethodFor(options.precision));
     std::vector<int> ordinals = options.ordinals;
     if (ordinals.empty()) {
       ordinals.resize(options.threads > 0 ? options.threads : UsableCores());
@@ -173,7 +179,7 @@ class CpuBackend final : public Backend {
     std::vector<std::unique_ptr<Device>> devices;
     devices.reserve(ordinals.size());
     for (const int ordinal : ordinals) {
-      devices.push_back(std::make_unique<CpuDevice>(ordinal, pool, observer_));
+      devices.push_back(std::make_unique<CpuDevice>(ordinal, pool, method, options_.observer));
     }
     return devices;
   }
@@ -187,19 +193,31 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  KernelObserver observer_;
+  absl::StatusOr<Method> MethodFor(Precision precision) const {
+    if (precision == Precision::kF16) return Unimplemented("the CPU runs f32 or bf16, not f16");
+    if (precision == Precision::kBF16) {
+      if (HasBF16() || (options_.imitate_bf16 && !HasAvx512())) return Method::kBF16;
+      return Unimplemented("this processor has no bf16 instructions (AVX-512 BF16)");
+    }
+    const bool pair = BestSimd().pair_slab != nullptr && options_.pair.value_or(HasSpareAdders());
+    return pair ? Method::kPaired : Method::kPlain;
+  }
+
+  CpuOptions options_;
 };
 
 }  // namespace
 }  // namespace cpu
 
-std::shared_ptr<Backend> NewCpuBackend(KernelObserver observer) {
-  return std::make_shared<cpu::CpuBackend>(std::move(observer));
+std::shared_ptr<Backend> NewCpuBackend(CpuOptions options) {
+  return std::make_shared<cpu::CpuBackend>(std::move(options));
 }
 
-double MeasurePeakFlops() {
+double MeasurePeakFlops(Precision precision) {
+  const cpu::Simd& simd = cpu::BestSimd();
+  const auto burn = precision == Precision::kBF16 && cpu::HasBF16() ? simd.burn_bf16 : simd.burn;
   const double start = cpu::ThreadSeconds();
-  const double flops = cpu::BestSimd().burn(5'000'000);
+  const double flops = burn(5'000'000);
   return flops / (cpu::ThreadSeconds() - start);
 }
 
@@ -207,7 +225,8 @@ absl::Status ComputeOnHost(const KernelSpec& spec, std::span<const std::byte* co
                            std::byte* result) {
   ThreadPool this_thread(1);
   cpu::InlineStream stream;
-  LAYERTAP_ASSIGN_OR_RETURN(const auto kernel, cpu::CompileKernel(spec, this_thread));
+  LAYERTAP_ASSIGN_OR_RETURN(const auto kernel,
+                            cpu::CompileKernel(spec, this_thread, cpu::Method::kPlain));
   LAYERTAP_ASSIGN_OR_RETURN(const Buffer scratch, AllocateHost(kernel->scratch_bytes()));
   return kernel->Launch(stream, {operands, result, scratch.get()});
 }

@@ -3,6 +3,7 @@
 #define LAYERTAP_KERNELS_CPU_CPU_BACKEND_H_
 
 #include <memory>
+#include <optional>
 
 #include "layertap/kernels/backend.h"
 
@@ -11,11 +12,21 @@ namespace layertap {
 // Told on a device's thread how much processor time that thread spent in each launch.
 using KernelObserver = std::function<void(const KernelSpec&, double seconds)>;
 
-// Its streams do their work before they return.
-std::shared_ptr<Backend> NewCpuBackend(KernelObserver observer = nullptr);
+struct CpuOptions {
+  KernelObserver observer;
+  // For tests of what this processor would not choose. Whether f32 products are paired where the
+  // instruction set can, and whether bf16 is imitated where it is not AVX-512.
+  std::optional<bool> pair;
+  bool imitate_bf16 = false;
+};
 
-// The f32 operations a second of this thread in a loop of multiply-adds. It takes about 10 ms.
-double MeasurePeakFlops();
+// Its streams do their work before they return. In bf16 it rounds the operands of large layers, and
+// keeps all values in f32. A precision that the processor lacks gives kUnimplemented.
+std::shared_ptr<Backend> NewCpuBackend(CpuOptions options = {});
+
+// The operations a second of this thread in a loop of multiply-adds, in f32 unless the precision is
+// bf16 and the processor has it. It takes about 10 ms.
+double MeasurePeakFlops(Precision precision);
 
 // Runs one op on this thread, on plain arrays in host memory.
 absl::Status ComputeOnHost(const KernelSpec& spec, std::span<const std::byte* const> operands,

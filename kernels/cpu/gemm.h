@@ -8,54 +8,47 @@
 #include <optional>
 
 #include "absl/functional/function_ref.h"
+#include "layertap/kernels/cpu/gemm_format.h"
 #include "layertap/kernels/cpu/kernel.h"
 
 namespace layertap::cpu {
 
+// Whole tiles of every method. Rows are split, and read for conversion, in such units.
+inline constexpr int64_t kRowUnit = 12;
 // The rows that one block takes: with kPassDepth columns, they stay in the L2 cache.
-inline constexpr int64_t kBlockRows = 44 * kTileRows;
-
-// The floats that PackColumns writes. Their start must be aligned to 64 bytes.
-int64_t PackedFloats(const Simd& simd, int64_t depth, int64_t columns);
-// Arranges the matrix whose element (k, n) is b[k * depth_stride + n * column_stride] in the order
-// in which the product reads it.
-void PackColumns(const Simd& simd, const float* b, int64_t depth_stride, int64_t column_stride,
-                 int64_t depth, int64_t columns, float* packed);
-
-// Part of A, as rows that lie `stride` floats apart.
-struct Block {
-  const float* first;
-  int64_t stride;
-};
+inline constexpr int64_t kBlockRows = 22 * kRowUnit;
 
 // The stride of a block in scratch. An odd number of cache lines spreads its rows over the cache.
 constexpr int64_t BlockStride(int64_t count) { return (CeilDiv(count, 16) | 1) * 16; }
 
-// Gives columns [k, k + count) of `rows` rows of A, starting at `row`. It may use `scratch`.
+// Gives columns [k, k + count) of `rows` rows of A, starting at `row`: where they lie, or else in
+// `scratch`, BlockStride(count) apart.
 using ReadRows =
     absl::FunctionRef<Block(int64_t row, int64_t rows, int64_t k, int64_t count, float* scratch)>;
 
 // A ReadRows for a plain matrix.
 struct PlainRows {
-  Block operator()(int64_t row, int64_t rows, int64_t k, int64_t count, float* scratch) const;
+  Block operator()(int64_t row, int64_t /*rows*/, int64_t k, int64_t /*count*/,
+                   float* /*scratch*/) const {
+    return {a + row * stride + k, stride};
+  }
 
   const float* a;
   int64_t stride;
 };
 
-// For each thread.
-inline constexpr int64_t kGemmScratchFloats = kBlockRows * BlockStride(kPassDepth);
+// For each thread: a block, and one unit of rows on its way there.
+inline constexpr int64_t kGemmScratchFloats = (kBlockRows + kRowUnit) * BlockStride(kPassDepth);
 
 // c = activation(A · b + bias + residual)
 struct Gemm {
   // On this thread, with kGemmScratchFloats of scratch.
-  void Run(const Simd& simd, ReadRows a, float* scratch) const;
+  void Run(ReadRows a, float* scratch) const;
   // On the threads that are free, with that much scratch for each.
   void Run(const Context& context, ReadRows a, float* scratch) const;
 
+  const GemmFormat& format;
   int64_t rows;
-  int64_t depth;
-  int64_t columns;
   const float* packed_b;
   float* c;
   int64_t c_stride;
@@ -65,8 +58,8 @@ struct Gemm {
 };
 
 // The product of a Conv or a Linear, whose weight is its second operand.
-Gemm LayerGemm(const op::Epilogue& epilogue, const KernelArgs& args, int64_t rows, int64_t depth,
-               int64_t columns);
+Gemm LayerGemm(const op::Epilogue& epilogue, const KernelArgs& args, const GemmFormat& format,
+               int64_t rows);
 
 }  // namespace layertap::cpu
 

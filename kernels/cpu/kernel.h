@@ -28,6 +28,9 @@ static_assert(static_cast<int>(BinaryKind::kMask) == static_cast<int>(op::Binary
 inline UnaryKind ToSimd(op::Unary::Kind kind) { return static_cast<UnaryKind>(kind); }
 inline BinaryKind ToSimd(op::Binary::Kind kind) { return static_cast<BinaryKind>(kind); }
 
+// How a matrix product is computed. simd_paired-inl.h explains the second.
+enum class Method { kPlain, kPaired, kBF16 };
+
 // A kernel's instruction set and threads.
 struct Context {
   // The most threads in one op, and so the number of private scratch areas.
@@ -44,6 +47,8 @@ struct Context {
 
   const Simd& simd;
   ThreadPool& pool;
+  // For the products with weights that are large enough.
+  Method method = Method::kPlain;
 };
 
 struct CpuKernel {
@@ -84,7 +89,7 @@ absl::StatusOr<CpuKernel> Make(const op::Conv& op, const KernelSpec& spec, Conte
 absl::StatusOr<CpuKernel> MakeOneDnnConv(const op::Conv& op, const KernelSpec& spec,
                                          Context context);
 // conv_winograd.cc
-bool SuitsWinograd(const op::Conv& op, const KernelSpec& spec);
+bool SuitsWinograd(const op::Conv& op, const KernelSpec& spec, Context context);
 CpuKernel MakeWinogradConv(const op::Conv& op, const KernelSpec& spec, Context context);
 // reductions.cc
 CpuKernel Make(const op::Pool& op, const KernelSpec& spec, Context context);

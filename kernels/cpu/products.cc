@@ -1,4 +1,6 @@
 // Linear, MatMul and Attention.
+#include <array>
+
 #include "layertap/kernels/cpu/gemm.h"
 #include "layertap/kernels/cpu/kernel.h"
 #include "layertap/kernels/geometry.h"
@@ -24,19 +26,19 @@ CpuKernel Make(const op::Linear& op, const KernelSpec& spec, Context context) {
   const int64_t columns = spec.operands[1].shape[0];
   const int64_t depth = spec.operands[1].shape[1];
   const int64_t rows = ElementCount(spec.result.shape) / columns;
-  const Simd& simd = context.simd;
+  const GemmFormat format(context.simd, context.method, depth, columns);
   CpuKernel kernel = KernelOf(
       [=](const KernelArgs& args) {
-        LayerGemm(op.epilogue, args, rows, depth, columns)
+        LayerGemm(op.epilogue, args, format, rows)
             .Run(context, PlainRows{In(args, 0), depth}, Scratch(args));
       },
       context.max_threads() * kGemmScratchFloats);
-  kernel.weight_packing = {
-      absl::StrCat("linear/", simd.panel_columns), PackedFloats(simd, depth, columns) * 4,
-      [&simd, depth, columns](const float* plain, std::byte* packed) {
-        PackColumns(simd, plain, 1, depth, depth, columns, reinterpret_cast<float*>(packed));
-        return absl::OkStatus();
-      }};
+  kernel.weight_packing = {absl::StrCat("linear/", format.name()), format.floats() * 4,
+                           [format](const float* plain, std::byte* packed) {
+                             format.Pack(plain, 1, format.depth(),
+                                         reinterpret_cast<float*>(packed));
+                             return absl::OkStatus();
+                           }};
   return kernel;
 }
 
@@ -47,17 +49,15 @@ CpuKernel Make(const op::MatMul&, const KernelSpec& spec, Context context) {
   const int64_t depth = spec.operands[0].shape.back();
   const Shape a_strides = BroadcastStrides(spec.operands[0].shape, shape);
   const Shape b_strides = BroadcastStrides(spec.operands[1].shape, shape);
-  const int64_t own_floats =
-      kGemmScratchFloats + RoundUp(PackedFloats(context.simd, depth, columns), kAlignedFloats);
+  const GemmFormat format(context.simd, Method::kPlain, depth, columns);
+  const int64_t own_floats = kGemmScratchFloats + RoundUp(format.floats(), kAlignedFloats);
   const auto run = [=](const KernelArgs& args) {
     context.ForEach(ElementCount(shape) / (rows * columns), [&](int64_t index, int thread) {
       float* scratch = Scratch(args) + thread * own_floats;
       float* packed = scratch + kGemmScratchFloats;
-      PackColumns(context.simd, In(args, 1) + MatrixStart(index, shape, b_strides), columns, 1,
-                  depth, columns, packed);
-      Gemm{rows, depth, columns, packed, Out(args) + index * rows * columns, columns}.Run(
-          context.simd, PlainRows{In(args, 0) + MatrixStart(index, shape, a_strides), depth},
-          scratch);
+      format.Pack(In(args, 1) + MatrixStart(index, shape, b_strides), columns, 1, packed);
+      Gemm{format, rows, packed, Out(args) + index * rows * columns, columns}.Run(
+          PlainRows{In(args, 0) + MatrixStart(index, shape, a_strides), depth}, scratch);
     });
   };
   return KernelOf(run, context.max_threads() * own_floats);
@@ -71,13 +71,17 @@ CpuKernel Make(const op::Attention& op, const KernelSpec& spec, Context context)
   const int64_t width = shape[2];
   const int64_t keys = spec.operands[1].shape[1];
   const int64_t size = width / op.heads;
-  const int64_t key_floats = RoundUp(PackedFloats(context.simd, size, keys), kAlignedFloats);
-  const int64_t value_floats = RoundUp(PackedFloats(context.simd, keys, size), kAlignedFloats);
+  const int64_t blocks = CeilDiv(queries, kQueryBlock);
+  const GemmFormat key_format(context.simd, Method::kPlain, size, keys);
+  const GemmFormat value_format(context.simd, Method::kPlain, keys, size);
+  const int64_t key_floats = RoundUp(key_format.floats(), kAlignedFloats);
+  const int64_t value_floats = RoundUp(value_format.floats(), kAlignedFloats);
   const int64_t score_stride = BlockStride(keys);
   const int64_t own_floats =
       key_floats + value_floats + kQueryBlock * score_stride + kGemmScratchFloats;
+  std::array<int64_t, 3> pitches{};
+  for (size_t i = 0; i < pitches.size(); ++i) pitches[i] = std::max(spec.operands[i].pitch, width);
   const auto run = [=](const KernelArgs& args) {
-    const Simd& simd = context.simd;
     context.ForEach(shape[0] * op.heads, [&](int64_t task, int thread) {
       float* packed_keys = Scratch(args) + thread * own_floats;
       float* packed_values = packed_keys + key_floats;
@@ -85,19 +89,18 @@ CpuKernel Make(const op::Attention& op, const KernelSpec& spec, Context context)
       float* scratch = scores + kQueryBlock * score_stride;
       const int64_t row = task / op.heads;
       const int64_t head = task % op.heads * size;
-      PackColumns(simd, In(args, 1) + row * keys * width + head, 1, width, size, keys, packed_keys);
-      PackColumns(simd, In(args, 2) + row * keys * width + head, width, 1, keys, size,
-                  packed_values);
-      for (int64_t first = 0; first < queries; first += kQueryBlock) {
-        const int64_t count = std::min(kQueryBlock, queries - first);
-        const int64_t at = (row * queries + first) * width + head;
-        Gemm{count, size, keys, packed_keys, scores, score_stride}.Run(
-            simd, PlainRows{In(args, 0) + at, width}, scratch);
+      key_format.Pack(In(args, 1) + row * keys * pitches[1] + head, 1, pitches[1], packed_keys);
+      value_format.Pack(In(args, 2) + row * keys * pitches[2] + head, pitches[2], 1, packed_values);
+      for (int64_t block = 0; block < blocks; ++block) {
+        const int64_t first = row * queries + queries * block / blocks;
+        const int64_t count = row * queries + queries * (block + 1) / blocks - first;
+        Gemm{key_format, count, packed_keys, scores, score_stride}.Run(
+            PlainRows{In(args, 0) + first * pitches[0] + head, pitches[0]}, scratch);
         for (float* line = scores; line < scores + count * score_stride; line += score_stride) {
-          simd.softmax(line, op.scale, line, keys);
+          context.simd.softmax(line, op.scale, line, keys);
         }
-        Gemm{count, keys, size, packed_values, Out(args) + at, width}.Run(
-            simd, PlainRows{scores, score_stride}, scratch);
+        Gemm{value_format, count, packed_values, Out(args) + first * width + head, width}.Run(
+            PlainRows{scores, score_stride}, scratch);
       }
     });
   };

@@ -10,6 +10,8 @@
 // clang-format off
 #include "hwy/foreach_target.h"
 #include "layertap/kernels/cpu/simd_multiply-inl.h"
+#include "layertap/kernels/cpu/simd_pack-inl.h"
+#include "layertap/kernels/cpu/simd_paired-inl.h"
 #include "layertap/kernels/cpu/simd_winograd-inl.h"
 // clang-format on
 
@@ -17,9 +19,27 @@ HWY_BEFORE_NAMESPACE();
 namespace layertap::cpu::HWY_NAMESPACE {
 
 const Simd* Loops() {
-  static constexpr Simd kLoops = {kPanelColumns,   Multiply, Burn,     WinogradIn, WinogradOut,
-                                  WinogradFilters, Unary<>,  Binary<>, AddScaled,  Sum,
-                                  Softmax,         LayerNorm};
+  static constexpr Simd kLoops = {.panel_columns = kPanelColumns,
+                                  .pack_panel = PackPanel,
+                                  .multiply = Multiply<F32Products>,
+#if HWY_TARGET == HWY_AVX2
+                                  .pair_slab = PairSlab,
+                                  .pair_rows = PairRows,
+                                  .multiply_paired = MultiplyPaired,
+#endif
+                                  .narrow = Narrow,
+                                  .multiply_bf16 = Multiply<BF16Products>,
+                                  .burn = Burn<F32Products>,
+                                  .burn_bf16 = Burn<BF16Products>,
+                                  .winograd_in = WinogradIn,
+                                  .winograd_out = WinogradOut,
+                                  .winograd_filters = WinogradFilters,
+                                  .unary = Unary<>,
+                                  .binary = Binary<>,
+                                  .add_scaled = AddScaled,
+                                  .sum = Sum,
+                                  .softmax = Softmax,
+                                  .layer_norm = LayerNorm};
   return &kLoops;
 }
 
@@ -32,6 +52,17 @@ namespace layertap::cpu {
 HWY_EXPORT(Loops);
 
 const Simd& BestSimd() { return *HWY_DYNAMIC_DISPATCH(Loops)(); }
+
+bool HasAvx512() { return (hwy::SupportedTargets() & HWY_AVX3) != 0; }
+
+#if HWY_ARCH_X86
+bool HasBF16() { return HasAvx512() && __builtin_cpu_supports("avx512bf16"); }
+// Without AVX-512 this family is Zen 3, the one processor on which the gain is measured.
+bool HasSpareAdders() { return __builtin_cpu_is("amdfam19h"); }
+#else
+bool HasBF16() { return false; }
+bool HasSpareAdders() { return false; }
+#endif
 
 }  // namespace layertap::cpu
 #endif

@@ -34,8 +34,28 @@ enum class BinaryKind { kAdd, kSub, kMul, kDiv, kMax, kMin, kPow, kEqual, kLess,
 // The rows of a register tile, and the part of a sum that one pass adds up.
 inline constexpr int64_t kTileRows = 6;
 inline constexpr int64_t kPassDepth = 256;
+inline constexpr int64_t kMaxPanelColumns = 64;
 
-// One pass of a matrix product over one panel of columns.
+// The paired product (simd_paired-inl.h) has smaller tiles, and takes its depth in whole groups.
+inline constexpr int64_t kPairedTileRows = 4;
+inline constexpr int64_t kPairedGroup = 32;
+// What it keeps before a slab's panels, before a panel's weights (in rows), and before a tile of A.
+inline constexpr int64_t kPairedSlabHeader = kPassDepth + 16;
+inline constexpr int64_t kPairedPanelHeader = 2;
+inline constexpr int64_t kPairedTileHeader = 16;
+
+constexpr int64_t PairedTileFloats(int64_t depth) {
+  return kPairedTileHeader + kPairedTileRows * depth;
+}
+
+// Part of a matrix, as rows that lie `stride` floats apart.
+struct Block {
+  const float* first;
+  int64_t stride;
+};
+
+// One pass of a matrix product over one panel of columns. In bf16, each "float" of `a` and `b` is
+// a word of two numbers, and `depth` counts words.
 struct PanelPass {
   // [rows, depth]
   const float* a;
@@ -75,9 +95,27 @@ struct WinogradTile {
 
 struct Simd {
   int64_t panel_columns;
+  // Writes [depth, panel_columns] from the matrix whose element (k, n) is
+  // b[k * depth_stride + n * column_stride], with zeros after its `columns`.
+  void (*pack_panel)(const float* b, int64_t depth_stride, int64_t column_stride, int64_t depth,
+                     int64_t columns, float* panel);
   void (*multiply)(const PanelPass& pass);
+
+  // Null unless the instruction set is AVX2.
+  // Rescales a slab of packed panels and fills its headers, or returns false and leaves it plain.
+  bool (*pair_slab)(float* slab, int64_t depth, int64_t panels);
+  // Arranges rows of A as tiles for that slab.
+  void (*pair_rows)(Block a, int64_t rows, int64_t depth, const float* slab, float* tiles);
+  void (*multiply_paired)(const PanelPass& pass);
+
+  // Rounds each row's `count` numbers to bf16, and joins number i with number `half` + i as word i.
+  void (*narrow)(Block from, int64_t rows, int64_t count, int64_t half, float* to, int64_t stride);
+  // With AVX-512 this needs the bf16 instructions. The others imitate them, for tests.
+  void (*multiply_bf16)(const PanelPass& pass);
+
   // Does only multiply-adds, in registers, and returns how many operations that was.
   double (*burn)(int64_t rounds);
+  double (*burn_bf16)(int64_t rounds);
 
   void (*winograd_in)(const WinogradTile& tile, const float* map, float* transform);
   // `bias` and `residual` may be null.
@@ -103,6 +141,12 @@ struct Simd {
 
 // The loops for the best instruction set that this processor has.
 const Simd& BestSimd();
+
+bool HasAvx512();
+// Whether BestSimd() multiplies bf16 with instructions made for it.
+bool HasBF16();
+// Whether this processor adds vectors beside its multipliers, so that the paired product is faster.
+bool HasSpareAdders();
 
 }  // namespace layertap::cpu
 

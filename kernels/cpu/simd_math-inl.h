@@ -21,7 +21,12 @@ using Tag = hn::ScalableTag<float>;
 using Vec = hn::Vec<Tag>;
 inline constexpr int64_t kLanes = hn::MaxLanes(Tag());
 
+using BitsTag = hn::RebindToUnsigned<Tag>;
+using Bits = hn::Vec<BitsTag>;
+
 HWY_INLINE Vec Splat(float value) { return hn::Set(Tag(), value); }
+HWY_INLINE Bits ToBits(Vec x) { return hn::BitCast(BitsTag(), x); }
+HWY_INLINE Vec FromBits(Bits x) { return hn::BitCast(Tag(), x); }
 
 // The first `count` lanes, or all if there are more. The others read as 0.
 HWY_INLINE Vec Load(const float* from, int64_t count) {
@@ -63,8 +68,7 @@ HWY_INLINE Vec PowerOfTwo(Vec x) {
   // Adding 1.5 · 2^23 rounds x into the low bits, and adding 127 makes those an exponent.
   const Vec magic = Splat(12582912.0F + 127);
   const Vec rounded = hn::Add(x, magic);
-  const Vec power =
-      hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded)));
+  const Vec power = FromBits(hn::ShiftLeft<23>(ToBits(rounded)));
   const Vec rest =
       Polynomial(hn::Sub(x, hn::Sub(rounded, magic)),
                  {0.693146978F, 0.24022242F, 0.0555073376F, 0.00967151798F, 0.00132647423F});

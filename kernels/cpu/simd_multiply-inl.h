@@ -16,6 +16,32 @@ inline constexpr int kVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 inline constexpr int64_t kPanelColumns = kVectors * kLanes;
 inline constexpr int64_t kLineFloats = 16;
 
+static_assert(kPanelColumns <= kMaxPanelColumns);
+
+struct F32Products {
+  static constexpr int kTerms = 1;
+
+  static HWY_INLINE Vec AddTo(Vec sum, Vec a, Vec b) { return hn::MulAdd(a, b, sum); }
+};
+
+// Each lane of `a` and `b` is a word of two bf16 numbers.
+struct BF16Products {
+  static constexpr int kTerms = 2;
+
+  static HWY_INLINE Vec AddTo(Vec sum, Vec a, Vec b) {
+#if HWY_TARGET == HWY_AVX3
+    // Highway has this only in a target of its own, which would compile every other loop again.
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+#else
+    return hn::MulAdd(Low(a), Low(b), hn::MulAdd(High(a), High(b), sum));
+#endif
+  }
+
+  static HWY_INLINE Vec Low(Vec x) { return FromBits(hn::ShiftLeft<16>(ToBits(x))); }
+  static HWY_INLINE Vec High(Vec x) { return hn::And(x, FromBits(hn::Set(BitsTag(), 0xFFFF0000))); }
+};
+
 // The sums of kRows rows of one panel, in registers. kWhole says that the panel has all its
 // columns.
 template <int kRows, bool kWhole>
@@ -43,7 +69,19 @@ struct Tile {
                      HWY_ATTR { sum = hn::Add(sum, Load(matrix + at, count)); });
   }
 
+  // Adds what the pass asks for, and stores the rows from `row` on.
+  HWY_INLINE void Finish(const PanelPass& pass, int64_t row) {
+    float* c = pass.c + row * pass.c_stride;
+    if (pass.accumulate) Add(c, pass.c_stride);
+    if (pass.bias != nullptr) Add(pass.bias, 0);
+    if (pass.residual != nullptr) Add(pass.residual + row * pass.c_stride, pass.c_stride);
+    if (pass.relu) Each(0, [](Vec& sum, int64_t, int64_t) HWY_ATTR { sum = Relu(sum); });
+    Each(pass.c_stride,
+         [=](Vec& sum, int64_t at, int64_t count) HWY_ATTR { Store(sum, c + at, count); });
+  }
+
   // `a` points at rows 0 and 3, from which x86 reaches the others with one index register.
+  template <typename Products>
   HWY_INLINE void AddProducts(const float* const (&a)[2], int64_t a_stride, int k, const float* b) {
     Vec weights[kVectors];
 #pragma GCC unroll 4
@@ -53,16 +91,16 @@ struct Tile {
     for (int r = 0; r < kRows; ++r) {
       const Vec x = Splat(a[r / 3][r % 3 * a_stride + k]);
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = Products::AddTo(sums[r][v], x, weights[v]);
     }
   }
 
-  template <int kSteps>
+  template <typename Products, int kSteps>
   HWY_INLINE void Advance(const float* (&a)[2], int64_t a_stride, const float*& b) {
     // Hides how the pointers are related, or the compiler gives each row and step its own index.
     asm("" : "+r"(a[0]), "+r"(a[1]));
 #pragma GCC unroll 4
-    for (int k = 0; k < kSteps; ++k) AddProducts(a, a_stride, k, b);
+    for (int k = 0; k < kSteps; ++k) AddProducts<Products>(a, a_stride, k, b);
     a[0] += kSteps;
     a[1] += kSteps;
     b += kSteps * kPanelColumns;
@@ -80,6 +118,14 @@ HWY_INLINE void PrefetchRows(const float* matrix, int64_t stride) {
     for (int64_t line = 0; line < kPanelColumns; line += kLineFloats) {
       __builtin_prefetch(matrix + r * stride + line);
     }
+  }
+}
+
+template <int kRows>
+HWY_INLINE void PrefetchResult(const PanelPass& pass, int64_t row) {
+  PrefetchRows<kRows>(pass.c + row * pass.c_stride, pass.c_stride);
+  if (pass.residual != nullptr) {
+    PrefetchRows<kRows>(pass.residual + row * pass.c_stride, pass.c_stride);
   }
 }
 
@@ -106,50 +152,41 @@ struct Lookahead {
   int64_t step;
 };
 
-template <int kRows, bool kWhole>
+template <typename Products, int kRows, bool kWhole>
 void MultiplyTiles(const PanelPass& shared, int64_t row, int64_t tiles, Lookahead& fetched) {
   // Copies, so that the compiler need not read them again after each store.
   const PanelPass pass = shared;
   Lookahead lookahead = fetched;
   for (; tiles > 0; --tiles, row += kRows) {
-    float* c = pass.c + row * pass.c_stride;
-    PrefetchRows<kRows>(c, pass.c_stride);
-    if (pass.residual != nullptr) {
-      PrefetchRows<kRows>(pass.residual + row * pass.c_stride, pass.c_stride);
-    }
+    PrefetchResult<kRows>(pass, row);
     Tile<kRows, kWhole> tile(pass.columns);
     const float* a[2] = {pass.a + row * pass.a_stride, pass.a + (row + 3) * pass.a_stride};
     const float* b = pass.b;
     if (kWhole && kRows >= kTileRows - 1 && lookahead.in_bursts()) {
       lookahead.FetchBurst(pass.depth);
       for (int64_t left = pass.depth / 4; left > 0; --left) {
-        tile.template Advance<4>(a, pass.a_stride, b);
+        tile.template Advance<Products, 4>(a, pass.a_stride, b);
       }
     } else {
       for (int64_t left = pass.depth / 4; left > 0; --left) {
         lookahead.Fetch();
-        tile.template Advance<4>(a, pass.a_stride, b);
+        tile.template Advance<Products, 4>(a, pass.a_stride, b);
       }
     }
     for (int64_t left = pass.depth % 4; left > 0; --left) {
-      tile.template Advance<1>(a, pass.a_stride, b);
+      tile.template Advance<Products, 1>(a, pass.a_stride, b);
     }
-
-    if (pass.accumulate) tile.Add(c, pass.c_stride);
-    if (pass.bias != nullptr) tile.Add(pass.bias, 0);
-    if (pass.residual != nullptr) tile.Add(pass.residual + row * pass.c_stride, pass.c_stride);
-    if (pass.relu) tile.Each(0, [](Vec& sum, int64_t, int64_t) HWY_ATTR { sum = Relu(sum); });
-    tile.Each(pass.c_stride,
-              [=](Vec& sum, int64_t at, int64_t count) HWY_ATTR { Store(sum, c + at, count); });
+    tile.Finish(pass, row);
   }
   fetched = lookahead;
 }
 
-template <bool kWhole>
+template <typename Products, bool kWhole>
 void MultiplyRows(const PanelPass& pass) {
-  static constexpr decltype(&MultiplyTiles<1, kWhole>) kByRows[kTileRows] = {
-      MultiplyTiles<1, kWhole>, MultiplyTiles<2, kWhole>, MultiplyTiles<3, kWhole>,
-      MultiplyTiles<4, kWhole>, MultiplyTiles<5, kWhole>, MultiplyTiles<6, kWhole>};
+  static constexpr decltype(&MultiplyTiles<Products, 1, kWhole>) kByRows[kTileRows] = {
+      MultiplyTiles<Products, 1, kWhole>, MultiplyTiles<Products, 2, kWhole>,
+      MultiplyTiles<Products, 3, kWhole>, MultiplyTiles<Products, 4, kWhole>,
+      MultiplyTiles<Products, 5, kWhole>, MultiplyTiles<Products, 6, kWhole>};
   // The tiles are nearly equal, because one of very few rows would wait for its own sums.
   const int64_t tiles = (pass.rows + kTileRows - 1) / kTileRows;
   const int64_t rows = pass.rows / tiles;
@@ -159,11 +196,14 @@ void MultiplyRows(const PanelPass& pass) {
   kByRows[rows - 1](pass, longer * (rows + 1), tiles - longer, lookahead);
 }
 
-inline void Multiply(const PanelPass& pass) {
-  pass.columns == kPanelColumns ? MultiplyRows<true>(pass) : MultiplyRows<false>(pass);
+template <typename Products>
+void Multiply(const PanelPass& pass) {
+  pass.columns == kPanelColumns ? MultiplyRows<Products, true>(pass)
+                                : MultiplyRows<Products, false>(pass);
 }
 
-inline double Burn(int64_t rounds) {
+template <typename Products>
+double Burn(int64_t rounds) {
   constexpr int kChains = 12;
   // Volatile, so that the compiler can neither foresee the result nor drop it.
   volatile float opaque = 0.5F;
@@ -172,10 +212,10 @@ inline double Burn(int64_t rounds) {
   for (Vec& chain : chains) chain = Splat(opaque);
   for (int64_t round = 0; round < rounds; ++round) {
 #pragma GCC unroll 12
-    for (Vec& chain : chains) chain = hn::MulAdd(chain, factor, factor);
+    for (Vec& chain : chains) chain = Products::AddTo(chain, factor, factor);
   }
   for (const Vec& chain : chains) opaque = hn::GetLane(chain);
-  return 2.0 * kChains * kLanes * static_cast<double>(rounds);
+  return 2.0 * Products::kTerms * kChains * kLanes * static_cast<double>(rounds);
 }
 
 }  // namespace layertap::cpu::HWY_NAMESPACE

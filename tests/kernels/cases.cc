@@ -90,6 +90,7 @@ void AddConvolutions(Table& table) {
       {{16, 21, 23}, {.out = 80, .kernel = 3, .pad = {0, 5}, .bias = true}},
       {{272, 7, 7}, {.out = 16, .kernel = 3, .pad = 1}},
       {{512, 2, 3}, {.out = 20}},
+      {{32, 5, 4}, {.out = 128, .kernel = 3, .stride = 2, .pad = 1}},
       {{5, 19, 17}, {.out = 3, .kernel = 3}},
       {{300, 3, 3}, {.out = 67, .stride = 2}},
       {{4, 9, 8}, {.out = 6, .kernel = {1, 3}, .stride = {2, 1}, .pad = {2, 0}}},
@@ -120,8 +121,13 @@ void AddConvolutions(Table& table) {
 }
 
 void AddProducts(Table& table) {
-  for (const auto& [shape, out] : std::vector<std::pair<Shape, int>>{
-           {{1}, 1}, {{7}, 65}, {{5, 257}, 19}, {{2, 3, 16}, 64}, {{275, 9}, 5}, {{13, 600}, 33}}) {
+  for (const auto& [shape, out] : std::vector<std::pair<Shape, int>>{{{1}, 1},
+                                                                     {{7}, 65},
+                                                                     {{5, 257}, 19},
+                                                                     {{2, 3, 16}, 64},
+                                                                     {{275, 9}, 5},
+                                                                     {{13, 600}, 33},
+                                                                     {{5, 288}, 131}}) {
     table.Add("linear", {shape}, [&](const Scope& s, const Values& x) {
       return Linear(s, x[0], {.out = out, .bias = out % 2 == 1});
     });

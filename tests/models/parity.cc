@@ -3,15 +3,19 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <numeric>
 #include <string>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "hwy/targets.h"
 #include "layertap/core/file.h"
 #include "layertap/data/decode.h"
 #include "layertap/data/preprocess.h"
 #include "layertap/extract/extract.h"
+#include "layertap/kernels/cpu/cpu_backend.h"
+#include "layertap/kernels/cpu/simd.h"
 #include "layertap/models/checkpoint/checkpoint.h"
 #include "layertap/parallel/executor.h"
 #include "layertap/tests/models/fixtures.h"
@@ -126,6 +130,37 @@ void ExpectParity(std::string_view name, ImageSize size, std::string_view spec) 
     EXPECT_EQ(model.notes(), std::vector<std::string>());
     return model;
   });
+}
+
+void ExpectBF16KeepsDirections(std::string_view spec, const std::vector<std::string>& taps) {
+  const Model model = Must(Extract(Must(LoadModel(spec)), taps));
+  const TensorMap inputs = {{"images", Photos(*model.preprocessing())}};
+  const TensorMap exact = Must(Must(Executor::Create(model, {.devices = "cpu"})).Run(inputs));
+  if (!cpu::HasBF16()) hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() & ~HWY_AVX3);
+  const Executor executor =
+      Must(Executor::Create(model, {.devices = "cpu",
+                                    .precision = Precision::kBF16,
+                                    .backends = {NewCpuBackend({.imitate_bf16 = true})}}));
+  const TensorMap rounded = Must(executor.Run(inputs));
+  hwy::SetSupportedTargetsForTest(0);
+  EXPECT_EQ(executor.precision(), Precision::kBF16);
+  double lowest = 1;
+  for (const std::string& tap : taps) {
+    const std::vector<float> a = Must(exact.Get(tap)).ToFloats();
+    const std::vector<float> b = Must(rounded.Get(tap)).ToFloats();
+    const int64_t length = std::ssize(a) / std::ssize(kPhotos);
+    for (int64_t start = 0; start < std::ssize(a); start += length) {
+      const auto dot = [&](const std::vector<float>& x, const std::vector<float>& y) {
+        return std::inner_product(x.begin() + start, x.begin() + start + length, y.begin() + start,
+                                  0.0);
+      };
+      const double cosine = dot(a, b) / std::sqrt(dot(a, a) * dot(b, b));
+      EXPECT_GE(cosine, 0.999) << tap;
+      lowest = std::min(lowest, cosine);
+    }
+  }
+  std::printf("%.*s: lowest cosine of bf16 to f32 %.6f\n", static_cast<int>(spec.size()),
+              spec.data(), lowest);
 }
 
 TensorMap ReferenceWeights(const std::vector<Parameter>& parameters) {

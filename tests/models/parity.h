@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,6 +19,10 @@ void ExpectParity(std::string_view name, ImageSize size,
                   const std::function<Model(std::optional<ImageSize>)>& load);
 // The same for the model that LoadModel gives.
 void ExpectParity(std::string_view name, ImageSize size, std::string_view spec);
+
+// Expects a cosine of at least 0.999 between bf16 and f32 on the CPU, for each photo at each tap.
+// Where the processor lacks the instructions, they are imitated.
+void ExpectBF16KeepsDirections(std::string_view spec, const std::vector<std::string>& taps);
 
 // The weights that seed_weights in tools/references/common.py gives.
 TensorMap ReferenceWeights(const std::vector<Parameter>& parameters);

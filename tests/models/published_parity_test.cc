@@ -27,6 +27,13 @@ TEST(Published, Dinov2MatchesTransformers) {
   ExpectParity("dinov2_small", {98, 168}, "facebook/dinov2-small");
 }
 
+TEST(Published, BF16KeepsTheDirectionOfEachPooledRow) {
+  for (const char* resnet : {"timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"}) {
+    ExpectBF16KeepsDirections(resnet, {"layer2:mean", "layer3:mean", "layer4:mean"});
+  }
+  ExpectBF16KeepsDirections("google/vit-base-patch16-224", {"@block.5:cls", "@block.11:cls"});
+}
+
 TEST(Published, AnArchitectureWithItsWeightsIsTheHubsModel) {
   const std::string id = "timm/resnet18.a1_in1k";
   const std::string weights =

@@ -1,0 +1,50 @@
+// How the right-hand matrix of a product is stored.
+#ifndef LAYERTAP_KERNELS_CPU_GEMM_FORMAT_H_
+#define LAYERTAP_KERNELS_CPU_GEMM_FORMAT_H_
+
+#include <cstdint>
+#include <string>
+
+#include "layertap/kernels/cpu/kernel.h"
+
+namespace layertap::cpu {
+
+// A packed matrix holds one slab for each pass, and in a slab one panel after another.
+class GemmFormat {
+ public:
+  // `wanted` gives way to the plain method where it would not pay. The number of rows has no say,
+  // so that a row's bytes do not depend on it.
+  GemmFormat(const Simd& simd, Method wanted, int64_t depth, int64_t columns);
+
+  const Simd& simd() const { return *simd_; }
+  Method method() const { return method_; }
+  int64_t depth() const { return depth_; }
+  int64_t columns() const { return columns_; }
+  // For Packing::layout.
+  std::string name() const;
+
+  // The floats that Pack writes. Their start must be aligned to 64 bytes.
+  int64_t floats() const;
+  // From the matrix whose element (k, n) is b[k * depth_stride + n * column_stride].
+  void Pack(const float* b, int64_t depth_stride, int64_t column_stride, float* packed) const;
+
+  // Where the pass that begins at `k` starts.
+  int64_t SlabStart(int64_t k) const { return k / kPassDepth * SlabFloats(kPassDepth); }
+  // Where the weights of a panel start in a slab of this depth.
+  int64_t PanelStart(int64_t slab_depth, int64_t panel) const;
+  // That of the matrix, unless this slab could not be paired.
+  Method SlabMethod(const float* slab) const;
+
+ private:
+  int64_t panels() const { return CeilDiv(columns_, simd_->panel_columns); }
+  int64_t SlabFloats(int64_t slab_depth) const;
+
+  const Simd* simd_;
+  Method method_;
+  int64_t depth_;
+  int64_t columns_;
+};
+
+}  // namespace layertap::cpu
+
+#endif  // LAYERTAP_KERNELS_CPU_GEMM_FORMAT_H_

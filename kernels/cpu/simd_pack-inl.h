@@ -1,0 +1,75 @@
+// Arranges the operands of a matrix product. simd.cc includes this once for each instruction set.
+#if defined(LAYERTAP_KERNELS_CPU_SIMD_PACK_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef LAYERTAP_KERNELS_CPU_SIMD_PACK_INL_H_
+#undef LAYERTAP_KERNELS_CPU_SIMD_PACK_INL_H_
+#else
+#define LAYERTAP_KERNELS_CPU_SIMD_PACK_INL_H_
+#endif
+
+#include "layertap/kernels/cpu/simd_multiply-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace layertap::cpu::HWY_NAMESPACE {
+
+// Four runs of four numbers, `stride` apart, become four columns of a panel.
+HWY_INLINE void TransposeSquare(const float* from, int64_t stride, float* to) {
+  const hn::Full128<float> tag;
+  const auto read = [=](int run) HWY_ATTR { return hn::LoadU(tag, from + run * stride); };
+  const auto write = [=](auto even, auto odd, int row) HWY_ATTR {
+    hn::StoreU(hn::InterleaveLower(tag, even, odd), tag, to + row * kPanelColumns);
+    hn::StoreU(hn::InterleaveUpper(tag, even, odd), tag, to + (row + 1) * kPanelColumns);
+  };
+  write(hn::InterleaveLower(tag, read(0), read(2)), hn::InterleaveLower(tag, read(1), read(3)), 0);
+  write(hn::InterleaveUpper(tag, read(0), read(2)), hn::InterleaveUpper(tag, read(1), read(3)), 2);
+}
+
+inline void PackPanel(const float* b, int64_t depth_stride, int64_t column_stride, int64_t depth,
+                      int64_t columns, float* panel) {
+  if (column_stride == 1) {
+    for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t n = 0; n < kPanelColumns; n += kLanes) {
+        const Vec x = n < columns ? Load(b + k * depth_stride + n, columns - n) : Splat(0);
+        hn::Store(x, Tag(), panel + k * kPanelColumns + n);
+      }
+    }
+    return;
+  }
+  const int64_t square_depth = depth_stride == 1 ? depth / 4 * 4 : 0;
+  const int64_t square_columns = columns / 4 * 4;
+  for (int64_t n = 0; n < square_columns; n += 4) {
+    for (int64_t k = 0; k < square_depth; k += 4) {
+      TransposeSquare(b + n * column_stride + k, column_stride, panel + k * kPanelColumns + n);
+    }
+  }
+  for (int64_t k = 0; k < depth; ++k) {
+    for (int64_t n = k < square_depth ? square_columns : 0; n < kPanelColumns; ++n) {
+      panel[k * kPanelColumns + n] = n < columns ? b[k * depth_stride + n * column_stride] : 0;
+    }
+  }
+}
+
+// The nearest bf16, with ties to even, in the upper half of each lane. The lower half is arbitrary.
+HWY_INLINE Bits RoundToBF16(Vec x) {
+  const Bits odd = hn::And(hn::ShiftRight<16>(ToBits(x)), hn::Set(BitsTag(), 1));
+  const Bits rounded = hn::Add(hn::Add(ToBits(x), odd), hn::Set(BitsTag(), 0x7FFF));
+  // The carry could turn a NaN into a number.
+  return ToBits(hn::IfThenElse(hn::IsNaN(x), hn::NaN(Tag()), FromBits(rounded)));
+}
+
+inline void Narrow(Block from, int64_t rows, int64_t count, int64_t half, float* to,
+                   int64_t stride) {
+  for (int64_t row = 0; row < rows; ++row, from.first += from.stride, to += stride) {
+    for (int64_t i = 0; i < half; i += kLanes) {
+      const Vec low = Load(from.first + i, half - i);
+      const Vec high = half + i < count ? Load(from.first + half + i, count - half - i) : Splat(0);
+      const Bits words = hn::OrAnd(hn::ShiftRight<16>(RoundToBF16(low)), RoundToBF16(high),
+                                   hn::Set(BitsTag(), 0xFFFF0000));
+      Store(FromBits(words), to + i, half - i);
+    }
+  }
+}
+
+}  // namespace layertap::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
