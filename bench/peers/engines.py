@@ -3,6 +3,7 @@
 import copy
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -15,67 +16,86 @@ Engine = Callable[[], Features]
 Settings = Iterator[tuple[str, Engine]]
 
 
+@dataclass(frozen=True)
+class Task:
+    """What every engine is given."""
+
+    model: torch.nn.Module
+    batch: torch.Tensor
+    # "f32" or "bf16"
+    precision: str
+    threads: int
+    work: Path
+
+
 def in_torch(model: Callable[..., tuple[torch.Tensor, ...]], batch: torch.Tensor) -> Features:
     with torch.no_grad():
-        return [value.numpy() for value in model(batch)]
+        return [value.float().numpy() for value in model(batch)]
 
 
-def channels_last(model: torch.nn.Module) -> torch.nn.Module:
+def converted(task: Task, layout: torch.memory_format) -> tuple[torch.nn.Module, torch.Tensor]:
+    dtype = torch.bfloat16 if task.precision == "bf16" else torch.float32
     # A copy of an extractor starts in training mode.
-    return copy.deepcopy(model).eval().to(memory_format=torch.channels_last)
+    model = copy.deepcopy(task.model).eval().to(dtype=dtype, memory_format=layout)
+    return model, task.batch.to(dtype).contiguous(memory_format=layout)
 
 
-def eager(model: torch.nn.Module, batch: torch.Tensor, _threads: int, _work: Path) -> Settings:
-    yield "contiguous", partial(in_torch, model, batch)
-    reordered = batch.contiguous(memory_format=torch.channels_last)
-    yield "channels-last", partial(in_torch, channels_last(model), reordered)
+def eager(task: Task) -> Settings:
+    yield "contiguous", partial(in_torch, *converted(task, torch.contiguous_format))
+    yield "channels-last", partial(in_torch, *converted(task, torch.channels_last))
 
 
-def compiled(model: torch.nn.Module, batch: torch.Tensor, _threads: int, _work: Path) -> Settings:
+def compiled(task: Task) -> Settings:
     torch.compiler.reset()
-    program = torch.compile(channels_last(model), dynamic=False)
-    reordered = batch.contiguous(memory_format=torch.channels_last)
-    yield "frozen, channels-last", partial(in_torch, program, reordered)
+    model, batch = converted(task, torch.channels_last)
+    yield "frozen, channels-last", partial(in_torch, torch.compile(model, dynamic=False), batch)
 
 
-def exported(model: torch.nn.Module, batch: torch.Tensor, work: Path) -> str:
-    path = work / f"batch{len(batch)}.onnx"
+def exported(task: Task, rows: int) -> str:
+    path = task.work / f"batch{rows}.onnx"
     if not path.exists():
-        torch.onnx.export(model, (batch,), path, input_names=["images"], dynamo=False)
+        inputs = (task.batch[:rows],)
+        torch.onnx.export(task.model, inputs, path, input_names=["images"], dynamo=False)
     return str(path)
 
 
-def onnx_runtime(model: torch.nn.Module, batch: torch.Tensor, threads: int, work: Path) -> Settings:
+def onnx_runtime(task: Task) -> Settings:
+    # It has no bf16 kernels for x86.
+    if task.precision != "f32":
+        return
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = task.threads
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     session = onnxruntime.InferenceSession(
-        exported(model, batch, work), options, providers=["CPUExecutionProvider"]
+        exported(task, len(task.batch)), options, providers=["CPUExecutionProvider"]
     )
-    yield "all optimisations", partial(session.run, None, {"images": batch.numpy()})
+    yield "all optimisations", partial(session.run, None, {"images": task.batch.numpy()})
 
 
-def openvino(model: torch.nn.Module, batch: torch.Tensor, threads: int, work: Path) -> Settings:
+def openvino(task: Task) -> Settings:
     # With its telemetry package hidden, OpenVINO uses a stand-in that sends nothing.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino as ov
 
-    def compile_for(rows: torch.Tensor, mode: str) -> ov.CompiledModel:
-        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    def compile_for(rows: int, mode: str) -> ov.CompiledModel:
+        settings = {
+            "INFERENCE_PRECISION_HINT": task.precision,
+            "INFERENCE_NUM_THREADS": task.threads,
+        }
         settings["PERFORMANCE_HINT"] = mode
-        return ov.Core().compile_model(exported(model, rows, work), "CPU", settings)
+        return ov.Core().compile_model(exported(task, rows), "CPU", settings)
 
-    images = batch.numpy()
-    request = compile_for(batch, "LATENCY").create_infer_request()
+    images = task.batch.numpy()
+    request = compile_for(len(images), "LATENCY").create_infer_request()
     yield "latency mode", lambda: list(request.infer(images, share_inputs=True).values())
-    if len(batch) == 1:
+    if len(images) == 1:
         return
 
     # Throughput mode runs one image in each of several streams.
-    queue = ov.AsyncInferQueue(compile_for(batch[:1], "THROUGHPUT"))
+    queue = ov.AsyncInferQueue(compile_for(1, "THROUGHPUT"))
     rows: dict[int, Features] = {}
     queue.set_callback(lambda done, row: rows.update({row: list(done.results.values())}))
 

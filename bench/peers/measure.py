@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -37,10 +38,29 @@ def rate(run: Callable[[], object], rows: int) -> float:
     return rows / statistics.median(times)
 
 
+def layertap_report(arguments: list[str], seconds: float) -> dict[str, Any]:
+    command = [LAYERTAP, "bench", *arguments, "--json", "--devices=cpu", f"--seconds={seconds}"]
+    return dict(json.loads(subprocess.check_output(command)))
+
+
 def layertap_rate(arguments: list[str], rows: int, threads: int) -> float:
-    command = [LAYERTAP, "bench", *arguments, "--json", "--devices=cpu", f"--threads={threads}"]
-    command += [f"--batch-size={rows}", f"--seconds={ROUND_SECONDS}"]
-    return float(json.loads(subprocess.check_output(command))["images_per_second"])
+    flags = [f"--batch-size={rows}", f"--threads={threads}"]
+    return float(layertap_report([*arguments, *flags], ROUND_SECONDS)["images_per_second"])
+
+
+def has_bf16() -> bool:
+    """Whether Layertap runs bf16 on this processor, and does not fall back to f32."""
+    arguments = ["timm/resnet18.a1_in1k", "--precision=bf16", "--batch-size=1"]
+    return bool(layertap_report(arguments, 0.01)["precision"] == "bf16")
+
+
+def check_directions(
+    name: str, exact: list[np.ndarray], rounded: list[np.ndarray], least: float
+) -> None:
+    for a, b in zip(exact, rounded, strict=True):
+        cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
+        if not cosines.min() >= least:
+            raise SystemExit(f"a row of {name} in bf16 has a cosine of {cosines.min()} to f32")
 
 
 def check_agreement(name: str, theirs: list[np.ndarray], ours: list[np.ndarray]) -> None:

@@ -39,47 +39,54 @@ def run(command: list[str], peaks: list[float]) -> float:
     return time.perf_counter() - start
 
 
-def compare(work: Path, rounds: int, threads: int) -> None:
+def compare(work: Path, rounds: int, threads: int, has_bf16: bool) -> None:
     script = [sys.executable, str(Path(__file__).with_name("plain_script.py"))]
-    ours = [measure.LAYERTAP, "extract", MODEL, "-q", "--overwrite", f"--output={work}/features"]
-    ours += ["--devices=cpu"]
+    ours = [measure.LAYERTAP, "extract", MODEL, "-q", "--overwrite", "--devices=cpu"]
     folders = {
         "500 photos": make_photos(work / "many", 500),
         "One photo": make_photos(work / "one", 1),
     }
     subprocess.run([*script, folders["One photo"], f"{work}/theirs.npy"], check=True)
+    precisions = ["f32", "bf16"] if has_bf16 else ["f32"]
     os.environ["HF_HUB_OFFLINE"] = "1"
 
     measure.print_heading("ResNet-50, whole process", "Layertap", "timm + Pillow", "Ratio")
     for title, folder in folders.items():
-        peaks: dict[str, list[float]] = {"ours": [], "theirs": []}
-        commands = {
-            "ours": [*ours, folder, "--tap=out=@embedding", f"--threads={threads}"],
-            "theirs": [*script, folder, f"{work}/theirs.npy"],
+        job = [*ours, folder, "--tap=out=@embedding", f"--threads={threads}"]
+        commands = {p: [*job, f"--precision={p}", f"--output={work}/{p}"] for p in precisions}
+        commands["script"] = [*script, folder, f"{work}/theirs.npy"]
+        peaks: dict[str, list[float]] = {name: [] for name in commands}
+        contenders: dict[str, Callable[[], float]] = {
+            name: partial(run, commands[name], peaks[name]) for name in commands
         }
-        seconds = measure.interleave(
-            {name: partial(run, commands[name], peaks[name]) for name in commands}, rounds
-        )
-        expected, actual = np.load(work / "theirs.npy"), np.load(work / "features/out.npy")
-        measure.check_agreement("The script", [expected], [actual])
-        print_pair(f"{title}, seconds", seconds)
-        print_pair(f"{title}, peak MB", peaks)
+        seconds = measure.interleave(contenders, rounds)
+        expected = [np.load(work / "theirs.npy")]
+        measure.check_agreement("The script", expected, [np.load(work / "f32/out.npy")])
+        if has_bf16:
+            measure.check_directions("Layertap", expected, [np.load(work / "bf16/out.npy")], 0.999)
+        for precision in precisions:
+            print_pair(f"{title}, {precision}, seconds", seconds[precision], seconds["script"])
+            print_pair(f"{title}, {precision}, peak MB", peaks[precision], peaks["script"])
 
     # Only the script's loop is timed, while Layertap's time has its start-up too.
     one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
     loop = [*one_core, *script, folders["500 photos"], "--preprocess-only"]
-    pixels = [*one_core, *ours, folders["500 photos"], "--tap=images:mean"]
-    contenders: dict[str, Callable[[], float]] = {
+    pixels = [
+        *one_core,
+        *ours,
+        folders["500 photos"],
+        "--tap=images:mean",
+        f"--output={work}/pixels",
+    ]
+    contenders = {
         "ours": partial(run, pixels, []),
         "theirs": lambda: float(subprocess.check_output(loop)),
     }
-    print_pair(
-        "Decode and preprocess 500 on one core, seconds", measure.interleave(contenders, rounds)
-    )
+    seconds = measure.interleave(contenders, rounds)
+    print_pair("Decode and preprocess 500 on one core, seconds", *seconds.values())
 
 
-def print_pair(title: str, costs: dict[str, list[float]]) -> None:
-    ours, theirs = costs["ours"], costs["theirs"]
+def print_pair(title: str, ours: list[float], theirs: list[float]) -> None:
     measure.print_row(
         title, measure.spread(ours), measure.spread(theirs), measure.ratio(theirs, ours)
     )

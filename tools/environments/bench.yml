@@ -8,6 +8,7 @@ dependencies:
   - timm=1.0.27
   - pillow=12.3.0
   - safetensors
+  - matplotlib-base
   - onnx
   - onnxruntime=*=*cpu*
   - pip
