@@ -17,9 +17,7 @@ from ._taps import Taps
 # A start takes locks that the whole process shares, so a fork waits until it has ended.
 _starting = threading.RLock()
 os.register_at_fork(
-    before=_starting.acquire,
-    after_in_parent=_starting.release,
-    after_in_child=_starting._at_fork_reinit,  # type: ignore[attr-defined]
+    before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release
 )
 
 

@@ -116,7 +116,7 @@ def image_groups(images: Iterable[Any], apply_exif: bool) -> Iterator[list[Nativ
         native = _to_native(image, f"image {number}", apply_exif)
         group.append(native)
         if not isinstance(native, str) and not (borrowed and native is image):
-            held += memoryview(native).nbytes  # type: ignore[arg-type, unused-ignore]
+            held += len(native) if isinstance(native, bytes) else native.nbytes
     yield group
 
 

@@ -27,6 +27,9 @@ class RayExtractor:
             several inputs, a list of the columns that have their names.
         on_error: Whether an unreadable image fails the batch, or loses its row with a warning.
         **options: As for `Extractor`. By default, `threads` is the actor's `num_cpus`.
+
+    Attributes:
+        extractor: The actor's `Extractor`.
     """
 
     def __init__(

@@ -178,7 +178,7 @@ def _read_parquet(file: Path, tap: str) -> Array:
         parquet = pyarrow.parquet.ParquetFile(stream)
         field = parquet.schema_arrow.field(tap)
         shape = json.loads(field.metadata[b"shape"])
-        dtype = field.type.value_type.to_pandas_dtype()
+        dtype = pyarrow.array([], field.type.value_type).to_numpy().dtype
         array = np.empty((parquet.metadata.num_rows, *shape), dtype)
         start = 0
         for group in range(parquet.num_row_groups):

@@ -9,6 +9,10 @@ from ._model import Model
 
 Taps: TypeAlias = Mapping[str, str] | Iterable[str] | str
 
+# Steps that rearrange values or add positions. Layertap's models take other ones than PyTorch's, so
+# an equal name would be an accident.
+_OWN_STEP = re.compile(r"add|(.*\.)?(broadcast|concat|reshape|slice|transpose)")
+
 
 def resolve(model: Model, taps: Taps | None, return_nodes: Taps | None) -> list[str]:
     """An empty list stands for the model's own outputs."""
@@ -76,8 +80,16 @@ def _leaves(model: Model) -> dict[str, list[str]]:
 
 
 def _from_torchvision(leaves: Mapping[str, list[str]], node: str) -> str:
+    # The class token after the last norm of torchvision's ViT.
+    if node == "getitem_5" and "conv_proj" in leaves:
+        return "@embedding"
     match = re.fullmatch(r"(.+)_(\d+)", node)
     stem, repeat = (match[1], int(match[2])) if match and node not in leaves else (node, 0)
+    if _OWN_STEP.fullmatch(stem):
+        raise ValueError(
+            f"return_nodes has {node!r}, a step that Layertap does not take as PyTorch does: "
+            "name a module, or give a name from model.nodes() in taps"
+        )
     if stem not in leaves:
         return node
     if repeat >= len(leaves[stem]):

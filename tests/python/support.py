@@ -1,5 +1,6 @@
 """What the tests of the Python package share."""
 
+import re
 import subprocess
 import sys
 import textwrap
@@ -9,7 +10,7 @@ import numpy as np
 
 from tests.job import harness as h
 
-ROOT = Path.cwd()
+ROOT = Path(__file__).absolute().parents[2]
 TINY = ROOT / "tests/models/data/tiny"
 VIT = TINY / "timm_vit"
 ONNX_VIT = ROOT / "tests/models/onnx/data/vit_torchscript.onnx"
@@ -36,3 +37,13 @@ def run_python(program, *arguments, status=0):
     result = subprocess.run(command, capture_output=True, text=True, timeout=100)
     assert result.returncode == status, result.stderr
     return result.stdout
+
+
+def snippets(page):
+    """The Python blocks of a page of the manual, but for those that show PyTorch's way."""
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S)
+    return [block for block in blocks if not block.startswith("# PyTorch\n")]
+
+
+def copy_photos(folder="photos"):
+    return [h.write(Path(folder, photo.name), photo.read_bytes()) for photo in PHOTOS]

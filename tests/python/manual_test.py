@@ -1,0 +1,86 @@
+"""The manual's snippets and the worked examples, on published models."""
+
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from huggingface_hub import hf_hub_download
+from PIL import Image, ImageDraw, ImageOps
+
+from tests.job import harness as h
+from tests.python.support import ROOT, copy_photos, snippets
+
+
+def run_snippets(page):
+    # ray_test.py runs the one that starts Ray.
+    texts = [text for text in snippets(page) if "import ray" not in text]
+    assert len(texts) > 1
+    names = {}
+    for text in texts:
+        exec(text, names)
+
+
+def run_usage(example):
+    """Runs the commands in the example's docstring, and returns the last one's table."""
+    docstring = (ROOT / "examples" / example).read_text().split('"""')[1]
+    for line in docstring.splitlines():
+        if not line.startswith("    "):
+            continue
+        program, *words = shlex.split(line)
+        words = [str(path) for word in words for path in sorted(Path().glob(word)) or [word]]
+        if program == "python":
+            output = h.run([sys.executable, ROOT / words[0], *words[1:]]).stdout
+        else:
+            h.run([h.LAYERTAP, *words])
+    return [line.split("\t") for line in output.splitlines()]
+
+
+def test_the_python_page():
+    copy_photos()
+    h.run([h.LAYERTAP, "extract", "facebook/dinov2-small", "photos", "-o", "features"])
+    run_snippets("python.md")
+
+
+def test_the_page_for_pytorch_users():
+    copy_photos()
+    # timm's checkpoint has torchvision's keys, and its format is told by its content.
+    h.run([h.LAYERTAP, "nodes", "timm/resnet50.a1_in1k"])
+    weights = hf_hub_download("timm/resnet50.a1_in1k", "model.safetensors", local_files_only=True)
+    Path("resnet50.pth").symlink_to(weights)
+    run_snippets("data-parallel.md")
+
+
+def test_image_search_finds_the_original_of_a_mirrored_grey_crop():
+    copy_photos()
+    ImageOps.mirror(ImageOps.crop(Image.open("photos/cat.png"), 30)).convert("L").save("query.jpg")
+    hits = run_usage("image_search.py")
+    assert [query for query, _, _ in hits] == ["query.jpg"] * 3
+    assert hits[0][2] == "photos/cat.png"
+    assert 1 > float(hits[0][1]) > 0.7 > float(hits[1][1]) >= float(hits[2][1])
+
+
+def fabric(seed):
+    random = np.random.default_rng(seed)
+    y, x = np.mgrid[:200, :300] + random.uniform(0, 30, (2, 1, 1))
+    weave = 120 + 40 * np.sin(x / 2.5) * np.sin(y / 2.5) + random.normal(0, 5, x.shape)
+    return Image.fromarray(weave.astype(np.uint8))
+
+
+def test_anomaly_detection_finds_a_small_scratch_where_it_is():
+    for folder in ["good", "parts"]:
+        Path(folder).mkdir()
+    for seed in range(6):
+        fabric(seed).save(f"good/{seed}.png")
+    places = {"parts/0.png": (0.2, 0.7), "parts/1.png": (0.9, 0.15)}
+    for i in range(4):
+        part, path = fabric(10 + i), f"parts/{i}.png"
+        if path in places:
+            x, y = np.multiply(places[path], part.size)
+            ImageDraw.Draw(part).line((x - 8, y - 5, x + 8, y + 5), fill=30, width=2)
+        part.save(path)
+    rows = {path: list(map(float, rest)) for path, *rest in run_usage("anomaly_detection.py")}
+    for path, place in places.items():
+        assert rows[path][0] > 1.5 * max(rows["parts/2.png"][0], rows["parts/3.png"][0])
+        assert rows[path][1:] == pytest.approx(place, abs=0.06)
