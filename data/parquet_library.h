@@ -18,7 +18,7 @@ struct ParquetLibrary {
   absl::Status (*unpack)(const FeatureLayout& layout, const std::string& path, const File& target);
 };
 
-// Looks beside the program, and in ../lib and ../data from there. The library is never unloaded.
+// FindInstalledFile says where it is looked for. The library is never unloaded.
 absl::StatusOr<const ParquetLibrary*> LoadParquetLibrary();
 
 }  // namespace layertap

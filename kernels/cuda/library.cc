@@ -1,12 +1,11 @@
 #include "layertap/kernels/cuda/library.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
 
-#include <climits>
 #include <cstdlib>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/installed_file.h"
 #include "layertap/core/text.h"
 
 #ifndef LAYERTAP_CUDA_MISSING
@@ -16,13 +15,6 @@
 namespace layertap {
 namespace {
 
-// With a closing slash, or empty if it is not known.
-std::string ProgramFolder() {
-  std::string path(PATH_MAX, '\0');
-  path.resize(std::max<ssize_t>(0, readlink("/proc/self/exe", path.data(), path.size())));
-  return path.substr(0, path.rfind('/') + 1);
-}
-
 absl::StatusOr<std::shared_ptr<Backend>> FindAndLoad() {
   const char* chosen = std::getenv("LAYERTAP_CUDA_LIBRARY");
   if (chosen != nullptr && *chosen != '\0') return LoadCudaBackendFrom(chosen);
@@ -30,17 +22,12 @@ absl::StatusOr<std::shared_ptr<Backend>> FindAndLoad() {
   if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) {
     return FailedPrecondition("no NVIDIA driver is installed (libcuda.so.1 cannot be loaded)");
   }
-  constexpr std::string_view kName = "liblayertap_cuda.so";
-  const std::string folder = ProgramFolder();
-  for (const char* place : {"", "../lib/", "../kernels/cuda/"}) {
-    const std::string path = absl::StrCat(folder, place, kName);
-    if (!folder.empty() && access(path.c_str(), F_OK) == 0) return LoadCudaBackendFrom(path);
-  }
+  const absl::StatusOr<std::string> path = FindInstalledFile("liblayertap_cuda.so", "kernels/cuda");
+  if (path.ok()) return LoadCudaBackendFrom(*path);
   if (const std::string_view missing = LAYERTAP_CUDA_MISSING; !missing.empty()) {
     return FailedPrecondition("Layertap was built without its CUDA backend (", missing, ")");
   }
-  return NotFound(kName, " is neither in ", Quote(folder),
-                  " nor in ../lib (copy it there, or set LAYERTAP_CUDA_LIBRARY)");
+  return NotFound(path.status().message(), " (copy it there, or set LAYERTAP_CUDA_LIBRARY)");
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "layertap/core/errors.h"
+#include "layertap/core/installed_file.h"
 #include "layertap/core/text.h"
 #include "layertap/core/version.h"
 
@@ -74,17 +75,17 @@ size_t OnBody(char* data, size_t /*one*/, size_t size, void* context) {
 }
 
 // A libcurl from conda knows only its own bundle, which lacks the certificates that an
-// organisation adds to its machines.
-const char* CertificateBundle() {
+// organisation adds to its machines. An installed Layertap has a copy, for machines with none.
+std::string CertificateBundle() {
   for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}) {
     const char* path = std::getenv(variable);
     if (path != nullptr && *path != '\0') return path;
   }
   for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-                           "/etc/ssl/ca-bundle.pem"}) {
+                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
     if (access(path, R_OK) == 0) return path;
   }
-  return nullptr;
+  return FindInstalledFile("layertap/cacert.pem", "models/hub").value_or("");
 }
 
 // libcurl copies each string.
@@ -104,7 +105,9 @@ void Configure(Transfer& transfer) {
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, OnBody);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
-  if (const char* bundle = CertificateBundle()) curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
+  if (const std::string bundle = CertificateBundle(); !bundle.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.c_str());
+  }
   if (request.first_byte > 0) {
     curl_easy_setopt(curl, CURLOPT_RANGE, absl::StrCat(request.first_byte, "-").c_str());
   }

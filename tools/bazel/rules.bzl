@@ -1,6 +1,9 @@
 """The project's build rules. They add its warnings and the `layertap/` include prefix."""
 
-COPTS = [
+# In another workspace, .bazelrc does not apply. These are its flags that the code cannot do without.
+DEPENDENCY_COPTS = ["-std=c++20", "-DNDEBUG", "-O2"] if Label("//:BUILD.bazel").repo_name else []
+
+COPTS = DEPENDENCY_COPTS + [
     "-Wall",
     "-Wextra",
     # Options structs are filled with designated initialisers, which leave fields out on purpose.
@@ -78,17 +81,19 @@ def lt_proto_library(name, imports = [], **kwargs):
       imports: Names of lt_proto_library targets in the same package.
       **kwargs: As for cc_library.
     """
+    root = native.package_relative_label(name).workspace_root or "."
     native.genrule(
         name = name + "_generate",
         srcs = [schema + ".proto" for schema in [name] + imports],
         outs = [name + ".pb.cc", name + ".pb.h"],
-        cmd = "$(location @layertap_deps//:bin/protoc) --cpp_out=$(GENDIR) $(location %s.proto)" % name,
+        cmd = "$(location @layertap_deps//:bin/protoc) -I{0} --cpp_out=$(GENDIR)/{0} $(location {1}.proto)".format(root, name),
         tools = ["@layertap_deps//:bin/protoc"],
     )
     native.cc_library(
         name = name,
         srcs = [name + ".pb.cc"],
         hdrs = [name + ".pb.h"],
+        copts = DEPENDENCY_COPTS,
         include_prefix = "layertap/" + native.package_name(),
         linkstatic = True,
         deps = [":" + schema for schema in imports] + ["@layertap_deps//:protobuf"],
