@@ -23,7 +23,8 @@ JobObserver Observe(Console& console) {
                 console.Show(
                     {kPhases[static_cast<int>(progress.phase)], progress.done, progress.total});
               },
-          .on_message = [&console](std::string_view line) { console.Say(line); }};
+          .on_message = [&console](std::string_view line) { console.Say(line); },
+          .on_warning = [&console](std::string_view line) { console.Warn(line); }};
 }
 
 absl::StatusOr<JobOptions> ToJobOptions(const ExtractArguments& arguments) {

@@ -117,7 +117,10 @@ absl::StatusOr<Engine> StartEngine(const Extractor& extractor, const JobOptions&
                             settings.preprocessing ? WithPixelInput(extractor.model) : extractor.model);
   const ExecutorOptions own = OwnShare(options);
   LAYERTAP_ASSIGN_OR_RETURN(Executor executor, Executor::Create(model, own));
-  for (const std::string& note : executor.notes()) options.observer.on_message(note);
+  const JobObserver& observer = options.observer;
+  const auto& say =
+      executor.precision() == own.precision ? observer.on_message : observer.on_warning;
+  for (const std::string& note : executor.notes()) say(note);
   settings.precision = PrecisionName(executor.precision());
   LoaderOptions loading = {
       .ports = model.inputs(),

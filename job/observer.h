@@ -26,6 +26,8 @@ struct JobObserver {
   std::function<void(const JobProgress&)> on_progress = [](const JobProgress&) {};
   // One line that is safe to print, without a line end.
   std::function<void(std::string_view)> on_message = [](std::string_view) {};
+  // The same, for what the user should see even when asking for quiet.
+  std::function<void(std::string_view)> on_warning = [](std::string_view) {};
 
   absl::Status CheckStop() const {
     return should_stop() ? absl::CancelledError("interrupted") : absl::OkStatus();

@@ -63,6 +63,12 @@ class Opener {
           "another job is writing ", Quote(folder_.path()), ", and ",
           differences.empty() ? "its inputs, --prune or --max-pixels differ" : differences);
     }
+    if (IsSameCommandOnAnotherProcessor(plan)) {
+      return FailedPrecondition(
+          "the job in ", Quote(folder_.path()), " cannot go on here: ", differences,
+          ", and bf16 becomes f32 on a processor that lacks it. Continue with --precision ",
+          plan.settings.precision, " on a processor that has that, or choose another folder");
+    }
     // A shard that starts late must not take the finished work of its fellows for an old result.
     const bool replace =
         options_.overwrite && (!same_job || (plan.complete && options_.shard.count == 1));
@@ -77,6 +83,16 @@ class Opener {
   }
 
  private:
+  // Such a job would be resumed on its first processor, so --overwrite must not discard it here.
+  bool IsSameCommandOnAnotherProcessor(const Plan& plan) const {
+    Settings as_before = settings_;
+    as_before.precision = plan.settings.precision;
+    return options_.executor.precision == Precision::kBF16 && plan.settings.precision != "f16" &&
+           plan.settings.precision != settings_.precision && plan.request == planning_.request &&
+           Differences(plan.settings, as_before).empty() && Count(plan).rows > 0 &&
+           (!plan.complete || options_.shard.count > 1);
+  }
+
   absl::StatusOr<Opening> OpenWithoutState(std::string_view why) const {
     if (options_.overwrite) return StartAfresh(folder_.OwnFiles(nullptr));
     return FailedPrecondition("the result in ", Quote(folder_.path()),

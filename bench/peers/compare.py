@@ -105,6 +105,8 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="an SVG file for the f32 throughput")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    # Every engine and child process gets the same cores, whatever other threads it starts.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
     torch.set_num_threads(options.threads)
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
 

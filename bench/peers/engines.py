@@ -2,7 +2,8 @@
 
 import copy
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -59,6 +60,10 @@ def exported(task: Task, rows: int) -> str:
     return str(path)
 
 
+def joined(rows: Iterable[Features]) -> Features:
+    return [np.concatenate(tap) for tap in zip(*rows, strict=True)]
+
+
 def onnx_runtime(task: Task) -> Settings:
     # It has no bf16 kernels for x86.
     if task.precision != "f32":
@@ -66,13 +71,27 @@ def onnx_runtime(task: Task) -> Settings:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = task.threads
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-    session = onnxruntime.InferenceSession(
-        exported(task, len(task.batch)), options, providers=["CPUExecutionProvider"]
-    )
-    yield "all optimisations", partial(session.run, None, {"images": task.batch.numpy()})
+
+    def session_for(rows: int, threads: int) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        providers = ["CPUExecutionProvider"]
+        return onnxruntime.InferenceSession(exported(task, rows), options, providers=providers)
+
+    images = task.batch.numpy()
+    whole = session_for(len(images), task.threads)
+    yield "threads inside each op", partial(whole.run, None, {"images": images})
+    if len(images) == 1:
+        return
+
+    single = session_for(1, 1)
+    pool = ThreadPoolExecutor(task.threads)
+
+    def on_each_core() -> Features:
+        return joined(pool.map(lambda image: single.run(None, {"images": image[None]}), images))
+
+    yield "one image on each core", on_each_core
 
 
 def openvino(task: Task) -> Settings:
@@ -103,7 +122,7 @@ def openvino(task: Task) -> Settings:
         for row in range(len(images)):
             queue.start_async(images[row : row + 1], row, share_inputs=True)
         queue.wait_all()
-        return [np.concatenate(tap) for tap in zip(*map(rows.get, sorted(rows)), strict=True)]
+        return joined(rows[row] for row in sorted(rows))
 
     yield "throughput mode", in_streams
 

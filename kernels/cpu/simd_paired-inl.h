@@ -10,8 +10,10 @@
 //
 // Adding an a to a b loses the smaller one's digits, so both are first brought to one size: each
 // column and each row of B is scaled, A's columns undo the scaling of B's rows, and then each row
-// of A is scaled. The error is then small beside the row of the result. Where the weights are
-// sparse or patterned, that says too little about single elements, and the slab stays plain.
+// of A is scaled. Every result then has an error like that of a plain sum whose terms are the row's
+// largest number times a typical weight. That is harmless only if such terms do occur in it. So a
+// row is multiplied plainly unless it has kLargeInputs numbers near its largest, and a whole slab
+// is unless each column has fewer weights than that near 0.
 #if defined(LAYERTAP_KERNELS_CPU_SIMD_PAIRED_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LAYERTAP_KERNELS_CPU_SIMD_PAIRED_INL_H_
 #undef LAYERTAP_KERNELS_CPU_SIMD_PAIRED_INL_H_
@@ -19,7 +21,7 @@
 #define LAYERTAP_KERNELS_CPU_SIMD_PAIRED_INL_H_
 #endif
 
-#include <algorithm>
+#include <cmath>
 
 #include "layertap/kernels/cpu/simd_multiply-inl.h"
 
@@ -29,6 +31,12 @@ namespace layertap::cpu::HWY_NAMESPACE {
 
 // A group is four vectors of a row of A. The first two are paired, lane by lane.
 static_assert(kPairedGroup == 4 * kLanes);
+
+inline constexpr int kLargeInputs = 8;
+inline constexpr int kSmallWeights = kLargeInputs - 2;
+// Large is beside the row's largest number, and small beside the mean weight.
+inline constexpr float kLarge = 1.0F / 64;
+inline constexpr float kSmall = 1.0F / 512;
 
 // 1 / size, or 0 if the size is so small that its numbers count as 0.
 HWY_INLINE Vec Reciprocal(Vec size) {
@@ -62,37 +70,32 @@ class Slab {
     }
   }
 
-  // Whether few scaled weights are near 0, not counting empty rows and columns, and the sums of
-  // b₀b₁ are no larger than chance would make them. An infinity or a NaN fails too.
+  // Whether each column has few weights near 0, not counting empty rows and columns, and the sums
+  // of b₀b₁ are no larger than chance would make them. An infinity or a NaN fails too.
   bool IsEven() const {
-    int64_t small = 0;
-    int64_t live_columns = 0;
+    Vec most_small = Splat(0);
     Vec squares = Splat(0);
     EachColumnVector([&](float* header, float* weights) HWY_ATTR {
       const Vec factor = Reciprocal(hn::Load(Tag(), header));
-      const auto live = hn::Gt(factor, Splat(0));
-      live_columns += static_cast<int64_t>(hn::CountTrue(Tag(), live));
-      HWY_ALIGN float sizes[kPairedGroup * kLanes];
+      const auto size = [&](int64_t k) HWY_ATTR { return hn::Abs(Scaled(weights, k, factor)); };
+      Vec small = Splat(0);
+      for (int64_t k = 0; k < depth_; ++k) {
+        if (row_factors_[k] == 0) continue;
+        small = hn::Add(small, hn::IfThenElseZero(hn::Lt(size(k), Splat(kSmall)), Splat(1)));
+      }
+      most_small = hn::Max(most_small, hn::IfThenElseZero(hn::Gt(factor, Splat(0)), small));
       Vec pairs = hn::Mul(hn::Load(Tag(), header), Splat(0));
       for (int64_t group = 0; group < depth_; group += kPairedGroup) {
-        for (int64_t i = 0; i < kPairedGroup; ++i) {
-          const Vec size = hn::Abs(Scaled(weights, group + i, factor));
-          hn::Store(size, Tag(), sizes + i * kLanes);
-          const auto is_small = hn::And(live, hn::Lt(size, Splat(1.0F / 1024)));
-          if (row_factors_[group + i] > 0)
-            small += static_cast<int64_t>(hn::CountTrue(Tag(), is_small));
-        }
-        for (int64_t i = 0; i < kLanes * kLanes; i += kLanes) {
-          pairs = hn::MulAdd(hn::Load(Tag(), sizes + i),
-                             hn::Load(Tag(), sizes + i + kLanes * kLanes), pairs);
+        for (int64_t k = group; k < group + kLanes; ++k) {
+          pairs = hn::MulAdd(size(k), size(k + kLanes), pairs);
         }
       }
       squares = hn::MulAdd(pairs, pairs, squares);
     });
-    const int64_t live_rows = depth_ - std::count(row_factors_, row_factors_ + depth_, 0.0F);
     // Chance gives a quarter of the depth.
-    const auto limit = static_cast<float>(live_columns * depth_ * depth_);
-    return small * 16 < live_rows * live_columns && hn::ReduceSum(Tag(), squares) < limit;
+    const auto limit = static_cast<float>(panels_ * kPanelColumns * depth_ * depth_);
+    return hn::ReduceMax(Tag(), most_small) < kSmallWeights &&
+           hn::ReduceSum(Tag(), squares) < limit;
   }
 
   // Also writes each column's sum of b₀b₁ into the second row of its header.
@@ -143,9 +146,12 @@ inline bool PairSlab(float* floats, int64_t depth, int64_t panels) {
   return true;
 }
 
-// A tile of A is [group, row, kPairedGroup], after a header with the size of each row and then its
-// sum of a₀a₁.
+// A tile of A is [group, row, kPairedGroup]. Its header has, for each row, its size, its sum of
+// a₀a₁, and 1 if it is to be multiplied plainly.
 inline constexpr int64_t kGroupFloats = kPairedTileRows * kPairedGroup;
+inline constexpr int64_t kSizes = 0;
+inline constexpr int64_t kPairSums = kPairedTileRows;
+inline constexpr int64_t kPlainFlags = 2 * kPairedTileRows;
 
 inline void PairRows(Block a, int64_t rows, int64_t depth, const float* slab, float* tiles) {
   for (int64_t row = 0; row < rows; ++row, a.first += a.stride) {
@@ -164,22 +170,46 @@ inline void PairRows(Block a, int64_t rows, int64_t depth, const float* slab, fl
     }
     // The largest becomes 4, which makes most rows about as long as a column of weights.
     size = hn::Mul(hn::MaxOfLanes(Tag(), size), Splat(0.25F));
+    const bool is_finite = std::isfinite(hn::GetLane(size));
+    if (!is_finite) size = Splat(1);
     const Vec factor = Reciprocal(size);
     float* header = tiles + row / kPairedTileRows * PairedTileFloats(depth);
     float* to = header + kPairedTileHeader + row % kPairedTileRows * kPairedGroup;
     Vec pairs = Splat(0);
+    Bits large = hn::Zero(BitsTag());
     for (int64_t k = 0; k < depth; k += kPairedGroup, to += kGroupFloats) {
       Vec group[4];
 #pragma GCC unroll 4
       for (int v = 0; v < 4; ++v) {
         group[v] = hn::Mul(read(k + v * kLanes), factor);
         hn::Store(group[v], Tag(), to + v * kLanes);
+        const auto is_large = hn::Ge(hn::Abs(group[v]), Splat(4 * kLarge));
+        large = hn::Sub(large, ToBits(hn::VecFromMask(Tag(), is_large)));
       }
       pairs = hn::MulAdd(group[0], group[1], pairs);
     }
-    header[row % kPairedTileRows] = hn::GetLane(size);
-    header[kPairedTileRows + row % kPairedTileRows] = hn::ReduceSum(Tag(), pairs);
+    const bool is_even =
+        hn::GetLane(factor) == 0 || hn::ReduceSum(BitsTag(), large) >= kLargeInputs;
+    header += row % kPairedTileRows;
+    header[kSizes] = hn::GetLane(size);
+    header[kPairSums] = hn::ReduceSum(Tag(), pairs);
+    header[kPlainFlags] = is_finite && is_even ? 0 : 1;
   }
+}
+
+// One row of a tile times one vector of a panel's columns, without pairs.
+HWY_NOINLINE inline Vec PlainSum(const float* a, const float* b, int64_t groups) {
+  Vec sums[kLanes];
+  for (Vec& sum : sums) sum = Splat(0);
+  for (; groups > 0; --groups, a += kGroupFloats, b += kPairedGroup * kPanelColumns) {
+#pragma GCC unroll 32
+    for (int k = 0; k < kPairedGroup; ++k) {
+      Vec& sum = sums[k % kLanes];
+      sum = hn::MulAdd(Splat(a[k]), hn::Load(Tag(), b + k * kPanelColumns), sum);
+    }
+  }
+  for (int i = 1; i < kLanes; ++i) sums[0] = hn::Add(sums[0], sums[i]);
+  return sums[0];
 }
 
 // With an intrinsic, the compiler moves the sums from register to register.
@@ -227,8 +257,18 @@ void MultiplyPairedTiles(const PanelPass& shared, int64_t row, int64_t tiles) {
     const float* tile_header = pass.a + row / kPairedTileRows * PairedTileFloats(pass.depth);
     const float* a = tile_header + kPairedTileHeader;
     const float* b = pass.b;
+    // Before the paired sums, which would not keep their registers over a call.
+    Vec plain_sums[kRows][kVectors];
+    int plain_rows = 0;
+    for (int r = 0; r < kRows; ++r) {
+      if (HWY_LIKELY(tile_header[kPlainFlags + r] == 0)) continue;
+      ++plain_rows;
+      for (int v = 0; v < kVectors; ++v) {
+        plain_sums[r][v] = PlainSum(a + r * kPairedGroup, b + v * kLanes, groups);
+      }
+    }
     Tile<kRows, kWhole> tile(pass.columns);
-    for (int64_t group = 0; group < groups; ++group) {
+    for (int64_t left = plain_rows < kRows ? groups : 0; left > 0; --left) {
       for (int64_t i = 0; i < lines; ++i, next += kLineFloats) __builtin_prefetch(next, 0, 2);
 #pragma GCC unroll 8
       for (int lane = 0; lane < kLanes; ++lane) {
@@ -242,9 +282,11 @@ void MultiplyPairedTiles(const PanelPass& shared, int64_t row, int64_t tiles) {
       const float* of_row = tile_header + i / kVectors;
       const float* of_column = header + i % kVectors * kLanes;
       Vec& sum = tile.sums[i / kVectors][i % kVectors];
-      sum = hn::Sub(
-          sum, hn::Add(Splat(of_row[kPairedTileRows]), hn::Load(Tag(), of_column + kPanelColumns)));
-      sum = hn::Mul(sum, hn::Mul(Splat(*of_row), hn::Load(Tag(), of_column)));
+      sum = hn::Sub(sum,
+                    hn::Add(Splat(of_row[kPairSums]), hn::Load(Tag(), of_column + kPanelColumns)));
+      if (HWY_UNLIKELY(plain_rows > 0) && of_row[kPlainFlags] != 0)
+        sum = plain_sums[i / kVectors][i % kVectors];
+      sum = hn::Mul(sum, hn::Mul(Splat(of_row[kSizes]), hn::Load(Tag(), of_column)));
     }
     tile.Finish(pass, row);
   }

@@ -4,8 +4,10 @@
 #include <future>
 
 #include "absl/strings/str_cat.h"
+#include "hwy/targets.h"
 #include "layertap/data/npy.h"
 #include "layertap/graph/layers.h"
+#include "layertap/kernels/cpu/cpu_backend.h"
 #include "layertap/tests/support/scratch.h"
 #include "layertap/tests/support/status.h"
 
@@ -93,6 +95,29 @@ TEST_F(JobTest, AStoppedJobKeepsEveryItemThatItReported) {
   }
   EXPECT_EQ(Must(RunJob(extractor_, options_)).assigned, 20);
   ExpectEveryWholePhotoInOrder();
+}
+
+TEST_F(JobTest, ABF16JobKeepsItsRowsOnAProcessorOfTheOtherKind) {
+  hwy::SetSupportedTargetsForTest(HWY_SSE2);
+  std::string warnings;
+  options_.observer.on_warning = [&](std::string_view line) { warnings += line; };
+  options_.executor.precision = Precision::kBF16;
+  options_.overwrite = true;
+  const auto run = [&](bool has_bf16, int shard) {
+    options_.executor.backends = {NewCpuBackend({.imitate_bf16 = has_bf16})};
+    options_.shard = {shard, 2};
+    return RunJob(extractor_, options_);
+  };
+  for (const bool has_bf16 : {true, false}) {
+    options_.output = testing::NewFolder() + "/out";
+    warnings.clear();
+    EXPECT_FALSE(Must(run(has_bf16, 0)).complete);
+    EXPECT_EQ(warnings.starts_with("running in f32"), !has_bf16);
+    EXPECT_TRUE(FailsWith(run(!has_bf16, 1), {"cannot go on here", "the precision was"}));
+    EXPECT_TRUE(Must(run(has_bf16, 1)).complete);
+    ExpectEveryWholePhotoInOrder();
+  }
+  hwy::SetSupportedTargetsForTest(0);
 }
 
 TEST_F(JobTest, ShardsThatRunAtOnceComputeEachRowOnce) {

@@ -40,12 +40,24 @@ TensorMap RunWith(const Model& model, const TensorMap& inputs, const ExecutorOpt
   return Must(executor.Run(inputs));
 }
 
-void ExpectRepeatableBytes(const Model& model, const TensorMap& inputs, ExecutorOptions options) {
-  const TensorMap all = RunWith(model, inputs, options);
-  options.threads = 3;
-  for (const int64_t rows : {1, 2, 3, 13}) {
-    EXPECT_TRUE(HasSameBytes(RunWith(model, RowsOf(inputs, 1, 1 + rows), options),
-                             RowsOf(all, 1, 1 + rows)));
+// A chunk of rows is several blocks, and threads split it by rows or by columns.
+void ExpectRepeatableBytes(int64_t depth, ExecutorOptions options) {
+  for (const int64_t tokens : {1, 101}) {
+    GraphBuilder b;
+    const Value x = b.Input("x", DType::kF32, {kBatch, tokens, depth});
+    b.Output("y", Linear(b.root() / "fc", x, {.out = 200}));
+    const Model model = Seeded(b);
+    const Tensor rows = Matrix(7 * tokens, depth, [](float noise, int64_t row, int64_t k) {
+      return row % 5 == 0 && k == 3 ? 1e5F : noise;
+    });
+    const TensorMap inputs = {{"x", Floats({7, tokens, depth}, rows.ToFloats())}};
+    options.threads = 1;
+    const TensorMap all = RunWith(model, inputs, options);
+    options.threads = 3;
+    for (const int64_t end : {2, 3, 7}) {
+      EXPECT_TRUE(
+          HasSameBytes(RunWith(model, RowsOf(inputs, 1, end), options), RowsOf(all, 1, end)));
+    }
   }
 }
 
@@ -66,16 +78,27 @@ class Paired : public WithInstructionSet {
     return {.devices = "cpu:0", .backends = {NewCpuBackend({.pair = pair})}};
   }
 
-  // Checks each row alone, so that a large one cannot hide a small one. Returns whether the bytes
-  // differ from the plain product's.
-  static bool CheckRows(const Tensor& x, const Tensor& weight) {
+  // Checks each element beside the size of its own terms, so that a large one cannot hide a small
+  // one. Returns whether the bytes differ from the plain product's.
+  static bool CheckElements(const Tensor& x, const Tensor& weight) {
     const Model model = Product(weight);
     const TensorMap actual = RunWith(model, {{"x", x}}, Options());
-    const TensorMap expected = Expected(model, {{"x", x}});
-    for (int64_t row = 0; row < x.shape()[0]; ++row) {
-      EXPECT_TRUE(IsClose(RowsOf(actual, row, row + 1), RowsOf(expected, row, row + 1), 2e-6))
-          << "row " << row;
+    const std::vector<float> y = Must(actual.Get("y")).ToFloats();
+    const int64_t columns = weight.shape()[0];
+    const int64_t depth = weight.shape()[1];
+    int64_t wrong = 0;
+    for (int64_t i = 0; i < std::ssize(y); ++i) {
+      const float* a = x.values<float>().data() + i / columns * depth;
+      const float* b = weight.values<float>().data() + i % columns * depth;
+      double sum = 0;
+      double size = 0;
+      for (int64_t k = 0; k < depth; ++k) {
+        sum += double{a[k]} * b[k];
+        size += std::abs(double{a[k]} * b[k]);
+      }
+      wrong += std::abs(y[i] - sum) <= 2e-6 * size ? 0 : 1;
     }
+    EXPECT_EQ(wrong, 0);
     return !HasSameBytes(actual, RunWith(model, {{"x", x}}, Options(false)));
   }
 };
@@ -94,7 +117,8 @@ TEST_F(Paired, EachCaseMatchesTheReferenceWithAndWithoutPairs) {
 
 TEST_F(Paired, OddSizesAreRight) {
   for (const int64_t depth : {128, 288, 300}) {
-    EXPECT_TRUE(CheckRows(Matrix(7, depth, Unchanged), Matrix(depth / 2 + 67, depth, Unchanged)));
+    EXPECT_TRUE(
+        CheckElements(Matrix(7, depth, Unchanged), Matrix(depth / 2 + 67, depth, Unchanged)));
   }
 }
 
@@ -103,26 +127,50 @@ TEST_F(Paired, RowsAndFeaturesMayBeOfAnySize) {
   const Tensor x = Matrix(7, 128, [&](float noise, int64_t row, int64_t k) {
     return noise * size(k) * std::pow(size(row), 4.0F);
   });
-  EXPECT_TRUE(CheckRows(x, Matrix(128, 128, [&](float noise, int64_t n, int64_t k) {
-                          return noise * size(n) / size(k);
-                        })));
+  EXPECT_TRUE(CheckElements(x, Matrix(128, 128, [&](float noise, int64_t n, int64_t k) {
+                              return noise * size(n) / size(k);
+                            })));
 }
 
 TEST_F(Paired, OutliersAndOneSidedValuesAreRight) {
   const Tensor x = Matrix(8, 256, [](float noise, int64_t row, int64_t k) {
     return row % 2 == 0 ? std::abs(noise) + 1 : k == row || k == row + 8 ? 1e4F : noise;
   });
-  EXPECT_TRUE(CheckRows(x, Matrix(128, 256, Unchanged)));
+  EXPECT_TRUE(CheckElements(x, Matrix(128, 256, Unchanged)));
+}
+
+TEST_F(Paired, HugeInputsThatSomeColumnsIgnoreDoNotDrownTheRest) {
+  for (const int64_t huge : {1, 5, 7, 8, 40}) {
+    for (const int64_t ignoring : {1, 100}) {
+      SCOPED_TRACE(::testing::Message() << huge << " inputs, " << ignoring << " columns");
+      const Tensor x = Matrix(7, 256, [&](float noise, int64_t row, int64_t k) {
+        return k < huge && row != 2 ? noise * 1e6F : noise;
+      });
+      CheckElements(x, Matrix(128, 256, [&](float noise, int64_t n, int64_t k) {
+                      return k < huge && n < ignoring ? noise * 1e-6F : noise;
+                    }));
+    }
+  }
+}
+
+TEST_F(Paired, AnInfiniteInputKeepsItsSign) {
+  const Tensor weight = Matrix(128, 128, Unchanged);
+  const Tensor x =
+      Matrix(1, 128, [](float noise, int64_t, int64_t k) { return k == 5 ? INFINITY : noise; });
+  const std::vector<float> y =
+      Must(RunWith(Product(weight), {{"x", x}}, Options()).Get("y")).ToFloats();
+  for (size_t n = 0; n < y.size(); ++n)
+    EXPECT_EQ(y[n], weight.values<float>()[n * 128 + 5] * INFINITY);
 }
 
 TEST_F(Paired, SparseOrPatternedWeightsStayPlain) {
   const Tensor x = Matrix(3, 128, Unchanged);
-  EXPECT_FALSE(CheckRows(x, Matrix(128, 128, [](float noise, int64_t n, int64_t k) {
-                           return n / 64 == k / 64 ? noise : 0;
-                         })));
-  EXPECT_FALSE(CheckRows(x, Matrix(128, 128, [](float noise, int64_t n, int64_t k) {
-                           return k == n || k == (n ^ 8) ? 1000 : noise;
-                         })));
+  EXPECT_FALSE(CheckElements(x, Matrix(128, 128, [](float noise, int64_t n, int64_t k) {
+                               return n / 64 == k / 64 ? noise : 0;
+                             })));
+  EXPECT_FALSE(CheckElements(x, Matrix(128, 128, [](float noise, int64_t n, int64_t k) {
+                               return k == n || k == (n ^ 8) ? 1000 : noise;
+                             })));
 }
 
 TEST_F(Paired, ZerosStayExactAndANaNStaysInItsRow) {
@@ -150,10 +198,7 @@ TEST_F(Paired, AWeightThatIsNotFiniteSpoilsOnlyItsColumn) {
   }
 }
 
-TEST_F(Paired, ARowsBytesNeverVary) {
-  ExpectRepeatableBytes(Product(Matrix(200, 288, Unchanged)), {{"x", Matrix(30, 288, Unchanged)}},
-                        Options());
-}
+TEST_F(Paired, ARowsBytesNeverVary) { ExpectRepeatableBytes(288, Options()); }
 
 // AVX-512 has the instruction, and the others imitate it.
 class BF16 : public WithInstructionSet, public ::testing::WithParamInterface<int64_t> {
@@ -199,10 +244,7 @@ TEST_P(BF16, TiesGoToEvenAndEveryNaNStaysOne) {
   EXPECT_TRUE(std::isnan(y.back()));
 }
 
-TEST_P(BF16, ARowsBytesNeverVary) {
-  ExpectRepeatableBytes(Product(Matrix(200, 301, Unchanged)), {{"x", Matrix(30, 301, Unchanged)}},
-                        options_);
-}
+TEST_P(BF16, ARowsBytesNeverVary) { ExpectRepeatableBytes(301, options_); }
 
 INSTANTIATE_TEST_SUITE_P(X86, BF16, ::testing::Values(HWY_SSE2, HWY_AVX2, HWY_AVX3),
                          [](const auto& test) { return hwy::TargetName(test.param); });
