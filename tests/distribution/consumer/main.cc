@@ -1,6 +1,7 @@
 // The README's first command, as a program of someone who has installed Layertap.
 #include <iostream>
 
+#include "layertap/core/status_macros.h"
 #include "layertap/job/job.h"
 #include "layertap/models/load.h"
 

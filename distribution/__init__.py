@@ -1,0 +1,1 @@
+"""Builds the relocatable archive and the wheel. docs/install.md describes both."""
