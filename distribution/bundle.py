@@ -134,6 +134,8 @@ def bundle(
         if binary.public:
             hidden -= elf.defined
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(lambda file: _install(*file, root, environment, sonames, hidden), files))
+        copies = [pool.submit(_install, b, e, root, environment, sonames, hidden) for b, e in files]
+        for copy in copies:
+            copy.result()
     write(root / LIBRARIES / "cacert.pem", (environment.prefix / "ssl/cacert.pem").read_bytes())
     return Bundle(packages, {version for _, elf in files for version in elf.system_versions})

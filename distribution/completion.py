@@ -126,7 +126,7 @@ def _zsh_flags(command: Command) -> str:
 def zsh(commands: list[Command]) -> str:
     names = " ".join(shlex.quote(f"{command.name}:{command.help}") for command in commands[1:])
     cases = "\n".join(
-        f"  {command.name})\n    _arguments -s -S '*:file:_files' \\\n      {_zsh_flags(command)} ;;"
+        f"  {command.name}) _arguments -s -S '*:file:_files' \\\n      {_zsh_flags(command)} ;;"
         for command in commands[1:]
     )
     return f"""\

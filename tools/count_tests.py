@@ -2,7 +2,8 @@
 
 Cases are counted from each test program's XML report. A program that failed without a failed case,
 or that was not built, counts as one failure, and so does each other step named with --failed-step.
-A program that this machine cannot build, for want of nvcc, counts as one skipped.
+A program that this machine cannot build, for want of nvcc, counts as one skipped. Tests that
+run outside Bazel are counted from the XML reports named with --report.
 """
 
 import argparse
@@ -59,12 +60,19 @@ def count_run(events: Path) -> Counter[str]:
     return counts
 
 
+def count_report(report: Path) -> Counter[str]:
+    """A report that is missing or empty means that its tests did not run."""
+    return (count_cases(report) if report.exists() else None) or Counter(failed=1)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("events", nargs="+", type=Path)
     parser.add_argument("--failed-step", action="append", default=[])
+    parser.add_argument("--report", action="append", default=[], type=Path)
     arguments = parser.parse_args()
     counts = sum(map(count_run, arguments.events), Counter(failed=len(arguments.failed_step)))
+    counts = sum(map(count_report, arguments.report), counts)
     for step in arguments.failed_step:
         print(f"failed: {step}")
     print(f"{counts['skipped']} skipped")

@@ -33,3 +33,23 @@ def test_the_last_line_counts_what_ran(tmp_path, cases, status, build, flags, li
     command = [sys.executable, "tools/count_tests.py", tmp_path / "events", *flags]
     result = subprocess.run(command, capture_output=True, text=True)
     assert ("\n".join(result.stdout.splitlines()[-2:]), result.returncode) == (line, code)
+
+
+@pytest.mark.parametrize(
+    ("cases", "line"),
+    [
+        (PASS * 2 + SKIP, "1 skipped\n2 passed, 0 failed"),
+        (PASS + FAIL, "0 skipped\n1 passed, 1 failed"),
+        ("", "0 skipped\n0 passed, 1 failed"),
+        (None, "0 skipped\n0 passed, 1 failed"),
+    ],
+)
+def test_a_report_from_outside_bazel_is_counted(tmp_path, cases, line):
+    report, events = tmp_path / "report.xml", tmp_path / "events"
+    if cases is not None:
+        report.write_text(f"<testsuite>{cases}</testsuite>")
+    events.write_text(json.dumps({"finished": {"exitCode": {"name": "SUCCESS"}}}))
+    command = [sys.executable, "tools/count_tests.py", events, "--report", report]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert "\n".join(result.stdout.splitlines()[-2:]) == line
+    assert result.returncode == (0 if line.endswith(" 0 failed") else 1)

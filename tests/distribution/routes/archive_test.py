@@ -38,7 +38,9 @@ def test_the_build_is_really_hidden():
 def test_the_command_runs_the_main_job_through_a_link(prefix, expected, kind):
     Path("link").symlink_to(prefix / "bin/layertap")
     assert elsewhere("./link", "--version") == f"layertap {version()}\n"
-    elsewhere("./link", "extract", MODEL, "photos", *TAPS, "--devices=cpu", "--format", kind, "-o", "out")
+    elsewhere(
+        "./link", "extract", MODEL, "photos", *TAPS, "--devices=cpu", "--format", kind, "-o", "out"
+    )
     assert_same_features("out", expected)
 
 
@@ -104,7 +106,9 @@ def test_a_pkg_config_program_runs_the_main_job_with_its_own_zlib(prefix, expect
     assert pkg_config(prefix, "--modversion") == [version()]
     # A program's own functions come first in the global scope. Reading a PNG must not call these.
     names = ["inflate", "png_read_info", "jpeg_read_header", "XXH3_128bits"]
-    Path("own.cc").write_text("".join(f'extern "C" void {n}() {{ __builtin_trap(); }}' for n in names))
+    Path("own.cc").write_text(
+        "".join(f'extern "C" void {n}() {{ __builtin_trap(); }}' for n in names)
+    )
     flags = pkg_config(prefix, "--cflags", "--libs")
     elsewhere("g++", "-std=c++20", "-rdynamic", "main.cc", "own.cc", *flags, "-o", "main")
     elsewhere("./main", MODEL, "photos", "out")

@@ -13,7 +13,9 @@ from tests.distribution.routes.outside import BUILD_PREFIX, MODEL, TAPS, read_fe
 @pytest.fixture
 def bazel(tmp_path_factory):
     """Bazel itself, and not ./bazelw."""
-    workspace, build = re.findall(r"(?s)```starlark\n(.*?)```", (ROOT / "docs/install.md").read_text())
+    workspace, build = re.findall(
+        r"(?s)```starlark\n(.*?)```", (ROOT / "docs/install.md").read_text()
+    )
     commit = run("git", "-C", ROOT, "rev-parse", "HEAD").strip()
     Path("WORKSPACE").write_text(workspace.replace("URL", ROOT.as_uri()).replace("COMMIT", commit))
     Path("BUILD.bazel").write_text(build)

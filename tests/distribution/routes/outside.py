@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet
+import pytest
 
 from distribution.common import ROOT
 from distribution.environment import build_environment
@@ -37,8 +38,11 @@ def run(*command, status=0, env=None, **options):
 def elsewhere(*command, hide=(), **options):
     """As `run`, in a mount namespace in which all that the build used is empty."""
     hidden = [(ROOT / "bazel-out").resolve(), BUILD_PREFIX, ROOT, *hide]
-    namespace = ["unshare", "--map-root-user", "--mount", "sh", "-c", _HIDE, "sh"]
-    return run(*namespace, *filter(os.path.isdir, hidden), "--", *command, **options)
+    namespace = ["unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*namespace, "true"]).returncode != 0:
+        pytest.skip("this machine allows no mount namespace")
+    hiding = ["sh", "-c", _HIDE, "sh", *filter(os.path.isdir, hidden), "--"]
+    return run(*namespace, *hiding, *command, **options)
 
 
 def read_features(folder):
