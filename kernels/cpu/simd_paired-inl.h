@@ -22,6 +22,7 @@
 #endif
 
 #include <cmath>
+#include <utility>
 
 #include "layertap/kernels/cpu/simd_multiply-inl.h"
 
@@ -248,11 +249,15 @@ template <int kRows, bool kWhole>
 void MultiplyPairedTiles(const PanelPass& shared, int64_t row, int64_t tiles) {
   const PanelPass pass = shared;
   const float* header = pass.b - kPairedPanelHeader * kPanelColumns;
-  // Each group fetches its share of the next panel.
   const int64_t groups = pass.depth / kPairedGroup;
+  // Each tile fetches its share of the next panel: a line in each group, since a branch there
+  // costs more than it saves, and the rest in a burst.
   const float* next = pass.next_b - kPairedPanelHeader * kPanelColumns;
-  const int64_t lines = row > 0 ? 0 : (kPairedGroup + 1) / tiles + 1;
+  const auto fetch = [&] { __builtin_prefetch(std::exchange(next, next + kLineFloats), 0, 2); };
+  const int64_t burst =
+      row > 0 ? 0 : HWY_MIN((pass.depth + kPairedPanelHeader) / tiles + 1 - groups, 64);
   for (; tiles > 0; --tiles, row += kRows) {
+    for (int64_t i = 0; i < burst; ++i) fetch();
     PrefetchResult<kRows>(pass, row);
     const float* tile_header = pass.a + row / kPairedTileRows * PairedTileFloats(pass.depth);
     const float* a = tile_header + kPairedTileHeader;
@@ -269,7 +274,7 @@ void MultiplyPairedTiles(const PanelPass& shared, int64_t row, int64_t tiles) {
     }
     Tile<kRows, kWhole> tile(pass.columns);
     for (int64_t left = plain_rows < kRows ? groups : 0; left > 0; --left) {
-      for (int64_t i = 0; i < lines; ++i, next += kLineFloats) __builtin_prefetch(next, 0, 2);
+      fetch();
 #pragma GCC unroll 8
       for (int lane = 0; lane < kLanes; ++lane) {
         AddLane(tile.sums, a + lane, b + lane * kPanelColumns);
