@@ -147,6 +147,8 @@ class Runner {
 
   nb::list notes() const { return Notes(executor().notes()); }
 
+  nb::str precision() const { return ToText(PrecisionName(executor().precision())); }
+
   nb::list devices() const {
     nb::list names;
     for (const DeviceStats& device : executor().stats()) names.append(ToText(device.device));
@@ -220,6 +222,7 @@ NB_MODULE(_native, module) {
       .def(nb::init<const Model&, bool, const nb::str&, int, int64_t, const nb::str&>(), "model"_a,
            "images"_a, "devices"_a, "threads"_a, "batch_size"_a, "precision"_a)
       .def("notes", &Runner::notes)
+      .def("precision", &Runner::precision)
       .def("devices", &Runner::devices)
       .def("run_arrays", &Runner::RunArrays, "arrays"_a)
       .def("run_images", &Runner::RunImages, "images"_a, "first_number"_a, "apply_exif"_a,

@@ -44,7 +44,7 @@ class Extractor:
             default "@embedding", or the taps that a saved extractor has.
         return_nodes: In place of `taps`, torchvision's `{"layer4": "out"}`, or a list of its names.
         devices: "auto" takes every usable GPU, or else the CPU. Also "cpu", "cuda:0,cuda:1".
-        precision: The type in which devices multiply. The CPU takes only "f32".
+        precision: The type in which devices multiply.
         threads: For inference and for decoding. By default one for each usable core.
         batch_size: The most rows that a device takes at once. A call takes any number.
         fit, resize, interpolation, mean, std: Changes to the model's own preprocessing.
@@ -101,7 +101,7 @@ class Extractor:
             spare_inputs=tuple(name for name in whole.inputs if name not in narrowed.inputs),
         )
         self._adopt(narrowed, settings)
-        self._runner(images=narrowed._graph.takes_images())
+        self._any_runner()
 
     def _adopt(self, model: Model, settings: _Settings) -> None:
         self._model = model
@@ -118,8 +118,12 @@ class Extractor:
     @property
     def devices(self) -> list[str]:
         """The devices in use, such as ["cuda:0", "cuda:1"]. Each CPU worker is one."""
-        started = list(self._runners.values())
-        return (started or [self._runner(self._model._graph.takes_images())])[0].devices()
+        return self._any_runner().devices()
+
+    @property
+    def precision(self) -> str:
+        """The precision in use. It is "f32" where a processor lacks the "bf16" that was asked."""
+        return self._any_runner().precision()
 
     def __call__(self, batch: Batch) -> dict[str, Array]:
         """Returns a new array for each tap, with one row for each input, in order.
@@ -153,6 +157,10 @@ class Extractor:
         # Devices start at the first call: a pool of processes hangs if unpickling fails in it.
         self._adopt(state["model"], _Settings(**state["settings"]))
 
+    def _any_runner(self) -> _native.Runner:
+        started = list(self._runners.values())
+        return started[0] if started else self._runner(self._model._graph.takes_images())
+
     def _runner(self, images: bool) -> _native.Runner:
         if images in self._runners:
             return self._runners[images]
@@ -169,8 +177,9 @@ class Extractor:
                     own.batch_size,
                     own.precision,
                 )
+                log = logger.info if runner.precision() == own.precision else logger.warning
                 for note in runner.notes():
-                    logger.info(note)
+                    log(note)
                 self._runners[images] = runner
         return self._runners[images]
 

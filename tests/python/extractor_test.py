@@ -70,6 +70,13 @@ def test_devices_and_threads_reach_the_executor(model):
     assert layertap.Extractor(model, devices="reference:0").devices == ["reference:0"]
 
 
+def test_bf16_is_used_or_else_warned_of(model, caplog):
+    extractor = layertap.Extractor(model, devices="cpu", precision="bf16")
+    assert ("running in f32" in caplog.text) == (extractor.precision == "f32")
+    plain = layertap.Extractor(model, devices="cpu")(PHOTOS)["@embedding"]
+    assert (extractor(PHOTOS)["@embedding"] == plain).all() == (extractor.precision == "f32")
+
+
 def test_a_load_takes_other_weights_and_another_size():
     weights = VIT / "model.safetensors"
     model = layertap.load(VIT, weights=weights, image_size=(16, 40))
