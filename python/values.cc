@@ -52,7 +52,7 @@ nb::tuple ToShape(const Dims& dims) {
 
 nb::str ToText(std::string_view text) {
   return nb::borrow<nb::str>(
-      Checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape")));
+      Checked(PyUnicode_DecodeUTF8(text.data(), text.size(), "surrogateescape")));
 }
 
 std::string FromText(nb::handle text) {

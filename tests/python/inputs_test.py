@@ -2,7 +2,6 @@
 
 import io
 import os
-import tracemalloc
 from pathlib import Path
 
 import layertap
@@ -14,15 +13,27 @@ from PIL import Image
 
 from tests.data.image_files import encode, noise
 from tests.job import harness as h
-from tests.python.support import PHOTOS, TAPS, VIT, assert_same_bytes, from_the_command_line
+from tests.python.support import (
+    PHOTOS,
+    TAPS,
+    VIT,
+    assert_same_bytes,
+    from_the_command_line,
+    run_python,
+)
 
 
 class Foreign:
     """An array that offers nothing but DLPack."""
 
     def __init__(self, array, device=(1, 0)):
-        self.__dlpack__ = array.__dlpack__
-        self.__dlpack_device__ = lambda: device
+        self.array, self.device = array, device
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.device
 
 
 def rgb(path):
@@ -141,14 +152,29 @@ def test_several_inputs_go_by_name_and_integers_are_converted_exactly():
 
 
 def test_arrays_pass_in_and_out_without_a_copy():
+    program = """
+        import sys
+        import layertap, numpy as np
+        from tests.python.inputs_test import Foreign
+
+        def peak():
+            return 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+
+        extractor = layertap.Extractor(sys.argv[1], devices="cpu", threads=2)
+        batch = np.ones((400_000, 3, 4, 5), np.float32)
+        before = peak()
+        extractor(batch)
+        extractor(Foreign(batch))
+        print((peak() - before) / batch.nbytes)
+        """
+    # The output is as large as the input, so one copy of either would make this 2.
+    assert 0.8 < float(run_python(program, h.MODELS / "double.ltap")) < 1.3
+
+
+def test_outputs_are_writable_and_outlive_the_extractor():
     extractor = layertap.Extractor(h.MODELS / "double.ltap")
-    batch = np.ones((20_000, 3, 4, 5), np.float32)
-    # NumPy reports its own allocations, so a copy on either way would show.
-    tracemalloc.start()
-    first, second = extractor(batch)["y"], extractor(Foreign(batch))["y"]
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < batch.nbytes / 10
+    batch = np.ones((2, 3, 4, 5), np.float32)
+    first, second = extractor(batch)["y"], extractor(batch)["y"]
     del extractor
     first += 1
     assert (first == 3).all() and (second == 2).all() and (batch == 1).all()
