@@ -104,7 +104,11 @@ class Extraction {
     const Scope scope = builder_.root() / "taps" / std::string_view(tap.name).substr(0, 256);
     const auto copy = [&](NodeId id) { return scope.Enter(copies_[id]); };
     const FinalNorm final_norm = [&](const Value& x) -> absl::StatusOr<Value> {
-      if (norm_ == nullptr) return InvalidArgument("the model has no final layer norm (@norm)");
+      if (norm_ == nullptr) {
+        return InvalidArgument(
+            "the model has no final layer norm (@norm). An extractor or exported file has lost it "
+            "unless one of its taps needs that value: put `norm` in the taps of the whole model");
+      }
       const std::vector<Value> operands = {x, copy(norm_->operands[1]), copy(norm_->operands[2])};
       if (x.type().roles.kind == Roles::Kind::kMap || x.dims().empty() ||
           x.dims().back() != norm_->type.dims.back()) {
@@ -120,10 +124,11 @@ class Extraction {
                       ? AttentionMap(copy(node.operands[0]), copy(node.operands[1]),
                                      attention->heads, attention->scale)
                       : copy(tap.target.node);
-    if (!tap.pools.empty() && !tap.target.attention_map) {
-      LAYERTAP_ASSIGN_OR_RETURN(const Roles roles, roles_.For(tap.target.node, node.type));
-      if (roles != node.type.roles) {
-        value = AddNameless(op::Reshape{node.type.dims, roles}, {value}, Where::current());
+    if (!tap.pools.empty()) {
+      const ValueType type = value.type();
+      LAYERTAP_ASSIGN_OR_RETURN(const Roles roles, roles_.For(tap.target, type));
+      if (roles != type.roles) {
+        value = AddNameless(op::Reshape{type.dims, roles}, {value}, Where::current());
       }
     }
     for (const std::string& pool : tap.pools) {

@@ -5,29 +5,12 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/extract/extract.h"
+#include "layertap/extract/scopes.h"
 #include "layertap/extract/selection.h"
 #include "layertap/graph/draft.h"
 
 namespace layertap {
 namespace {
-
-// The values outside `scope` that its result needs, weights aside.
-std::set<NodeId> Boundary(const Graph& graph, const std::string& scope, NodeId result) {
-  const std::vector<bool> invariant = graph.Invariant();
-  std::vector<bool> reached(graph.size());
-  reached[result] = true;
-  std::set<NodeId> boundary;
-  for (NodeId id = result; id >= 0; --id) {
-    if (!reached[id] || invariant[id]) continue;
-    const Node& node = graph.nodes[id];
-    if (node.As<op::Input>() != nullptr || !IsInScope(scope, node.name)) {
-      boundary.insert(id);
-      continue;
-    }
-    for (const NodeId operand : node.operands) reached[operand] = true;
-  }
-  return boundary;
-}
 
 // Names are all that tells a scope's nodes from others. Where they do not fit the graph, only a
 // piece of the scope would be taken.
@@ -63,8 +46,9 @@ absl::Status CheckNamesAreFree(const Model& trunk, const Model& part, const std:
 absl::StatusOr<Model> ExtractScope(const Model& model, const std::string& scope) {
   const Graph& graph = model.graph();
   LAYERTAP_ASSIGN_OR_RETURN(const Selection result, SelectNode(graph, scope));
-  const std::set<NodeId> boundary = Boundary(graph, scope, result.target.node);
-  LAYERTAP_RETURN_IF_ERROR(CheckScopeIsWhole(graph, scope, result.target.node, boundary));
+  const std::string path = ScopeBehind(graph, scope).value_or(scope);
+  const std::set<NodeId> boundary = Boundary(graph, path, result.target.node);
+  LAYERTAP_RETURN_IF_ERROR(CheckScopeIsWhole(graph, path, result.target.node, boundary));
   if (boundary.size() != 1) {
     std::string names;
     for (const NodeId id : boundary) absl::StrAppend(&names, " ", Quote(graph.nodes[id].name));

@@ -10,7 +10,8 @@
 namespace layertap {
 
 // One scope as a model of its own, from the one value that it reads, named "input", to what it
-// returns. Fails if the scope reads several values from outside.
+// returns. Fails if the scope reads several values from outside. "@block.N", "@stage.N" and
+// "@logits" stand for the scope that leads to them from the block, stage or embedding before.
 absl::StatusOr<Model> ExtractScope(const Model& model, const std::string& scope);
 
 struct GraftOptions {

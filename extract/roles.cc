@@ -55,7 +55,8 @@ absl::StatusOr<StatedRoles> StatedRoles::Read(const Graph& graph,
       const auto selections = Select(graph, {statement.substr(0, colon)});
       LAYERTAP_RETURN_IF_ERROR(WithContext(selections.status(), "roles ", Quote(statement)));
       for (const Selection& each : *selections) {
-        agrees &= stated.by_node_.emplace(each.target.node, roles).first->second == roles;
+        const std::pair value(each.target.node, each.target.attention_map);
+        agrees &= stated.by_value_.emplace(value, roles).first->second == roles;
       }
     } else {
       const size_t rank = roles.kind == Kind::kTokens ? 3 : 4;
@@ -66,9 +67,9 @@ absl::StatusOr<StatedRoles> StatedRoles::Read(const Graph& graph,
   return stated;
 }
 
-absl::StatusOr<Roles> StatedRoles::For(NodeId node, ValueType type) const {
-  if (by_node_.contains(node)) {
-    type.roles = by_node_.at(node);
+absl::StatusOr<Roles> StatedRoles::For(const Alias& value, ValueType type) const {
+  if (const auto own = by_value_.find({value.node, value.attention_map}); own != by_value_.end()) {
+    type.roles = own->second;
   } else if (type.roles.kind == Kind::kNone && by_rank_.contains(type.dims.size())) {
     type.roles = by_rank_.at(type.dims.size());
   }

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "layertap/graph/graph.h"
@@ -16,11 +17,12 @@ class StatedRoles {
   static absl::StatusOr<StatedRoles> Read(const Graph& graph,
                                           const std::vector<std::string>& statements);
 
-  // The roles with which to pool `node`. Fails if its shape contradicts them.
-  absl::StatusOr<Roles> For(NodeId node, ValueType type) const;
+  // The roles with which to pool `value`. Fails if its shape contradicts them.
+  absl::StatusOr<Roles> For(const Alias& value, ValueType type) const;
 
  private:
-  std::map<NodeId, Roles> by_node_;
+  // By the fields of an Alias.
+  std::map<std::pair<NodeId, bool>, Roles> by_value_;
   std::map<size_t, Roles> by_rank_;
 };
 

@@ -32,9 +32,6 @@ bool Matches(std::string_view pattern, std::string_view name) {
          IsInScope(pattern, name);
 }
 
-// "@embedding", or "teacher.@embedding" for a model that was applied under a scope.
-bool IsAtName(std::string_view name) { return name.starts_with('@') || name.find(".@") != kNone; }
-
 struct Match {
   std::string_view name;
   Alias target;
@@ -177,6 +174,8 @@ absl::StatusOr<std::vector<Selection>> SelectOne(const NameTable& names, std::st
 }
 
 }  // namespace
+
+bool IsAtName(std::string_view name) { return name.starts_with('@') || name.find(".@") != kNone; }
 
 bool IsInScope(std::string_view pattern, std::string_view name) {
   while (true) {

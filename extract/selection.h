@@ -28,6 +28,9 @@ absl::StatusOr<std::vector<Selection>> Select(const Graph& graph,
 // As Select, for a tap that must give one whole node: no pool, no attention map, no second match.
 absl::StatusOr<Selection> SelectNode(const Graph& graph, const std::string& tap);
 
+// "@embedding", or "teacher.@embedding" for a model that was applied under a scope.
+bool IsAtName(std::string_view name);
+
 // Whether `name` is the scope `pattern` or lies inside it. `*` stays within one component.
 bool IsInScope(std::string_view pattern, std::string_view name);
 

@@ -78,6 +78,28 @@ TEST(Taps, MistakesAreNamed) {
   EXPECT_TRUE(FailsWith(Extract(SmallVit(), {"blocks.0.mlp.fc1:norm"}), {"16 channels", "40"}));
 }
 
+TEST(Pools, SayWhyAnExtractorHasNoFinalNorm) {
+  const Model early = Must(Extract(SmallVit(), {"blocks.0"}));
+  EXPECT_TRUE(FailsWith(Extract(early, {"blocks.0:norm"}), {"An extractor", "the whole model"}));
+}
+
+TEST(Pools, TakeStatedRolesOnAnAttentionMap) {
+  const Model vit = SmallVit(8);
+  const TensorMap inputs = RandomInputs(vit, 1);
+  // Each query's probabilities for the 5 tokens sum to 1.
+  const Tensor fifths = Floats({1, 2}, {0.2, 0.2});
+  for (const char* roles : {"nchw", "@block.0.attention:nchw"}) {
+    const Model pooled = Must(Extract(vit, {"@block.0.attention:mean"}, {.roles = {roles}}));
+    EXPECT_TRUE(IsClose(Expected(pooled, inputs).begin()->second, fifths));
+  }
+  EXPECT_TRUE(
+      FailsWith(Extract(vit, {"@block.0.attention:mean"}, {.roles = {"@block.0.attention:tokens"}}),
+                {"tokens"}));
+  // The result of the same node keeps its own roles.
+  EXPECT_TRUE(
+      Extract(vit, {"blocks.0.attn.attention:cls"}, {.roles = {"@block.0.attention:nchw"}}).ok());
+}
+
 TEST(Extract, KeepsOnlyWhatTheTapsNeed) {
   EXPECT_EQ(Must(Extract(SmallResNet(), {"conv1"})).node_names(),
             (Names{"images", "conv1.weight", "conv1"}));
@@ -166,8 +188,23 @@ TEST(Graft, TakesAScopeWithManyLayersAndKeepsNamesApart) {
   EXPECT_TRUE(FailsWith(ExtractScope(donor, "layer1.0.add"), {"reads 2", "'layer1.0.bn2'"}));
 }
 
+TEST(Graft, TakesAnAtNameAsTheScopeThatLeadsToIt) {
+  const auto nodes = [](const Model& model, const std::string& scope) {
+    return Must(ExtractScope(model, scope)).node_names();
+  };
+  const Model resnet = SmallResNet();
+  EXPECT_EQ(nodes(resnet, "@stage.3"), nodes(resnet, "layer3"));
+  EXPECT_EQ(nodes(SmallVit(), "@block.-1"), nodes(SmallVit(), "blocks.1"));
+  const Model probe = Must(Graft(SmallResNet(2), resnet, {.scope = "@logits"}));
+  EXPECT_EQ(probe.outputs()[0].name, "@logits");
+  EXPECT_EQ(probe.constants().Find("fc.weight")->identity(),
+            resnet.constants().Find("fc.weight")->identity());
+}
+
 TEST(Graft, RefusesANameThatWouldGiveOnlyAPieceOfAScope) {
-  EXPECT_TRUE(FailsWith(ExtractScope(SmallResNet(), "@stage.3"), {"cannot tell which nodes"}));
+  // Nothing says where the first stage begins, since this model has no @stem.
+  EXPECT_TRUE(FailsWith(ExtractScope(SmallResNet(), "@stage.1"), {"cannot tell which nodes"}));
+  EXPECT_TRUE(FailsWith(ExtractScope(SmallVit(), "@embedding"), {"cannot tell which nodes"}));
   GraphBuilder b;
   const Scope s = b.root() / "head";
   const Value x = Linear(s / "a", b.Input("x", DType::kF32, {kBatch, 2}), {.out = 2});
