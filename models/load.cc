@@ -118,8 +118,10 @@ absl::StatusOr<Model> Finish(Architecture architecture, const FindFile& find,
                           weights.empty() ? WeightSource::kWithConfig : WeightSource::kSeparate);
 }
 
-absl::StatusOr<FindFile> FilesOnHub(std::string_view id, const LoadOptions& options) {
+absl::StatusOr<FindFile> FilesOnHub(std::string_view id, const LoadOptions& options,
+                                    bool cached_only = false) {
   models::HubOptions hub = models::HubOptions::FromEnvironment();
+  hub.offline |= cached_only;
   hub.callbacks = options.callbacks;
   LAYERTAP_ASSIGN_OR_RETURN(auto repository, models::HubRepository::Open(id, std::move(hub)));
   return [repository](const auto& names) mutable { return repository.Fetch(names); };
@@ -178,10 +180,12 @@ absl::StatusOr<Model> LoadOnnx(const std::string& path, onnx::ImportOptions impo
   return model.WithPreprocessing(p);
 }
 
+std::vector<std::string> OnnxNames() { return {"onnx/model.onnx", "model.onnx"}; }
+
 // `refusal` says why the files are no built-in model.
 absl::StatusOr<Model> LoadOnnxAmong(const FindFile& find, const absl::Status& refusal,
                                     const LoadOptions& options) {
-  const absl::StatusOr<std::string> path = find({"onnx/model.onnx", "model.onnx"});
+  const absl::StatusOr<std::string> path = find(OnnxNames());
   if (absl::IsNotFound(path.status())) return refusal;
   if (!path.ok()) {
     return absl::Status(
@@ -209,7 +213,17 @@ absl::StatusOr<Model> LoadFiles(const FindFile& find, const LoadOptions& options
 
 absl::StatusOr<Model> LoadFromHub(std::string_view id, const LoadOptions& options) {
   LAYERTAP_ASSIGN_OR_RETURN(const FindFile find, FilesOnHub(id, options));
-  return LoadFiles(find, options);
+  bool hub_failed = false;
+  const FindFile watched = [&](const std::vector<std::string>& names) {
+    absl::StatusOr<std::string> path = find(names);
+    hub_failed |= !path.ok() && !absl::IsNotFound(path.status());
+    return path;
+  };
+  absl::StatusOr<Model> model = LoadFiles(watched, options);
+  if (model.ok() || !hub_failed || !options.weights.empty() || options.seed) return model;
+  // Without the hub, nothing says whether it has other weights, so a cached ONNX file has to do.
+  LAYERTAP_ASSIGN_OR_RETURN(const FindFile cached, FilesOnHub(id, options, true));
+  return cached(OnnxNames()).ok() ? LoadOnnxAmong(cached, model.status(), options) : model;
 }
 
 absl::StatusOr<Model> LoadNamed(std::string_view spec, const LoadOptions& options) {

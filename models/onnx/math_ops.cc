@@ -1,4 +1,5 @@
 // ONNX's element-wise ops and reductions.
+#include <cfloat>
 #include <cmath>
 #include <numeric>
 
@@ -61,12 +62,43 @@ Term Where(Call& c) {
   return Binary(kMask, c.In(1), c.In(0)) + Binary(kMask, c.In(2), Not(c.In(0)));
 }
 
+Term Clamp(const Term& x, double limit) { return Binary(kMin, Binary(kMax, x, -limit), limit); }
+
+// Veltkamp's splitting: f32 arithmetic itself rounds to the nearest number with that many bits
+// fewer, and ties to even.
+Term DropBits(const Term& x, int bits) {
+  const Term spread = x * ((1 << bits) + 1);
+  return spread - (spread - x);
+}
+
+Term RoundToF16(const Term& exact) {
+  const Term x = Clamp(exact, 0x1p17);
+  const Term subnormal = Binary(kLess, Unary(kAbs, x), 0x1p-14);
+  // Around 0.75, f32 has the spacing of f16's subnormals.
+  const Term y =
+      Binary(kMask, DropBits(x, 13), Not(subnormal)) + Binary(kMask, x + 0.75 - 0.75, subnormal);
+  // What is too large for f16 overflows here.
+  return y * 0x1p112 * 0x1p-112;
+}
+
+Term RoundToBF16(const Term& exact) {
+  const Term x = Clamp(exact, FLT_MAX);
+  // The splitting must not overflow.
+  const Term small = Binary(kLess, Unary(kAbs, x), 0x1p64);
+  const Term scale = Binary(kMax, x.emitter().Retype(small, DType::kF32), 0x1p-32);
+  return DropBits(x * scale, 16) / scale;
+}
+
 Term CastTo(Call& c, std::optional<DType> dtype) {
   c.Ignore({"saturate"});
   Term x = c.In(0);
   if (!dtype) return c.Unsupported("the type to which it casts");
   if (*dtype == x.dtype()) return x;
   if (*dtype == DType::kBool) return Not(Not(x));
+  if (*dtype == DType::kF16 && x.dtype() != DType::kBool)
+    x = RoundToF16(c.emitter.Retype(x, DType::kF32));
+  if (*dtype == DType::kBF16 && x.dtype() != DType::kBool)
+    x = RoundToBF16(c.emitter.Retype(x, DType::kF32));
   if (IsFloat(x.dtype()) && !IsFloat(*dtype)) x = Truncate(x);
   if (*dtype == DType::kU8) x = x - Unary(kFloor, x / 256) * 256;
   return c.emitter.Retype(x, *dtype);

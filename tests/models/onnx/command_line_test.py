@@ -1,6 +1,7 @@
 """ONNX models on the command line."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from safetensors.numpy import load_file
 from tests.data.image_files import encode, noise
 from tests.job import harness as h
 from tests.job.conftest import in_a_new_folder  # noqa: F401
+from tests.models.onnx import onnx_writer as onnx
 
 DATA = Path("tests/models/onnx/data").absolute()
 TINY = Path("tests/models/data/tiny").absolute()
@@ -71,6 +73,56 @@ def test_a_folder_gives_its_onnx_file_and_roles_reach_the_pools():
     tokens = np.load("out/all.npy")
     assert tokens.shape == (3, 17, 16)
     np.testing.assert_allclose(np.load("out/mean.npy"), tokens[:, 1:].mean(1), atol=1e-5)
+
+
+def as_bf16(x):
+    bits = x.view(np.uint32).astype(np.uint64)
+    rounded = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16 << 16).astype(np.uint32).view(np.float32)
+    return np.where(np.isnan(x), x, rounded)
+
+
+@pytest.mark.parametrize(("kind", "rounded"), [(10, np.float16), (16, as_bf16)])
+def test_a_cast_to_16_bits_rounds_to_even(kind, rounded):
+    # Every tie between two numbers of either type, the floats on both sides of it, and the limits.
+    ties = np.arange(2**11, 2**19 - 2**11, dtype=np.uint32) << 12
+    x = np.concatenate([ties - 1, ties, ties + 1]).view(np.float32)
+    x = np.concatenate(
+        [x[x >= np.finfo(np.float32).tiny], [0, np.inf, np.nan, np.finfo(np.float32).max]]
+    )
+    x = np.float32([x, -x])
+    np.save("x.npy", x)
+    few = np.float32([0.1, 2049, -1e-7, 65520, -3.4e38])
+    layers = [
+        onnx.node("y", "Cast", ["x"], to=kind),
+        onnx.weight("few", few[None]),
+        onnx.node("folded", "Cast", ["few"], to=kind),
+        onnx.node("row", "Cast", ["folded"], to=1),
+        onnx.weight("first", np.int64([0])),
+        onnx.node("x0", "Gather", ["x", "first"], axis=1),
+        onnx.node("z", "Concat", ["x0", "row"], axis=1),
+    ]
+    model = onnx.save("cast.onnx", [1, x.shape[1]], layers, "y")
+    h.extract("x.npy", "-ty", "-tz", model=model)
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(np.load("out/y.npy"), np.float32(rounded(x)))
+        np.testing.assert_array_equal(np.load("out/z.npy")[0, 1:], np.float32(rounded(few)))
+
+
+@pytest.mark.parametrize("with_config", [False, True])
+def test_a_cached_onnx_file_loads_offline(with_config):
+    """As huggingface_hub leaves it: with no record of the files that the repository lacks."""
+    commit, folder = "0123456789" * 4, Path("cache/models--owner--name")
+    h.write(folder / "refs/main", commit.encode())
+    if with_config:
+        h.write(
+            folder / f"snapshots/{commit}/config.json", (TINY / "timm_vit/config.json").read_bytes()
+        )
+    command = [h.LAYERTAP, "nodes", "owner/name"]
+    offline = os.environ | {"HF_HUB_CACHE": "cache", "HF_HUB_OFFLINE": "1"}
+    assert "HF_HUB_OFFLINE" in h.run(command, 1, env=offline).stderr
+    h.write(folder / f"snapshots/{commit}/onnx/model.onnx", VIT.read_bytes())
+    result = h.run(command, env=offline)
+    assert BLOCK in result.stdout and "onnx/model.onnx" in result.stderr
 
 
 def test_minilm_matches_onnx_runtime():
