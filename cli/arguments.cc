@@ -15,6 +15,11 @@ constexpr const char* kModelHelp =
     "architecture "
     "(timm:resnet50) with --weights";
 
+constexpr const char* kTapHelp =
+    "What to extract; may be repeated. Default: @embedding, or the taps saved in an .ltap";
+
+constexpr const char* kExifHelp = "Whether to turn photos upright. Default: apply";
+
 constexpr const char* kTapFooter = R"(A TAP is [NAME=]NODE[:POOL]...
   NODE  layer3, blocks.5.mlp, blocks.*, @embedding, @logits, @stage.3, @block.-1
   POOL  mean, max, gem, cls, norm, map, gridN, flat, l2
@@ -62,17 +67,21 @@ void AddModel(CLI::App& command, ModelArguments& model) {
       ->allow_extra_args(false);
 }
 
-void AddExtractor(CLI::App& command, ExtractorArguments& extractor) {
-  AddModel(command, extractor);
-  Flags(command, "Model")
-      .Add("-t,--tap", "TAP", extractor.taps,
-           "What to extract; may be repeated. Default: @embedding, or the taps saved in an .ltap")
-      ->allow_extra_args(false);
-  Flags(command, "Model")
-      .Add("--roles", "[NODE:]ROLES", extractor.roles,
-           "What the axes mean to a pool, where the model does not say: nchw, nhwc or "
+void AddTaps(CLI::App& command, std::vector<std::string>& taps, std::vector<std::string>& roles,
+             const char* help) {
+  const Flags flags(command, "Model");
+  flags.Add("-t,--tap", "TAP", taps, help)->allow_extra_args(false);
+  flags
+      .Add("--roles", "[NODE:]ROLES", roles,
+           "What the axes mean, where the model does not say: nchw, nhwc or "
            "tokens[,cls][,prefix=N][,grid=HxW]; may be repeated")
       ->allow_extra_args(false);
+}
+
+void AddExtractor(CLI::App& command, ExtractorArguments& extractor,
+                  const char* tap_help = kTapHelp) {
+  AddModel(command, extractor);
+  AddTaps(command, extractor.taps, extractor.roles, tap_help);
   const Flags flags(command, "Preprocessing (the model's own by default)");
   flags.Add("--preprocess-like", "MODEL", extractor.preprocess_like,
             "For ONNX, which has none: that of another model");
@@ -108,8 +117,7 @@ void AddExtract(CLI::App& command, ExtractArguments& extract) {
       ->required()
       ->option_text("...");
   const Flags images(command, "Images");
-  images.Add("--exif", "apply|ignore", extract.exif,
-             "Whether to turn photos upright. Default: apply");
+  images.Add("--exif", "apply|ignore", extract.exif, kExifHelp);
   images.Count("--max-pixels", extract.max_pixels, int64_t{1'000'000'000'000},
                "Skip larger images. Default: 250000000");
   images.Add("--on-error", "skip|fail", extract.on_error, "For an unreadable image. Default: skip");
@@ -156,6 +164,45 @@ void AddBench(CLI::App& command, BenchArguments& bench) {
   command.footer(std::string(kTapFooter) +
                  "\nEach run takes --batch-size rows of made-up input, 16 by default.\n"
                  "\nExample:\n  layertap bench timm/resnet50.a1_in1k -t layer4:mean --profile");
+}
+
+void AddDraw(CLI::App& command, DrawArguments& draw) {
+  const Flags output(command, "Output");
+  output
+      .Add("-o,--output", "FILE.svg|FILE.dot", draw.output,
+           "The file to write (required). An SVG needs Graphviz")
+      ->required();
+  output.Count("--depth", draw.depth, 64,
+               "How many levels of scopes to show. Default: as many as stay readable");
+  output.Add("--expand", "SCOPE", draw.expand, "Show every node of this scope; may be repeated")
+      ->allow_extra_args(false);
+  output.Switch("-q,--quiet", draw.quiet, "Print only warnings and errors");
+  AddModel(command, draw.model);
+  AddTaps(
+      command, draw.taps, draw.roles,
+      "What to mark; may be repeated. What no tap needs is dimmed. Default: the model's outputs");
+  command.footer(std::string(kTapFooter) +
+                 "\nExample:\n  layertap draw timm/resnet50.a1_in1k -t layer3:mean --expand "
+                 "layer1.0 -o graph.svg");
+}
+
+void AddView(CLI::App& command, ViewArguments& view) {
+  const Flags output(command, "Output");
+  output.Add("-o,--output", "FILE.html", view.output, "The page to write (required)")->required();
+  output.Switch("-q,--quiet", view.quiet, "Print only warnings and errors");
+  AddExtractor(command, view.extractor,
+               "What to show; may be repeated. Default: the last block, its attention and "
+               "@embedding, or the taps saved in an .ltap");
+  command.add_option("IMAGE", view.inputs, "Images, folders, .txt lists of paths or .tar archives")
+      ->required()
+      ->option_text("...");
+  Flags(command, "Images").Add("--exif", "apply|ignore", view.exif, kExifHelp);
+  AddDevice(command, view.device);
+  command.footer(
+      std::string(kTapFooter) +
+      "\nA map or a grid of tokens is shown as its principal components and its strength,"
+      "\nattention as the class token's, and a vector as each photo's nearest neighbours.\n"
+      "\nExample:\n  layertap view facebook/dinov2-small photos -o features.html");
 }
 
 // CLI11 would read a folder named "[2024]" as a list. A closing zero byte, which no argument can
@@ -208,6 +255,10 @@ Arguments ParseArguments(int argc, const char* const* argv) {
   add("export", "Save the taps' graph, weights and preprocessing as one file", save, AddExport);
   BenchArguments bench;
   add("bench", "Measure how many images a second the taps take", bench, AddBench);
+  DrawArguments draw;
+  add("draw", "Draw a model's graph, with its taps and what they prune", draw, AddDraw);
+  ViewArguments view;
+  add("view", "Show the features of some photos as pictures, on one web page", view, AddView);
   DoctorArguments doctor;
   add("doctor", "List devices and libraries, and check each GPU against the CPU", doctor,
       [](CLI::App&, DoctorArguments&) {});

@@ -73,11 +73,30 @@ struct BenchArguments {
   bool profile = false;
 };
 
+struct DrawArguments {
+  ModelArguments model;
+  std::vector<std::string> taps;
+  std::vector<std::string> roles;
+  std::string output;
+  int depth = 0;
+  std::vector<std::string> expand;
+  bool quiet = false;
+};
+
+struct ViewArguments {
+  ExtractorArguments extractor;
+  DeviceArguments device;
+  std::vector<std::string> inputs;
+  std::string output;
+  std::string exif = "apply";
+  bool quiet = false;
+};
+
 struct DoctorArguments {};
 
 // Exit means that there is nothing left to do: help, the version or a usage error was printed.
 using Arguments = std::variant<Exit, ExtractArguments, NodesArguments, ExportArguments,
-                               BenchArguments, DoctorArguments>;
+                               BenchArguments, DrawArguments, ViewArguments, DoctorArguments>;
 
 Arguments ParseArguments(int argc, const char* const* argv);
 

@@ -12,6 +12,8 @@ absl::Status Run(const ExtractArguments& arguments, Console& console);
 absl::Status Run(const NodesArguments& arguments, Console& console);
 absl::Status Run(const ExportArguments& arguments, Console& console);
 absl::Status Run(const BenchArguments& arguments, Console& console);
+absl::Status Run(const DrawArguments& arguments, Console& console);
+absl::Status Run(const ViewArguments& arguments, Console& console);
 absl::Status Run(const DoctorArguments& arguments, Console& console);
 
 }  // namespace layertap::cli

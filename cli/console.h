@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "layertap/data/number_text.h"
 #include "layertap/job/stopwatch.h"
 
 namespace layertap::cli {
@@ -53,12 +54,6 @@ class Console {
   double next_seconds_ = 0;
 };
 
-// "12,345"
-std::string FormatCount(int64_t count);
-// "1 row", "12,345 rows"
-std::string Counted(int64_t count, std::string_view noun);
-// "25.6 M", "8.18 G"
-std::string FormatLarge(double count);
 // "0.4 s", "3 min 20 s", "2 h 5 min"
 std::string FormatDuration(double seconds);
 

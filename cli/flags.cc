@@ -138,12 +138,15 @@ absl::StatusOr<Model> OpenModel(const ModelArguments& arguments, Console& consol
   return model;
 }
 
-absl::StatusOr<OpenedExtractor> OpenExtractor(const ExtractorArguments& arguments, Console& console,
-                                              const std::vector<std::string>& inputs) {
+absl::StatusOr<OpenedExtractor> OpenExtractor(
+    const ExtractorArguments& arguments, Console& console, const std::vector<std::string>& inputs,
+    std::vector<std::string> (*default_taps)(const Model&)) {
   LAYERTAP_ASSIGN_OR_RETURN(const PreprocessingChanges changes, ToChanges(arguments));
   LAYERTAP_ASSIGN_OR_RETURN(const Model model, OpenModel(arguments, console, inputs));
   std::vector<std::string> taps = arguments.taps;
-  if (taps.empty() && Extension(arguments.model) != "ltap") taps = {"@embedding"};
+  if (taps.empty() && Extension(arguments.model) != "ltap") {
+    taps = default_taps != nullptr ? default_taps(model) : std::vector<std::string>{"@embedding"};
+  }
   LAYERTAP_ASSIGN_OR_RETURN(Extractor extractor,
                             MakeExtractor(model, taps, changes, arguments.roles));
   return OpenedExtractor{model, std::move(extractor)};

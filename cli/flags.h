@@ -34,8 +34,11 @@ struct OpenedExtractor {
   Extractor extractor;
 };
 
-absl::StatusOr<OpenedExtractor> OpenExtractor(const ExtractorArguments& arguments, Console& console,
-                                              const std::vector<std::string>& inputs = {});
+// Without taps, an .ltap keeps its outputs, and another model gets `default_taps` or @embedding.
+absl::StatusOr<OpenedExtractor> OpenExtractor(
+    const ExtractorArguments& arguments, Console& console,
+    const std::vector<std::string>& inputs = {},
+    std::vector<std::string> (*default_taps)(const Model&) = nullptr);
 
 }  // namespace layertap::cli
 

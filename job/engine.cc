@@ -19,25 +19,6 @@ namespace {
 
 constexpr int kMaxDecoders = 64;
 
-absl::Status CheckOneRowEach(const Model& model) {
-  for (const bool inputs : {false, true}) {
-    for (const Port& port : inputs ? model.inputs() : model.outputs()) {
-      const Dims& dims = port.type.dims;
-      if (!dims.empty() && dims[0] == kBatch && std::ranges::count(dims, true, &Dim::batched) == 1)
-        continue;
-      return InvalidArgument(inputs ? "the input " : "the tap ", Quote(port.name), " is ",
-                             ToString(port.type),
-                             ", and a job needs one row for each item: [batch, ...]");
-    }
-  }
-  if (const NodeId mixer = FindRowMixer(model.graph()); mixer != kNoNode) {
-    return InvalidArgument(
-        "node ", Quote(model.graph().nodes[mixer].name),
-        " mixes the rows of a batch, so an item's features would depend on its neighbours");
-  }
-  return absl::OkStatus();
-}
-
 absl::StatusOr<bool> ReadsArrays(const std::vector<std::string>& inputs) {
   const size_t arrays = std::ranges::count_if(inputs, IsArrayInput);
   if (arrays > 0 && arrays < inputs.size()) {
@@ -109,6 +90,25 @@ void SizeQueues(Engine& engine) {
 }
 
 }  // namespace
+
+absl::Status CheckOneRowEach(const Model& model) {
+  for (const bool inputs : {false, true}) {
+    for (const Port& port : inputs ? model.inputs() : model.outputs()) {
+      const Dims& dims = port.type.dims;
+      if (!dims.empty() && dims[0] == kBatch && std::ranges::count(dims, true, &Dim::batched) == 1)
+        continue;
+      return InvalidArgument(inputs ? "the input " : "the tap ", Quote(port.name), " is ",
+                             ToString(port.type),
+                             ", and a job needs one row for each item: [batch, ...]");
+    }
+  }
+  if (const NodeId mixer = FindRowMixer(model.graph()); mixer != kNoNode) {
+    return InvalidArgument(
+        "node ", Quote(model.graph().nodes[mixer].name),
+        " mixes the rows of a batch, so an item's features would depend on its neighbours");
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<Engine> StartEngine(const Extractor& extractor, const JobOptions& options) {
   LAYERTAP_RETURN_IF_ERROR(CheckOneRowEach(extractor.model));

@@ -23,8 +23,10 @@ struct Engine {
   int64_t working_bytes = 0;
 };
 
-// Fails for a model that does not give one independent row for each input, and for inputs of a kind
-// that it does not take.
+// Fails for a model that does not give one independent row for each input.
+absl::Status CheckOneRowEach(const Model& model);
+
+// Fails as CheckOneRowEach does, and for inputs of a kind that the model does not take.
 absl::StatusOr<Engine> StartEngine(const Extractor& extractor, const JobOptions& options);
 
 // Fails if there is no item.

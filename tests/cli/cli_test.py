@@ -17,6 +17,7 @@ from tests.job import harness as h
 from tests.job.conftest import in_a_new_folder  # noqa: F401
 
 TINY = Path("tests/models/data/tiny").absolute()
+REFERENCE = Path("docs/cli.md").absolute()
 RESNET = TINY / "timm_resnet_d"
 
 
@@ -24,14 +25,29 @@ def layertap(*arguments, status=0):
     return h.run([h.LAYERTAP, *map(str, arguments)], status)
 
 
-def test_help_names_every_command_and_flag():
-    assert all(name in layertap("--help").stdout for name in ("extract", "nodes", "export"))
-    flags = """--tap --devices --threads --batch-size --precision --image-size --weights --format
-        --output-dtype --exif --fit --resize --interpolation --mean --std --on-error --shard
-        --dry-run --overwrite --prune --quiet --max-pixels"""
-    text = layertap("extract", "--help").stdout
-    assert [flag for flag in flags.split() if flag not in text] == []
-    assert max(map(len, text.splitlines())) <= 100
+def test_the_reference_has_every_command_and_flag_of_the_help_and_no_other():
+    manual = REFERENCE.read_text()
+    common, *rest = re.split(r"^## (?=[a-z]+$)", manual, flags=re.M)
+    sections = dict(section.split("\n", 1) for section in rest)
+    commands = re.findall(r"^  ([a-z]+)  ", layertap("--help").stdout, re.M)
+    assert commands == list(sections) and len(commands) >= 7
+
+    def flags_in(text):
+        return set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", text))
+
+    known = flags_in(layertap("--help").stdout)
+    assert known <= flags_in(common)
+    for command in commands:
+        text = layertap(command, "--help").stdout
+        assert max(map(len, text.splitlines())) <= 100
+        flags = flags_in(" ".join(re.findall(r"^ +(-\S+(?: +--\S+)?)", text, re.M)))
+        assert "--help" in flags and flags <= flags_in(common + sections[command]), command
+        assert f"layertap {command}" in common
+        known |= flags
+    assert flags_in(manual) <= known
+
+
+def test_the_version_is_printed():
     assert re.fullmatch(r"layertap \d+\.\d+\.\d+\n", layertap("--version").stdout)
 
 

@@ -1,0 +1,38 @@
+#include "layertap/cli/commands.h"
+#include "layertap/cli/flags.h"
+#include "layertap/core/errors.h"
+#include "layertap/core/file.h"
+#include "layertap/core/text.h"
+#include "layertap/pictures/gallery.h"
+#include "layertap/pictures/page.h"
+
+namespace layertap::cli {
+
+absl::Status Run(const ViewArguments& arguments, Console& console) {
+  console.set_quiet(arguments.quiet);
+  if (!arguments.output.ends_with(".html")) {
+    return BadUsage(
+        absl::StrCat("-o takes a name that ends in .html, not ", Quote(arguments.output)));
+  }
+  pictures::GalleryOptions options = {
+      .inputs = arguments.inputs,
+      .roles = arguments.extractor.roles,
+      .on_message = [&](std::string_view line) { console.Say(line); },
+      .on_progress = [&](int64_t done, int64_t all) { console.Show({"extracting", done, all}); }};
+  LAYERTAP_ASSIGN_OR_RETURN(options.executor, ToExecutorOptions(arguments.device));
+  LAYERTAP_ASSIGN_OR_RETURN(options.apply_exif,
+                            Choose("--exif", arguments.exif, {"ignore", "apply"}));
+  LAYERTAP_ASSIGN_OR_RETURN(const OpenedExtractor opened,
+                            OpenExtractor(arguments.extractor, console, {}, pictures::UsualTaps));
+  LAYERTAP_ASSIGN_OR_RETURN(const pictures::Gallery gallery,
+                            pictures::MakeGallery(opened.whole, opened.extractor, options));
+  for (const auto& [path, reason] : gallery.skipped) {
+    console.Warn(absl::StrCat("skipped ", Quote(path), ": ", Printable(reason)));
+  }
+  LAYERTAP_ASSIGN_OR_RETURN(const std::string page,
+                            pictures::RenderPage(gallery, arguments.extractor.model));
+  LAYERTAP_RETURN_IF_ERROR(WriteFileAtomically(arguments.output, page));
+  return arguments.quiet ? absl::OkStatus() : console.Print(Printable(arguments.output) + "\n");
+}
+
+}  // namespace layertap::cli

@@ -1,0 +1,20 @@
+// A gallery as one web page.
+#ifndef LAYERTAP_PICTURES_PAGE_H_
+#define LAYERTAP_PICTURES_PAGE_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "layertap/pictures/gallery.h"
+
+namespace layertap::pictures {
+
+inline constexpr int kNeighbours = 4;
+
+// A table with a row for each photo. The page has no script, and refers to no other file.
+absl::StatusOr<std::string> RenderPage(const Gallery& gallery, std::string_view title);
+
+}  // namespace layertap::pictures
+
+#endif  // LAYERTAP_PICTURES_PAGE_H_

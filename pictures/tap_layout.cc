@@ -1,0 +1,110 @@
+#include "layertap/pictures/tap_layout.h"
+
+#include <algorithm>
+
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+#include "layertap/extract/roles.h"
+#include "layertap/extract/selection.h"
+
+namespace layertap::pictures {
+namespace {
+
+using Kind = TapLayout::Kind;
+
+bool IsAttention(const Node& node) {
+  const Dims& dims = node.type.dims;
+  const auto* softmax = node.As<op::Softmax>();
+  return softmax != nullptr && softmax->axis == 3 && dims.size() == 4 && dims[2] == dims[3] &&
+         node.type.roles.kind == Roles::Kind::kNone;
+}
+
+// The roles of the last tokens from which `attention` is computed, if they have its length.
+Roles RolesOfQueries(const Graph& graph, NodeId attention) {
+  const std::vector<bool> needed = graph.Needed({attention});
+  for (NodeId id = attention; id >= 0; --id) {
+    const ValueType& type = graph.nodes[id].type;
+    if (!needed[id] || type.roles.kind != Roles::Kind::kTokens) continue;
+    return type.dims[1] == graph.nodes[attention].type.dims[2] ? type.roles : Roles{};
+  }
+  return {};
+}
+
+absl::StatusOr<TapLayout> LayOutAttention(const Graph& graph, NodeId node,
+                                          const StatedRoles& stated) {
+  const Shape shape = Resolve(graph.nodes[node].type.dims, 1);
+  LAYERTAP_ASSIGN_OR_RETURN(
+      const Roles roles,
+      stated.For({}, {.dims = {kBatch, shape[2], 1}, .roles = RolesOfQueries(graph, node)}));
+  if (!roles.class_token || roles.grid_height == 0) {
+    return InvalidArgument(
+        "attention is shown for a class token and a grid of patches: if it has both, state them "
+        "with --roles tokens,cls,grid=HxW");
+  }
+  return TapLayout{.kind = Kind::kAttention,
+                   .grid = LocateCells(graph, node, {roles.grid_height, roles.grid_width}),
+                   .channels = shape[1],
+                   .offset = roles.prefix_tokens,
+                   .cell_stride = 1,
+                   .channel_stride = shape[2] * shape[3]};
+}
+
+absl::StatusOr<TapLayout> LayOutFeatures(const Graph& graph, NodeId node, const Roles& roles) {
+  const ValueType& type = graph.nodes[node].type;
+  const Shape shape = Resolve(type.dims, 1);
+  const auto map = [&](int64_t height, int64_t width, int64_t channels) {
+    return TapLayout{.kind = height * width > 1 ? Kind::kMap : Kind::kVector,
+                     .grid = LocateCells(graph, node, {height, width}),
+                     .channels = channels,
+                     .offset = roles.prefix_tokens * channels,
+                     .cell_stride = channels};
+  };
+  if (roles.kind == Roles::Kind::kMap) {
+    TapLayout layout = map(shape[2], shape[3], shape[1]);
+    layout.cell_stride = 1;
+    layout.channel_stride = layout.cells();
+    return layout;
+  }
+  if (roles.kind == Roles::Kind::kMapChannelsLast) return map(shape[1], shape[2], shape[3]);
+  if (roles.grid_height > 0) return map(roles.grid_height, roles.grid_width, shape[2]);
+  if (std::ranges::max(shape) == ElementCount(shape))
+    return TapLayout{.channels = ElementCount(shape)};
+  return InvalidArgument("it is ", ToString(type),
+                         ", with no known grid: state one with --roles (nchw, nhwc or "
+                         "tokens,grid=HxW), or make it a vector with a pool such as :flat");
+}
+
+}  // namespace
+
+void TapLayout::Keep(std::span<const float> row, std::vector<float>& kept) const {
+  for (int64_t cell = 0; cell < cells(); ++cell) {
+    for (int64_t c = 0; c < channels; ++c) {
+      kept.push_back(row[offset + cell * cell_stride + c * channel_stride]);
+    }
+  }
+}
+
+absl::StatusOr<std::vector<TapLayout>> LayOutTaps(const Model& whole, const Extractor& extractor,
+                                                  const std::vector<std::string>& roles) {
+  const Graph& graph = extractor.model.graph();
+  LAYERTAP_ASSIGN_OR_RETURN(const StatedRoles stated, StatedRoles::Read(whole.graph(), roles));
+  const auto lay_out = [&](NodeId node, const TapOrigin& origin) -> absl::StatusOr<TapLayout> {
+    const ValueType& type = graph.nodes[node].type;
+    if (IsAttention(graph.nodes[node])) return LayOutAttention(graph, node, stated);
+    if (!origin.pools.empty()) return LayOutFeatures(graph, node, type.roles);
+    // Extract applies stated roles only where it pools.
+    LAYERTAP_ASSIGN_OR_RETURN(const Selection source, SelectNode(whole.graph(), origin.node));
+    LAYERTAP_ASSIGN_OR_RETURN(const Roles own, stated.For(source.target, type));
+    return LayOutFeatures(graph, node, own);
+  };
+  std::vector<TapLayout> layouts;
+  for (const auto& [name, node] : graph.outputs) {
+    absl::StatusOr<TapLayout> layout = lay_out(node, extractor.origins[layouts.size()]);
+    LAYERTAP_RETURN_IF_ERROR(WithContext(layout.status(), "cannot show the tap ", Quote(name)));
+    layout->name = name;
+    layouts.push_back(*std::move(layout));
+  }
+  return layouts;
+}
+
+}  // namespace layertap::pictures

@@ -1,0 +1,46 @@
+// How each of an extractor's outputs is shown.
+#ifndef LAYERTAP_PICTURES_TAP_LAYOUT_H_
+#define LAYERTAP_PICTURES_TAP_LAYOUT_H_
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "layertap/job/extractor.h"
+#include "layertap/pictures/geometry.h"
+
+namespace layertap::pictures {
+
+struct TapLayout {
+  enum class Kind {
+    kVector,
+    kMap,
+    // The class token's attention to each patch. Its channels are the heads.
+    kAttention,
+  };
+
+  int64_t cells() const { return grid[0].cells * grid[1].cells; }
+  // Appends one photo's cells to `kept`, row by row, each with its channels together.
+  void Keep(std::span<const float> row, std::vector<float>& kept) const;
+
+  std::string name;
+  Kind kind = Kind::kVector;
+  // A vector has one cell.
+  CellGrid grid;
+  int64_t channels = 0;
+  // Where a number lies in one photo's row of the output.
+  int64_t offset = 0;
+  int64_t cell_stride = 0;
+  int64_t channel_stride = 1;
+};
+
+// One for each output of `extractor`, which was made from `whole` and has one input of images.
+// `roles` is as in ExtractOptions. Fails for an output whose positions are not known.
+absl::StatusOr<std::vector<TapLayout>> LayOutTaps(const Model& whole, const Extractor& extractor,
+                                                  const std::vector<std::string>& roles);
+
+}  // namespace layertap::pictures
+
+#endif  // LAYERTAP_PICTURES_TAP_LAYOUT_H_
