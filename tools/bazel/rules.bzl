@@ -3,6 +3,9 @@
 # In another workspace, .bazelrc does not apply. These are its flags that the code cannot do without.
 DEPENDENCY_COPTS = ["-std=c++20", "-DNDEBUG", "-O2"] if Label("//:BUILD.bazel").repo_name else []
 
+# The folder from which the project's paths count, in a build action.
+WORKSPACE_ROOT = Label("//:BUILD.bazel").workspace_root or "."
+
 COPTS = DEPENDENCY_COPTS + [
     "-Wall",
     "-Wextra",
@@ -81,12 +84,11 @@ def lt_proto_library(name, imports = [], **kwargs):
       imports: Names of lt_proto_library targets in the same package.
       **kwargs: As for cc_library.
     """
-    root = native.package_relative_label(name).workspace_root or "."
     native.genrule(
         name = name + "_generate",
         srcs = [schema + ".proto" for schema in [name] + imports],
         outs = [name + ".pb.cc", name + ".pb.h"],
-        cmd = "$(location @layertap_deps//:bin/protoc) -I{0} --cpp_out=$(GENDIR)/{0} $(location {1}.proto)".format(root, name),
+        cmd = "$(location @layertap_deps//:bin/protoc) -I{0} --cpp_out=$(GENDIR)/{0} $(location {1}.proto)".format(WORKSPACE_ROOT, name),
         tools = ["@layertap_deps//:bin/protoc"],
     )
     native.cc_library(

@@ -9,6 +9,9 @@ import pytest
 from distribution.common import ROOT
 from tests.distribution.routes.outside import BUILD_PREFIX, MODEL, TAPS, read_features, run
 
+# This halves the time. The CPU's kernels keep the flags that a user gets.
+UNOPTIMISED = "--per_file_copt=.*,-kernels/cpu/@-O0"
+
 
 @pytest.fixture
 def bazel(tmp_path_factory):
@@ -34,15 +37,16 @@ def bazel(tmp_path_factory):
 
 
 def test_a_program_compiles_against_the_dependency(bazel):
-    bazel("--output_groups=compilation_outputs", "//:main", "@layertap//core:base")
+    # Generated code is what finds its headers differently in another workspace.
+    schemas = ["@layertap//models/onnx:schema", "@layertap//proto:manifest"]
+    bazel("--output_groups=compilation_outputs", UNOPTIMISED, "//:main", *schemas)
     assert list(Path("bazel-bin/_objs/main").glob("main*.o"))
-    assert Path("bazel-bin/external/layertap/proto/graph.pb.h").exists()
+    assert len(list(Path("bazel-bin/external/layertap").rglob("*.pb*.o"))) == len(schemas)
 
 
 @pytest.mark.slow
 def test_the_program_and_the_command_run_the_main_job(bazel, expected):
-    # This halves the time. The CPU's kernels keep the flags that a user gets.
-    bazel("--per_file_copt=.*,-kernels/cpu/@-O0", "//:main", "@layertap//cli:layertap")
+    bazel("--keep_going", UNOPTIMISED, "//:main", "@layertap//cli:layertap")
     run("bazel-bin/main", MODEL, "photos", "linked")
     command = ["bazel-bin/external/layertap/cli/layertap", "extract", MODEL, "photos", *TAPS]
     run(*command, "--devices=cpu", "--format=parquet", "-o", "command")
