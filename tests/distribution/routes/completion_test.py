@@ -82,7 +82,7 @@ def test_what_does_not_fit_is_not_offered(prefix, shell, line):
 
 
 def test_every_flag_in_the_help_is_offered(prefix):
-    for command in ("extract", "nodes", "export", "bench"):
+    for command in ("extract", "nodes", "export", "bench", "draw", "view"):
         text = run(prefix / "bin/layertap", command, "--help")
         flags = re.findall(r"(?m)^ .{11}(--[\w-]+)", text)
         assert len(flags) > 3
