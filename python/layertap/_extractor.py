@@ -47,7 +47,8 @@ class Extractor:
         precision: The type in which devices multiply.
         threads: For inference and for decoding. By default one for each usable core.
         batch_size: The most rows that a device takes at once. A call takes any number.
-        fit, resize, interpolation, mean, std: Changes to the model's own preprocessing.
+        fit, resize, interpolation, mean, std: Changes to the model's own preprocessing. `mean` and
+            `std` are for pixels from 0 to 1.
         exif: Whether photos are turned upright.
         max_pixels: Larger images are refused. By default 250 million.
         roles: What the axes of pooled values mean, where an ONNX model does not say.
@@ -214,12 +215,14 @@ class Extractor:
         parts: list[dict[str, Array]] = []
         skipped: dict[int, str] = {}
         first = 0
-        for group in _inputs.image_groups(images, own.apply_exif):
+        groups = _inputs.image_groups(images, own.apply_exif, skipped if skip_unreadable else None)
+        for group in groups:
             part, reasons = runner.run_images(
                 group, first, own.apply_exif, own.max_pixels, skip_unreadable
             )
             parts.append(part)
-            skipped |= reasons
+            for number, reason in reasons.items():
+                skipped.setdefault(number, reason)
             first += len(group)
             group.clear()
         if len(parts) == 1:

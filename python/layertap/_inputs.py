@@ -1,5 +1,6 @@
 """What an extractor is called with, as the few kinds of value that the library reads."""
 
+import io
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -72,7 +73,8 @@ def sort_out(batch: Any, inputs: Mapping[str, Port]) -> dict[str, Any] | Iterabl
     if hasattr(batch, "to_pylist"):
         return list(batch.to_pylist())
     if not is_array(batch):
-        if not isinstance(batch, Iterable):
+        # An open file would be read as one image for each line.
+        if not isinstance(batch, Iterable) or isinstance(batch, io.IOBase):
             raise _arguments.wrong_type("an extractor", "arrays, paths, bytes or PIL images", batch)
         return batch
     array = as_array(batch, "the batch")
@@ -81,14 +83,26 @@ def sort_out(batch: Any, inputs: Mapping[str, Port]) -> dict[str, Any] | Iterabl
     if len(inputs) != 1:
         raise TypeError(f"the model has several inputs, so give a dict of {describe(inputs)}")
     [(name, port)] = inputs.items()
+    if array.dtype.kind == "f" and _has_channels_last(array, port):
+        # The plain error about shapes would invite a transpose, which gives wrong features.
+        raise ValueError(
+            f"the batch is {array.dtype}{list(array.shape)}. Give pictures as uint8 from 0 to 255, "
+            f"or floats that are already resized and normalised for {describe(inputs)}"
+        )
     if array.dtype != np.uint8 or not port.dtype.startswith("f"):
         return {name: array}
     if array.ndim not in (3, 4) or array.shape[-1] != 3:
         raise ValueError(
             f"pictures are uint8 [batch, height, width, 3], and this is {list(array.shape)}. "
-            f"Move the channels last, or give normalised floats for {describe(inputs)}"
+            f"Give RGB with the channels last, or normalised floats for {describe(inputs)}"
         )
     return [array] if array.ndim == 3 else array
+
+
+def _has_channels_last(array: Array, port: Port) -> bool:
+    """Whether the array looks like pictures, and cannot be what the port takes."""
+    channels_first = len(port.shape) == 4 and port.shape[1] == 3 and port.shape[3] != 3
+    return channels_first and array.ndim in (3, 4) and array.shape[-1] == 3
 
 
 def to_input(name: str, value: object, port: Port) -> Array:
@@ -103,8 +117,14 @@ def to_input(name: str, value: object, port: Port) -> Array:
     return converted if converted.flags.aligned else converted.copy()
 
 
-def image_groups(images: Iterable[Any], apply_exif: bool) -> Iterator[list[NativeImage]]:
-    """At least one group. There are several only where conversions would fill the memory."""
+def image_groups(
+    images: Iterable[Any], apply_exif: bool, unreadable: dict[int, str] | None = None
+) -> Iterator[list[NativeImage]]:
+    """At least one group. There are several only where conversions would fill the memory.
+
+    With `unreadable`, a missing or damaged image gets its reason there, and becomes an empty file
+    for the library to skip. A value of the wrong type or shape raises even so.
+    """
     group: list[NativeImage] = []
     held = 0
     # The caller's own list or array is in memory anyway.
@@ -113,7 +133,13 @@ def image_groups(images: Iterable[Any], apply_exif: bool) -> Iterator[list[Nativ
         if held >= _GROUP_BYTES:
             yield group
             group, held = [], 0
-        native = _to_native(image, f"image {number}", apply_exif)
+        try:
+            native = _to_native(image, f"image {number}", apply_exif, borrowed)
+        except (TypeError, ValueError) as error:
+            damaged = image is None or isinstance(image, str) or _is_pillow(image)
+            if unreadable is None or not damaged:
+                raise
+            native, unreadable[number] = b"", str(error)
         group.append(native)
         if not isinstance(native, str) and not (borrowed and native is image):
             held += len(native) if isinstance(native, bytes) else native.nbytes
@@ -125,30 +151,37 @@ def _is_pillow(value: object) -> bool:
     return module is not None and isinstance(value, module.Image)
 
 
-def _to_native(image: Any, what: str, apply_exif: bool) -> NativeImage:
+def _to_native(image: Any, what: str, apply_exif: bool, borrowed: bool) -> NativeImage:
     if isinstance(image, str | os.PathLike):
         return _arguments.path(what, image)
     if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image)
     if _is_pillow(image):
-        return _from_pillow(image, what, apply_exif)
+        try:
+            return _from_pillow(image, apply_exif)
+        # Pillow decodes only now. It asserts that the file is still open.
+        except (OSError, SyntaxError, ValueError, AssertionError) as error:
+            raise ValueError(f"{what}: {str(error) or 'its file is closed'}") from error
     if not is_array(image):
         raise _arguments.wrong_type(what, "a path, bytes, a PIL image or an array", image)
     array = as_array(image, what)
     if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3:
         raise ValueError(
-            f"{what} is {array.dtype}{list(array.shape)}, and a picture is uint8[height, width, 3]."
-            " Preprocessed floats go in one stacked array"
+            f"{what} is {array.dtype}{list(array.shape)}, and a picture is uint8[height, width, 3]"
+            + (". Preprocessed floats go in one stacked array" if array.dtype.kind == "f" else "")
         )
-    return np.ascontiguousarray(array)
+    # A generator, such as a reader of video, may put its next picture in the same memory.
+    return np.ascontiguousarray(array) if borrowed else np.array(array, order="C")
 
 
-def _from_pillow(image: Any, what: str, apply_exif: bool) -> Array:
+def _from_pillow(image: Any, apply_exif: bool) -> Array:
     """The pixels that the library's own decoders give for the same file."""
     from PIL import ImageOps
 
     if image.mode in ("I", "F"):
-        raise ValueError(f"{what} has mode {image.mode}, whose range is unknown: convert it to RGB")
+        raise ValueError(
+            f"mode {image.mode} has no known range: scale it to 0..255, and make it RGB"
+        )
     orientation_tag = 0x0112
     if apply_exif and image.getexif().get(orientation_tag, 1) != 1:
         image = ImageOps.exif_transpose(image)

@@ -1,5 +1,6 @@
 """The callable for Ray Data. It needs Ray only to learn its share of the machine."""
 
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -25,7 +26,7 @@ class RayExtractor:
         taps: As for `Extractor`.
         column: The column of paths, encoded bytes, pictures or ready arrays. For a model with
             several inputs, a list of the columns that have their names.
-        on_error: Whether an unreadable image fails the batch, or loses its row with a warning.
+        on_error: Whether a null or an unreadable image fails the batch, or just loses its row.
         **options: As for `Extractor`. By default, `threads` is the actor's `num_cpus`.
 
     Attributes:
@@ -57,7 +58,7 @@ class RayExtractor:
         kept = {
             name: values
             for name, values in batch.items()
-            if name not in self._columns or (len(values) > 0 and isinstance(values[0], str))
+            if name not in self._columns or _holds_paths(values)
         }
         for name in self.extractor.model.outputs:
             if name in kept:
@@ -72,6 +73,11 @@ class RayExtractor:
         if skipped:
             kept = {name: np.delete(values, list(skipped), axis=0) for name, values in kept.items()}
         return kept | features
+
+
+def _holds_paths(values: Array) -> bool:
+    first = next((value for value in values if value is not None), None)
+    return isinstance(first, str | os.PathLike)
 
 
 def _assigned_cores() -> int | None:

@@ -64,6 +64,28 @@ def test_images_of_any_kind_give_the_bytes_of_the_command_line(extractor, kind):
     assert_same_bytes(extractor(KINDS[kind]()), from_the_command_line(PHOTOS))
 
 
+@pytest.mark.parametrize("wrap", [np.asarray, Foreign])
+def test_a_generator_may_reuse_its_memory(extractor, wrap):
+    frames = np.stack([noise(40, 60, seed=seed) for seed in range(3)])
+
+    def video():
+        buffer = np.empty_like(frames[0])
+        for frame in frames:
+            buffer[:] = frame
+            yield wrap(buffer)
+
+    assert_same_bytes(extractor(video()), extractor(frames))
+
+
+def test_a_pil_image_that_cannot_be_read_is_named(extractor):
+    cut = Image.open(io.BytesIO(PHOTOS[0].read_bytes()[:5000]))
+    with Image.open(PHOTOS[0]) as closed:
+        pass
+    for image in [cut, closed]:
+        with pytest.raises(ValueError, match=r"^image 1: \w"):
+            extractor([PHOTOS[0], image])
+
+
 def test_features_are_what_numpy_works_out_across_many_chunks():
     files = h.make_photos(150)
     features = layertap.Extractor(h.IMAGE_MODEL)(files)
@@ -200,10 +222,13 @@ FLOATS = np.zeros((1, 3, 32, 32), np.float32)
         ([np.zeros((0, 4, 3), np.uint8)], ValueError, "image 0: its size is 4x0"),
         ([None], TypeError, "image 0 takes .* not NoneType"),
         ([io.BytesIO()], TypeError, "not BytesIO"),
+        (io.BytesIO(PHOTOS[0].read_bytes()), TypeError, "not BytesIO"),
         (7, TypeError, "not int"),
         ([Image.new("F", (8, 8))], ValueError, "mode F"),
         (list(FLOATS), ValueError, "one stacked array"),
         (FLOATS[0], ValueError, r"must be f32\[batch, 3, 32, 32\]"),
+        (FLOATS.transpose(0, 2, 3, 1), ValueError, "uint8 from 0 to 255"),
+        (np.zeros((40, 60, 3)), ValueError, r"is float64\[40, 60, 3\]. Give pictures as uint8"),
         (FLOATS.astype(np.uint8), ValueError, "channels last"),
         (FLOATS.astype(np.int32), TypeError, "takes f32, not int32"),
         (FLOATS.astype(np.complex64), TypeError, "not complex64"),

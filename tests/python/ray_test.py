@@ -85,6 +85,21 @@ def test_a_skipped_image_loses_only_its_own_row(caplog):
     assert {len(each) for each in call({"path": batch["path"][:1]}).values()} == {0}
 
 
+def test_nulls_and_empty_paths_are_skipped_but_wrong_types_are_not(caplog):
+    call = layertap.RayExtractor(VIT, TAPS, column="image", on_error="skip")
+    paths = np.array([None, str(PHOTOS[0]), "", "absent.png", str(PHOTOS[1])], object)
+    rows = call({"image": paths, "id": np.arange(5)})
+    assert rows.pop("id").tolist() == [1, 4]
+    assert rows.pop("image").tolist() == list(map(str, PHOTOS[:2]))
+    assert_same_bytes(rows, call.extractor(PHOTOS[:2]))
+    assert "not NoneType" in caplog.text and "image 2 is empty" in caplog.text
+    assert "image" in call({"image": np.array(PHOTOS, object)})
+    with pytest.raises(TypeError, match="image 0 takes .* not dict"):
+        call({"image": np.array([{"bytes": b""}], object)})
+    with pytest.raises(TypeError, match="not NoneType"):
+        layertap.RayExtractor(VIT, TAPS, column="image")({"image": paths})
+
+
 def test_several_columns_are_the_inputs_of_those_names():
     call = layertap.RayExtractor(h.MODELS / "pair.ltap", "y", column=["x", "ids"])
     rows = call({"x": np.ones((1, 3)), "ids": np.array([[1, 2, 3]]), "label": np.array([7])})
