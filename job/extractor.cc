@@ -57,6 +57,12 @@ absl::StatusOr<Model> ChangePreprocessing(const Model& model, const Preprocessin
   if (changes.empty()) return model;
   LAYERTAP_ASSIGN_OR_RETURN(Preprocessing p, OwnPreprocessing(model, changes));
   LAYERTAP_RETURN_IF_ERROR(ChangeFit(changes, p));
+  for (const float mean : changes.mean.value_or(std::array<float, 3>{})) {
+    if (mean > 1) {
+      return InvalidArgument("--mean is for pixels from 0 to 1, so it cannot be ", mean,
+                             ": divide it and --std by 255");
+    }
+  }
   p.interpolation = changes.interpolation.value_or(p.interpolation);
   p.mean = changes.mean.value_or(p.mean);
   p.std = changes.std.value_or(p.std);

@@ -189,6 +189,7 @@ def test_return_nodes_count_repeats_as_torchvision_does():
         ({"fit": "cover"}, ValueError, "fit takes one of crop, stretch, pad, not"),
         ({"fit": "pad", "resize": 40}, ValueError, "resize= is the size before a crop"),
         ({"mean": (1, 2)}, ValueError, "one number or three"),
+        ({"mean": (123, 116, 103)}, ValueError, "cannot be 123: divide it and std= by 255"),
         ({"mean": math.nan}, ValueError, "mean"),
         ({"std": 0}, ValueError, "std"),
         ({"exif": True}, ValueError, "exif takes one of apply, ignore"),
