@@ -124,7 +124,7 @@ def test_every_documented_header_is_there_and_the_builder_links(prefix):
     Path("all.cc").write_text(includes + (ROOT / "examples/custom_model.cc").read_text())
     flags = pkg_config(prefix, "--cflags", "--libs")
     elsewhere("g++", "-std=c++20", "-Wall", "-Werror", "all.cc", *flags, "-o", "all")
-    assert "early [5, 16, 8, 8]" in elsewhere("./all")
+    assert "blocks.1:mean [" in elsewhere("./all", "cpu:0,cpu:1")
 
 
 def test_it_holds_every_library_that_it_needs_and_their_licences(prefix):
