@@ -11,6 +11,8 @@
 #include "layertap/core/errors.h"
 #include "layertap/job/arrays.h"
 #include "layertap/job/job.h"
+#include "layertap/job/shard.h"
+#include "layertap/job/space.h"
 
 namespace layertap::cli {
 namespace {

@@ -11,6 +11,7 @@
 #include "layertap/core/text.h"
 #include "layertap/data/paths.h"
 #include "layertap/job/arrays.h"
+#include "layertap/job/settings.h"
 #include "layertap/models/load.h"
 
 namespace layertap::cli {

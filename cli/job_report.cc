@@ -9,6 +9,7 @@
 #include "layertap/core/text.h"
 #include "layertap/data/paths.h"
 #include "layertap/graph/summary.h"
+#include "layertap/job/settings.h"
 
 namespace layertap::cli {
 namespace {
@@ -57,7 +58,7 @@ std::string DescribeBottleneck(const StageSeconds& waits) {
 }
 
 void WarnAboutResult(const JobReport& report, const JobOptions& options, Console& console) {
-  const PlanCounts& counts = report.counts;
+  const JobCounts& counts = report.counts;
   const auto file = [&](const char* name) { return Printable(PathIn(options.output, name)); };
   if (counts.skipped > 0) {
     console.Warn(absl::StrCat("skipped ", Counted(counts.skipped, "input"), ": see ",
@@ -78,20 +79,19 @@ void WarnAboutResult(const JobReport& report, const JobOptions& options, Console
 
 std::string DescribeDryRun(const JobReport& report, const OpenedExtractor& opened,
                            const JobOptions& options) {
-  const Settings& settings = report.settings;
+  const std::vector<TapOrigin>& origins = opened.extractor.origins;
   const int64_t rows = report.counts.rows + report.counts.pending;
   std::vector<std::vector<std::string>> taps = {{"TAP", "NODE", "SHAPE", "SIZE", "FILE"}};
-  for (size_t i = 0; i < settings.origins.size(); ++i) {
-    const Column& column = settings.layout.columns[i];
-    taps.push_back({Printable(column.name), Printable(ToString(settings.origins[i])),
-                    TypeOf(column, rows), FormatBytes(rows * column.row_bytes()),
-                    settings.layout.FileOf(column)});
+  for (size_t i = 0; i < origins.size(); ++i) {
+    const Column& column = report.layout.columns[i];
+    taps.push_back({Printable(column.name), Printable(ToString(origins[i])), TypeOf(column, rows),
+                    FormatBytes(rows * column.row_bytes()), report.layout.FileOf(column)});
   }
   const DiskSpace& disk = report.disk;
   return FormatTable(taps, 3, 4) + "\n" +
          FormatTable(
              {{"inputs:", DescribeInputs(report, options)},
-              {"preprocessing:", DescribePreprocessing(settings)},
+              {"preprocessing:", report.preprocessing},
               {"pruned:", DescribePruning(opened)},
               {"memory:",
                absl::StrCat(FormatBytes(report.weight_bytes), " of weights, and ",
@@ -102,7 +102,7 @@ std::string DescribeDryRun(const JobReport& report, const OpenedExtractor& opene
 }
 
 std::string DescribeFiles(const JobReport& report, const JobOptions& options) {
-  const FeatureLayout& layout = report.settings.layout;
+  const FeatureLayout& layout = report.layout;
   std::vector<std::vector<std::string>> rows;
   rows.reserve(layout.columns.size());
   for (const Column& column : layout.columns) {
@@ -113,7 +113,7 @@ std::string DescribeFiles(const JobReport& report, const JobOptions& options) {
 }
 
 void Summarise(const JobReport& report, const JobOptions& options, Console& console) {
-  const PipelineTotals& totals = report.totals;
+  const JobTotals& totals = report.totals;
   if (report.assigned > 0) {
     console.Say(absl::StrFormat("computed %s in %s (%.1f/s); %s", Counted(totals.rows, "row"),
                                 FormatDuration(report.seconds), totals.rows / report.seconds,

@@ -10,6 +10,7 @@
 #include "layertap/job/loader.h"
 #include "layertap/job/options.h"
 #include "layertap/job/settings.h"
+#include "layertap/job/shard.h"
 #include "layertap/parallel/executor.h"
 
 namespace layertap {

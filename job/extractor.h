@@ -9,7 +9,6 @@
 
 #include "absl/status/statusor.h"
 #include "layertap/graph/model.h"
-#include "layertap/job/settings.h"
 
 namespace layertap {
 
@@ -23,6 +22,14 @@ struct PreprocessingChanges {
   std::optional<Preprocessing::Interpolation> interpolation;
   std::optional<std::array<float, 3>> mean;
   std::optional<std::array<float, 3>> std;
+};
+
+// What a tap resolved to.
+struct TapOrigin {
+  bool operator==(const TapOrigin&) const = default;
+
+  std::string node;
+  std::vector<std::string> pools;
 };
 
 struct Extractor {

@@ -13,7 +13,9 @@
 #include "layertap/job/locks.h"
 #include "layertap/job/merge.h"
 #include "layertap/job/opening.h"
+#include "layertap/job/pipeline.h"
 #include "layertap/job/records.h"
+#include "layertap/job/space.h"
 #include "layertap/job/stopwatch.h"
 
 namespace layertap {
@@ -35,7 +37,7 @@ double BookkeepingBytes(const Plan& plan) {
 
 absl::StatusOr<DiskSpace> MeasureSpace(const ResultFolder& folder, const Opening& opening) {
   const Plan& plan = opening.plan;
-  const PlanCounts counts = Count(plan);
+  const JobCounts counts = Count(plan);
   const auto row_bytes = static_cast<double>(plan.settings.layout.row_bytes());
   const double features = (counts.rows + counts.pending) * row_bytes;
   const double bookkeeping = BookkeepingBytes(plan);
@@ -56,7 +58,8 @@ class Job {
         options_(options),
         observer_(options.observer),
         folder_(options.output) {
-    report_ = {.settings = engine_.settings,
+    report_ = {.layout = engine_.settings.layout,
+               .preprocessing = DescribePreprocessing(engine_.settings),
                .weight_bytes = engine_.weight_bytes,
                .working_bytes = engine_.working_bytes};
   }

@@ -119,7 +119,7 @@ std::string ManifestText(const Plan& plan) {
       {"file_format", FormatName(settings.layout.format)},
       {"taps", TapsJson(settings)}};
   if (plan.complete) {
-    const PlanCounts counts = Count(plan);
+    const JobCounts counts = Count(plan);
     manifest["backends"] = plan.backends;
     manifest["builds"] = plan.builds;
     manifest["rows"] = counts.rows;

@@ -10,6 +10,7 @@
 #include "layertap/data/paths.h"
 #include "layertap/job/manifest.h"
 #include "layertap/job/planning.h"
+#include "layertap/job/shard.h"
 
 namespace layertap {
 namespace {
@@ -153,7 +154,7 @@ class Opener {
       previous.passed_over = listing.passed_over;
       return Opening{.plan = std::move(previous), .is_new = false};
     }
-    const PlanCounts counts = Count(opening.plan);
+    const JobCounts counts = Count(opening.plan);
     if (counts.rows + counts.pending == 0) {
       return FailedPrecondition("none of the inputs can be read, so the result in ",
                                 Quote(folder_.path()), " is left as it is");

@@ -6,12 +6,19 @@
 #include <vector>
 
 #include "layertap/data/feature_layout.h"
-#include "layertap/data/image.h"
 #include "layertap/job/observer.h"
-#include "layertap/job/shard.h"
 #include "layertap/parallel/executor.h"
 
 namespace layertap {
+
+// One process's share of a job.
+struct Shard {
+  int index = 0;
+  int count = 1;
+  // Among the job's processes on this machine.
+  int local_index = 0;
+  int local_count = 1;
+};
 
 struct JobOptions {
   // Images, folders, path lists and tar archives; or else FILE.npy and NAME=FILE.npy.
@@ -25,7 +32,7 @@ struct JobOptions {
   // kF32 or kF16. Taps of other types than f32 keep their own.
   DType output_dtype = DType::kF32;
   bool apply_exif = true;
-  int64_t max_pixels = kDefaultMaxPixels;
+  int64_t max_pixels = 250'000'000;
   // Whether to stop at the first input that would be skipped.
   bool fail_on_error = false;
   Shard shard;

@@ -51,7 +51,7 @@ class Pipeline {
         observer_(observer),
         loader_(plan.items, todo, options.loading) {}
 
-  absl::StatusOr<PipelineTotals> Run() {
+  absl::StatusOr<JobTotals> Run() {
     while (true) {
       LAYERTAP_RETURN_IF_ERROR(observer_.Report(
           {JobProgress::Phase::kExtracting, totals_.rows + totals_.skipped, total_}));
@@ -169,18 +169,18 @@ class Pipeline {
   std::string rows_;
   std::set<std::string> warned_;
   bool checked_ = false;
-  PipelineTotals totals_;
+  JobTotals totals_;
   // The time during which the executor had room for a batch that was not ready.
   double starved_seconds_ = 0;
 };
 
 }  // namespace
 
-absl::StatusOr<PipelineTotals> RunPipeline(const Plan& plan, std::span<const int32_t> todo,
-                                           const Executor& executor, const PipelineOptions& options,
-                                           PartWriter& part, const JobObserver& observer) {
+absl::StatusOr<JobTotals> RunPipeline(const Plan& plan, std::span<const int32_t> todo,
+                                      const Executor& executor, const PipelineOptions& options,
+                                      PartWriter& part, const JobObserver& observer) {
   Pipeline pipeline(plan, todo, executor, options, part, observer);
-  absl::StatusOr<PipelineTotals> totals = pipeline.Run();
+  absl::StatusOr<JobTotals> totals = pipeline.Run();
   absl::Status committed = part.Commit();
   // A failed commit matters more than an interruption, which promises that the work is saved.
   if (!committed.ok() && (totals.ok() || absl::IsCancelled(totals.status()))) return committed;

@@ -18,20 +18,6 @@ namespace layertap {
 // The most batches that the executor has at once.
 inline constexpr int kBatchesInFlight = 4;
 
-// How long the stream was held up by each stage.
-struct StageSeconds {
-  double reading = 0;
-  double decoding = 0;
-  double inference = 0;
-  double writing = 0;
-};
-
-struct PipelineTotals {
-  int64_t rows = 0;
-  int64_t skipped = 0;
-  StageSeconds waits;
-};
-
 struct PipelineOptions {
   LoaderOptions loading;
   // Whether the first item that would be skipped ends the stream with an error.
@@ -40,9 +26,9 @@ struct PipelineOptions {
 
 // Computes the plan's items at the positions `todo`. What was computed is committed to `part` even
 // when the stream fails or is stopped.
-absl::StatusOr<PipelineTotals> RunPipeline(const Plan& plan, std::span<const int32_t> todo,
-                                           const Executor& executor, const PipelineOptions& options,
-                                           PartWriter& part, const JobObserver& observer);
+absl::StatusOr<JobTotals> RunPipeline(const Plan& plan, std::span<const int32_t> todo,
+                                      const Executor& executor, const PipelineOptions& options,
+                                      PartWriter& part, const JobObserver& observer);
 
 }  // namespace layertap
 

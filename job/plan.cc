@@ -9,8 +9,8 @@ namespace layertap {
 
 uint32_t RowChecksum(std::string_view row) { return static_cast<uint32_t>(Hash64(row)); }
 
-PlanCounts Count(const Plan& plan) {
-  PlanCounts counts;
+JobCounts Count(const Plan& plan) {
+  JobCounts counts;
   for (const Outcome& outcome : plan.outcomes) {
     counts.pending += outcome.pending();
     counts.rows += outcome.done();

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "layertap/data/item_list.h"
+#include "layertap/job/report.h"
 #include "layertap/job/settings.h"
 
 namespace layertap {
@@ -67,15 +68,7 @@ struct Plan {
   std::set<std::string> builds;
 };
 
-struct PlanCounts {
-  int64_t pending = 0;
-  int64_t rows = 0;
-  int64_t skipped = 0;
-  int64_t vanished = 0;
-  int64_t non_finite = 0;
-};
-
-PlanCounts Count(const Plan& plan);
+JobCounts Count(const Plan& plan);
 
 // Whether the finished feature files already hold exactly the plan's rows, in its order.
 bool FeaturesAreCurrent(const Plan& plan);

@@ -10,6 +10,7 @@
 
 #include "layertap/data/feature_layout.h"
 #include "layertap/graph/preprocessing.h"
+#include "layertap/job/extractor.h"
 
 namespace layertap {
 
@@ -18,14 +19,6 @@ inline constexpr std::array<std::string_view, 4> kFitNames = {"crop", "stretch",
                                                               "stretch-crop"};
 inline constexpr std::array<std::string_view, 6> kInterpolationNames = {
     "bilinear", "bicubic", "nearest", "lanczos", "box", "hamming"};
-
-// What a tap resolved to.
-struct TapOrigin {
-  bool operator==(const TapOrigin&) const = default;
-
-  std::string node;
-  std::vector<std::string> pools;
-};
 
 // "layer4.2.relu:mean"
 std::string ToString(const TapOrigin& origin);

@@ -9,18 +9,11 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "layertap/job/options.h"
 
 namespace layertap {
 
 inline constexpr int kMaxShards = 1 << 20;
-
-struct Shard {
-  int index = 0;
-  int count = 1;
-  // Among the job's processes on this machine.
-  int local_index = 0;
-  int local_count = 1;
-};
 
 // Gives a variable's value, or null, as getenv does.
 using Environment = std::function<const char*(const char*)>;

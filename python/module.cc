@@ -19,6 +19,7 @@
 #include "layertap/extract/pixels.h"
 #include "layertap/graph/model_file.h"
 #include "layertap/job/extractor.h"
+#include "layertap/job/settings.h"
 #include "layertap/models/load.h"
 #include "layertap/python/calls.h"
 #include "layertap/python/values.h"

@@ -1,10 +1,18 @@
 // Whole jobs within one process, so that the sanitizers see their threads.
 #include "layertap/job/job.h"
 
+// Whatever job.h includes is installed, and can never change again.
+#if defined(LAYERTAP_JOB_SETTINGS_H_) || defined(LAYERTAP_JOB_SHARD_H_) || \
+    defined(LAYERTAP_CORE_FILE_H_) || defined(LAYERTAP_DATA_IMAGE_H_) ||   \
+    defined(LAYERTAP_DATA_ITEM_LIST_H_) || defined(LAYERTAP_GRAPH_GRAPH_H_)
+#error "job/job.h includes an internal header"
+#endif
+
 #include <future>
 
 #include "absl/strings/str_cat.h"
 #include "hwy/targets.h"
+#include "layertap/data/image.h"
 #include "layertap/data/npy.h"
 #include "layertap/graph/layers.h"
 #include "layertap/kernels/cpu/cpu_backend.h"
@@ -72,6 +80,10 @@ class JobTest : public ::testing::Test {
   const Extractor extractor_ = GreyModel();
   JobOptions options_;
 };
+
+TEST(JobOptions, HaveTheDecodersPixelLimit) {
+  EXPECT_EQ(JobOptions().max_pixels, kDefaultMaxPixels);
+}
 
 TEST_F(JobTest, RowsComeInOrderAndBrokenFilesAreSkipped) {
   const JobReport report = Must(RunJob(extractor_, options_));
