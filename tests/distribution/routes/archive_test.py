@@ -25,9 +25,9 @@ from tests.distribution.routes.outside import (
 )
 
 
-def pkg_config(prefix, *arguments):
+def pkg_config(prefix, *arguments, program=TOOLS / "pkgconf"):
     env = {"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"}
-    return shlex.split(elsewhere(TOOLS / "pkgconf", *arguments, "layertap", env=env))
+    return shlex.split(elsewhere(program, *arguments, "layertap", env=env))
 
 
 def test_the_build_is_really_hidden():
@@ -113,6 +113,12 @@ def test_a_pkg_config_program_runs_the_main_job_with_its_own_zlib(prefix, expect
     elsewhere("g++", "-std=c++20", "-rdynamic", "main.cc", "own.cc", *flags, "-o", "main")
     elsewhere("./main", MODEL, "photos", "out")
     assert_same_features("out", expected)
+
+
+@pytest.mark.skipif(not shutil.which("pkg-config"), reason="this machine has no pkg-config")
+def test_the_machines_own_pkg_config_keeps_a_path_with_spaces_whole(prefix):
+    flags = pkg_config(prefix, "--cflags", "--libs", program="pkg-config")
+    assert flags == pkg_config(prefix, "--cflags", "--libs")
 
 
 def test_every_documented_header_is_there_and_the_builder_links(prefix):
