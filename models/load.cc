@@ -45,10 +45,13 @@ FindFile FilesIn(const std::string& folder) {
   };
 }
 
+std::vector<std::string> WeightNames() {
+  return {"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
+          "pytorch_model.bin.index.json"};
+}
+
 absl::StatusOr<Checkpoint> ReadWeightsOf(const FindFile& find) {
-  LAYERTAP_ASSIGN_OR_RETURN(const std::string path,
-                            find({"model.safetensors", "model.safetensors.index.json",
-                                  "pytorch_model.bin", "pytorch_model.bin.index.json"}));
+  LAYERTAP_ASSIGN_OR_RETURN(const std::string path, find(WeightNames()));
   if (path.ends_with(".json")) {
     LAYERTAP_ASSIGN_OR_RETURN(const std::vector<std::string> shards, ShardNames(path));
     for (const std::string& shard : shards) LAYERTAP_RETURN_IF_ERROR(find({shard}).status());
@@ -204,10 +207,14 @@ absl::StatusOr<Model> LoadOnnxAmong(const FindFile& find, const absl::Status& re
 
 absl::StatusOr<Model> LoadFiles(const FindFile& find, const LoadOptions& options) {
   absl::StatusOr<Architecture> architecture = ReadArchitectureOf(find);
+  const bool has_architecture = architecture.ok();
   absl::StatusOr<Model> model =
-      architecture.ok() ? Finish(*std::move(architecture), find, options) : architecture.status();
-  const bool is_foreign = absl::IsUnimplemented(model.status()) || absl::IsNotFound(model.status());
-  if (!is_foreign || !options.weights.empty() || options.seed) return model;
+      has_architecture ? Finish(*std::move(architecture), find, options) : architecture.status();
+  if (!options.weights.empty() || options.seed) return model;
+  // Weights that lack a shard or a tensor are damaged, and no reason to load another model.
+  const bool is_absent = absl::IsNotFound(model.status()) &&
+                         (!has_architecture || absl::IsNotFound(find(WeightNames()).status()));
+  if (!is_absent && !absl::IsUnimplemented(model.status())) return model;
   return LoadOnnxAmong(find, model.status(), options);
 }
 
@@ -221,9 +228,17 @@ absl::StatusOr<Model> LoadFromHub(std::string_view id, const LoadOptions& option
   };
   absl::StatusOr<Model> model = LoadFiles(watched, options);
   if (model.ok() || !hub_failed || !options.weights.empty() || options.seed) return model;
-  // Without the hub, nothing says whether it has other weights, so a cached ONNX file has to do.
   LAYERTAP_ASSIGN_OR_RETURN(const FindFile cached, FilesOnHub(id, options, true));
-  return cached(OnnxNames()).ok() ? LoadOnnxAmong(cached, model.status(), options) : model;
+  const absl::StatusOr<std::string> onnx = cached(OnnxNames());
+  if (!onnx.ok()) return model;
+  // Other weights would give another model, so the cache must know that there are none.
+  if (absl::IsNotFound(cached(WeightNames()).status())) {
+    return LoadOnnxAmong(cached, model.status(), options);
+  }
+  return absl::Status(
+      model.status().code(),
+      absl::StrCat(model.status().message(), "\nTo use its cached ONNX file instead, give ",
+                   Printable(*onnx)));
 }
 
 absl::StatusOr<Model> LoadNamed(std::string_view spec, const LoadOptions& options) {

@@ -109,8 +109,7 @@ def test_a_cast_to_16_bits_rounds_to_even(kind, rounded):
 
 
 @pytest.mark.parametrize("with_config", [False, True])
-def test_a_cached_onnx_file_loads_offline(with_config):
-    """As huggingface_hub leaves it: with no record of the files that the repository lacks."""
+def test_a_cached_onnx_file_loads_offline_only_if_no_other_weights_exist(with_config):
     commit, folder = "0123456789" * 4, Path("cache/models--owner--name")
     h.write(folder / "refs/main", commit.encode())
     if with_config:
@@ -121,8 +120,19 @@ def test_a_cached_onnx_file_loads_offline(with_config):
     offline = os.environ | {"HF_HUB_CACHE": "cache", "HF_HUB_OFFLINE": "1"}
     assert "HF_HUB_OFFLINE" in h.run(command, 1, env=offline).stderr
     h.write(folder / f"snapshots/{commit}/onnx/model.onnx", VIT.read_bytes())
+    for name in ("model.safetensors", "pytorch_model.bin"):
+        assert f"{commit}/onnx/model.onnx" in h.run(command, 1, env=offline).stderr
+        for suffix in ("", ".index.json"):
+            h.write(folder / f".no_exist/{commit}/{name}{suffix}", b"")
     result = h.run(command, env=offline)
     assert BLOCK in result.stdout and "onnx/model.onnx" in result.stderr
+
+
+def test_a_missing_shard_does_not_select_the_onnx_file():
+    h.write("model/model.onnx", VIT.read_bytes())
+    h.write("model/config.json", (TINY / "timm_vit/config.json").read_bytes())
+    h.write("model/model.safetensors.index.json", b'{"weight_map": {"a": "one.safetensors"}}')
+    assert "one.safetensors" in h.run([h.LAYERTAP, "nodes", "model"], 1).stderr
 
 
 def test_minilm_matches_onnx_runtime():
