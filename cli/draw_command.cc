@@ -1,5 +1,6 @@
 #include "layertap/cli/commands.h"
 #include "layertap/cli/flags.h"
+#include "layertap/cli/output.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/pictures/drawing.h"
@@ -13,6 +14,7 @@ absl::Status Run(const DrawArguments& arguments, Console& console) {
     return BadUsage(
         absl::StrCat("-o takes a name that ends in .svg or .dot, not ", Quote(arguments.output)));
   }
+  LAYERTAP_RETURN_IF_ERROR(CheckWritable(arguments.output));
   LAYERTAP_ASSIGN_OR_RETURN(const Model model, OpenModel(arguments.model, console));
   LAYERTAP_ASSIGN_OR_RETURN(const std::string dot,
                             pictures::DrawGraph(model, {.title = arguments.model.model,
@@ -24,6 +26,9 @@ absl::Status Run(const DrawArguments& arguments, Console& console) {
   if (path != arguments.output) {
     console.Warn(absl::StrCat("an SVG needs Graphviz's `dot`, which is not on the PATH, so ",
                               Quote(path), " has the drawing's source instead"));
+    if (Exists(arguments.output)) {
+      console.Warn(absl::StrCat(Quote(arguments.output), " is an older file, and stays as it was"));
+    }
   }
   return arguments.quiet ? absl::OkStatus() : console.Print(Printable(path) + "\n");
 }

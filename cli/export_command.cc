@@ -1,5 +1,6 @@
 #include "layertap/cli/commands.h"
 #include "layertap/cli/flags.h"
+#include "layertap/cli/output.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/model_file.h"
@@ -14,6 +15,7 @@ absl::Status Run(const ExportArguments& arguments, Console& console) {
     return BadUsage(
         absl::StrCat("-o takes a name that ends in .ltap, not ", Quote(arguments.output)));
   }
+  LAYERTAP_RETURN_IF_ERROR(CheckWritable(arguments.output));
   LAYERTAP_ASSIGN_OR_RETURN(const OpenedExtractor opened,
                             OpenExtractor(arguments.extractor, console));
   const Model& model = opened.extractor.model;

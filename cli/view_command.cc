@@ -1,5 +1,6 @@
 #include "layertap/cli/commands.h"
 #include "layertap/cli/flags.h"
+#include "layertap/cli/output.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/file.h"
 #include "layertap/core/text.h"
@@ -14,9 +15,9 @@ absl::Status Run(const ViewArguments& arguments, Console& console) {
     return BadUsage(
         absl::StrCat("-o takes a name that ends in .html, not ", Quote(arguments.output)));
   }
+  LAYERTAP_RETURN_IF_ERROR(CheckWritable(arguments.output));
   pictures::GalleryOptions options = {
       .inputs = arguments.inputs,
-      .roles = arguments.extractor.roles,
       .on_message = [&](std::string_view line) { console.Say(line); },
       .on_progress = [&](int64_t done, int64_t all) { console.Show({"extracting", done, all}); }};
   LAYERTAP_ASSIGN_OR_RETURN(options.executor, ToExecutorOptions(arguments.device));
@@ -25,7 +26,7 @@ absl::Status Run(const ViewArguments& arguments, Console& console) {
   LAYERTAP_ASSIGN_OR_RETURN(const OpenedExtractor opened,
                             OpenExtractor(arguments.extractor, console, {}, pictures::UsualTaps));
   LAYERTAP_ASSIGN_OR_RETURN(const pictures::Gallery gallery,
-                            pictures::MakeGallery(opened.whole, opened.extractor, options));
+                            pictures::MakeGallery(opened.extractor, options));
   for (const auto& [path, reason] : gallery.skipped) {
     console.Warn(absl::StrCat("skipped ", Quote(path), ": ", Printable(reason)));
   }

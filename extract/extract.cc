@@ -100,6 +100,24 @@ class Extraction {
     return feeds;
   }
 
+  absl::StatusOr<Value> WithRoles(const Selection& tap, const Value& value) const {
+    const auto reshape = [](const Value& x, const Dims& dims, const Roles& roles) {
+      return AddNameless(op::Reshape{dims, roles}, {x}, Where::current());
+    };
+    const ValueType type = value.type();
+    const Dims& dims = type.dims;
+    const bool attention = tap.target.attention_map || IsAttention(source_, tap.target.node);
+    if (!attention || !tap.pools.empty() || roles_.NamesAsMap(tap.target)) {
+      LAYERTAP_ASSIGN_OR_RETURN(const Roles roles, roles_.For(tap.target, type));
+      return roles == type.roles ? value : reshape(value, dims, roles);
+    }
+    // No roles describe attention, so it passes through a shape that can record its queries'.
+    const ValueType queries = {.dims = {dims[0], dims[2], dims[1].size * dims[3].size},
+                               .roles = RolesOfQueries(source_, tap.target.node, dims[2])};
+    LAYERTAP_ASSIGN_OR_RETURN(const Roles roles, roles_.For(tap.target, queries));
+    return roles == queries.roles ? value : reshape(reshape(value, queries.dims, roles), dims, {});
+  }
+
   absl::StatusOr<Value> Pooled(const Selection& tap) {
     const Scope scope = builder_.root() / "taps" / std::string_view(tap.name).substr(0, 256);
     const auto copy = [&](NodeId id) { return scope.Enter(copies_[id]); };
@@ -124,13 +142,7 @@ class Extraction {
                       ? AttentionMap(copy(node.operands[0]), copy(node.operands[1]),
                                      attention->heads, attention->scale)
                       : copy(tap.target.node);
-    if (!tap.pools.empty()) {
-      const ValueType type = value.type();
-      LAYERTAP_ASSIGN_OR_RETURN(const Roles roles, roles_.For(tap.target, type));
-      if (roles != type.roles) {
-        value = AddNameless(op::Reshape{type.dims, roles}, {value}, Where::current());
-      }
-    }
+    LAYERTAP_ASSIGN_OR_RETURN(value, WithRoles(tap, value));
     for (const std::string& pool : tap.pools) {
       const absl::StatusOr<Value> pooled = ApplyPool(pool, value, final_norm);
       if (!pooled.ok()) return WithContext(pooled.status(), "pool ", Quote(pool));
@@ -159,6 +171,16 @@ absl::StatusOr<Model> Extract(const Model& model, const std::vector<std::string>
   return Extraction(model.graph(), std::move(selections), std::move(roles)).Run(options.inputs);
 }
 
+absl::StatusOr<Model> WithStatedRoles(const Model& model, const std::vector<std::string>& roles) {
+  if (roles.empty()) return model;
+  const Graph& graph = model.graph();
+  std::vector<Selection> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const auto& [name, node] : graph.outputs) outputs.push_back({name, {node}});
+  LAYERTAP_ASSIGN_OR_RETURN(StatedRoles stated, StatedRoles::Read(graph, roles));
+  return Extraction(graph, std::move(outputs), std::move(stated)).Run({});
+}
+
 absl::StatusOr<std::vector<ResolvedTap>> ResolveTaps(const Model& model,
                                                      const std::vector<std::string>& taps) {
   LAYERTAP_ASSIGN_OR_RETURN(const std::vector<Selection> selections, Select(model.graph(), taps));
@@ -172,7 +194,7 @@ absl::StatusOr<std::vector<ResolvedTap>> ResolveTaps(const Model& model,
 
 absl::StatusOr<std::vector<std::string>> MatchNodes(const Model& model, std::string_view pattern) {
   const Graph& graph = model.graph();
-  const absl::StatusOr<std::vector<Selection>> selections = Select(graph, {std::string(pattern)});
+  const absl::StatusOr<std::vector<Selection>> selections = SelectPattern(graph, pattern);
   std::vector<bool> selected(graph.size());
   if (selections.ok()) {
     for (const Selection& selection : *selections) selected[selection.target.node] = true;

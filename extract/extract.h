@@ -14,9 +14,10 @@ namespace layertap {
 struct ExtractOptions {
   // Values that become inputs, each as [NAME=]NODE. What lies behind them is left out.
   std::vector<std::string> inputs;
-  // What the axes of pooled values mean, where the model does not say, each as [NODE:]ROLES. ROLES
+  // What the axes of tapped values mean, where the model does not say, each as [NODE:]ROLES. ROLES
   // is `nchw`, `nhwc` or `tokens[,cls][,prefix=N][,grid=HxW]`. With a NODE it holds for the values
-  // that NODE selects, and without one for any value of its rank that has no roles yet.
+  // that NODE selects, and without one for any value of its rank that has no roles yet. On
+  // attention probabilities without a pool, `tokens` describes the queries.
   std::vector<std::string> roles;
 };
 

@@ -52,7 +52,7 @@ absl::StatusOr<StatedRoles> StatedRoles::Read(const Graph& graph,
                               ReadRoles(statement.substr(has_node ? colon + 1 : 0)));
     bool agrees = true;
     if (has_node) {
-      const auto selections = Select(graph, {statement.substr(0, colon)});
+      const auto selections = SelectPattern(graph, statement.substr(0, colon));
       LAYERTAP_RETURN_IF_ERROR(WithContext(selections.status(), "roles ", Quote(statement)));
       for (const Selection& each : *selections) {
         const std::pair value(each.target.node, each.target.attention_map);
@@ -75,6 +75,31 @@ absl::StatusOr<Roles> StatedRoles::For(const Alias& value, ValueType type) const
   }
   LAYERTAP_RETURN_IF_ERROR(CheckType(type));
   return type.roles;
+}
+
+bool StatedRoles::NamesAsMap(const Alias& value) const {
+  const auto own = by_value_.find({value.node, value.attention_map});
+  return own != by_value_.end() && own->second.kind != Kind::kTokens;
+}
+
+bool IsAttention(const Graph& graph, NodeId node) {
+  const ValueType& type = graph.nodes[node].type;
+  const Dims& dims = type.dims;
+  while (graph.nodes[node].As<op::Reshape>()) node = graph.nodes[node].operands[0];
+  const auto* softmax = graph.nodes[node].As<op::Softmax>();
+  return softmax != nullptr && softmax->axis == 3 && graph.nodes[node].type.dims == dims &&
+         dims.size() == 4 && dims[0] == kBatch && dims[2] == dims[3] &&
+         type.roles.kind == Kind::kNone;
+}
+
+Roles RolesOfQueries(const Graph& graph, NodeId attention, Dim count) {
+  const std::vector<bool> needed = graph.Needed({attention});
+  for (NodeId id = attention; id >= 0; --id) {
+    const ValueType& type = graph.nodes[id].type;
+    if (!needed[id] || type.roles.kind != Kind::kTokens) continue;
+    return type.dims[1] == count ? type.roles : Roles{};
+  }
+  return {};
 }
 
 }  // namespace layertap

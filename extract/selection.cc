@@ -209,8 +209,16 @@ absl::StatusOr<std::vector<Selection>> Select(const Graph& graph,
   return all;
 }
 
+absl::StatusOr<std::vector<Selection>> SelectPattern(const Graph& graph, std::string_view pattern) {
+  Refusals refusals(graph.unavailable);
+  LAYERTAP_ASSIGN_OR_RETURN(std::vector<Selection> all,
+                            SelectOne(NameTable(graph), pattern, refusals));
+  LAYERTAP_RETURN_IF_ERROR(refusals.status());
+  return all;
+}
+
 absl::StatusOr<Selection> SelectNode(const Graph& graph, const std::string& tap) {
-  LAYERTAP_ASSIGN_OR_RETURN(std::vector<Selection> all, Select(graph, {tap}));
+  LAYERTAP_ASSIGN_OR_RETURN(std::vector<Selection> all, SelectPattern(graph, tap));
   if (all.size() != 1 || !all[0].pools.empty() || all[0].target.attention_map) {
     return InvalidArgument(Quote(tap), " must name one node, without a pool");
   }

@@ -25,6 +25,9 @@ struct Selection {
 absl::StatusOr<std::vector<Selection>> Select(const Graph& graph,
                                               const std::vector<std::string>& taps);
 
+// As Select, for names that the user did not give as a tap, and that an error should not call one.
+absl::StatusOr<std::vector<Selection>> SelectPattern(const Graph& graph, std::string_view pattern);
+
 // As Select, for a tap that must give one whole node: no pool, no attention map, no second match.
 absl::StatusOr<Selection> SelectNode(const Graph& graph, const std::string& tap);
 

@@ -5,6 +5,7 @@
 
 #include "layertap/core/errors.h"
 #include "layertap/extract/extract.h"
+#include "layertap/extract/roles.h"
 #include "layertap/graph/graph.h"
 
 namespace layertap {
@@ -81,6 +82,7 @@ absl::StatusOr<Extractor> MakeExtractor(const Model& model, const std::vector<st
     for (const GraphOutput& output : graph.outputs) {
       extractor.origins.push_back({graph.nodes[output.node].name});
     }
+    LAYERTAP_ASSIGN_OR_RETURN(extractor.model, WithStatedRoles(changed, roles));
     return extractor;
   }
   LAYERTAP_ASSIGN_OR_RETURN(std::vector<ResolvedTap> resolved, ResolveTaps(changed, taps));

@@ -14,7 +14,7 @@ using Matrix = std::vector<Vector>;
 
 // The leading eigenvalues settle in far fewer steps, unless they are as good as equal.
 constexpr int64_t kLanczosSteps = 48;
-// Below this part of the whole variance there is only the rounding of floats.
+// Below this part of the sum of squares there is only the rounding of floats.
 constexpr double kNegligible = 1e-12;
 
 template <typename A, typename B>
@@ -118,10 +118,11 @@ Components PrincipalComponents(std::span<const float> rows, int64_t channels) {
   for (size_t i = 0; i < basis.size(); ++i) ranked.emplace_back(scatter[i][i], i);
   std::ranges::sort(ranked, std::greater());
 
+  const double rounding = kNegligible * Dot(rows.data(), rows.data(), std::ssize(rows));
   Components components;
   for (size_t k = 0; k < components.scores.size(); ++k) {
     Vector axis(channels);
-    if (k < ranked.size() && ranked[k].first > kNegligible * total) {
+    if (k < ranked.size() && ranked[k].first > rounding) {
       components.share += ranked[k].first / total;
       for (size_t i = 0; i < basis.size(); ++i)
         AddMultiple(vectors[ranked[k].second][i], basis[i], axis);

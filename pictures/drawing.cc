@@ -10,6 +10,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/data/number_text.h"
 #include "layertap/extract/extract.h"
+#include "layertap/extract/roles.h"
 #include "layertap/extract/scopes.h"
 #include "layertap/extract/selection.h"
 #include "layertap/graph/summary.h"
@@ -152,12 +153,22 @@ class DotWriter {
  public:
   DotWriter(const Model& model, const std::vector<NodeMarks>& marks)
       : graph_(model.graph()), marks_(marks), summary_(Summarize(model)), box_of_(graph_.size()) {
-    std::vector<NodeId> first_user(graph_.size(), kNoNode);
+    // A weight that reaches several boxes counts for the one that takes the most values from it.
+    struct Use {
+      NodeId user = kNoNode;
+      int64_t values = 0;
+    };
+    std::vector<Use> uses(graph_.size());
     parameters_.resize(graph_.size());
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
-      const NodeId owner = marks[id].hidden ? first_user[id] : id;
+      const NodeId owner = marks[id].hidden ? uses[id].user : id;
       if (owner == kNoNode) continue;
-      for (const NodeId operand : graph_.nodes[id].operands) first_user[operand] = owner;
+      for (const NodeId operand : graph_.nodes[id].operands) {
+        const int64_t values = marks[id].hidden
+                                   ? uses[id].values
+                                   : ElementCount(Resolve(graph_.nodes[operand].type.dims, 1));
+        if (values >= uses[operand].values) uses[operand] = {owner, values};
+      }
       if (graph_.nodes[id].As<op::Constant>()) parameters_[owner] += summary_.nodes[id].parameters;
     }
   }
@@ -302,7 +313,7 @@ class DotWriter {
 absl::StatusOr<std::string> DrawGraph(const Model& model, const DrawOptions& options) {
   LAYERTAP_ASSIGN_OR_RETURN(
       const Model extractor,
-      options.taps.empty() ? model : Extract(model, options.taps, {.roles = options.roles}));
+      options.taps.empty() ? WithStatedRoles(model, options.roles) : Extract(model, options.taps, {.roles = options.roles}));
   LAYERTAP_ASSIGN_OR_RETURN(const std::vector<Tap> taps,
                             FindTaps(model.graph(), extractor, options.taps));
   LAYERTAP_ASSIGN_OR_RETURN(const std::vector<NodeMarks> marks, MarkNodes(model, taps, options));

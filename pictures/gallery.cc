@@ -124,8 +124,7 @@ std::vector<std::string> UsualTaps(const Model& model) {
   return taps;
 }
 
-absl::StatusOr<Gallery> MakeGallery(const Model& whole, const Extractor& extractor,
-                                    const GalleryOptions& options) {
+absl::StatusOr<Gallery> MakeGallery(const Extractor& extractor, const GalleryOptions& options) {
   const std::optional<Preprocessing>& preprocessing = extractor.model.preprocessing();
   if (!preprocessing) {
     return InvalidArgument(
@@ -138,8 +137,7 @@ absl::StatusOr<Gallery> MakeGallery(const Model& whole, const Extractor& extract
   }
   LAYERTAP_RETURN_IF_ERROR(CheckOneRowEach(extractor.model));
   LAYERTAP_ASSIGN_OR_RETURN(const Model model, WithPixelInput(extractor.model));
-  LAYERTAP_ASSIGN_OR_RETURN(std::vector<TapLayout> layouts,
-                            LayOutTaps(whole, extractor, options.roles));
+  LAYERTAP_ASSIGN_OR_RETURN(std::vector<TapLayout> layouts, LayOutTaps(extractor.model));
   Gallery gallery = {.height = preprocessing->height, .width = preprocessing->width};
   for (TapLayout& layout : layouts) gallery.taps.push_back({std::move(layout)});
   LAYERTAP_ASSIGN_OR_RETURN(const ItemList items, ListPhotos(options.inputs));

@@ -26,8 +26,6 @@ inline constexpr int64_t kMaxPixels = int64_t{1} << 28;
 struct GalleryOptions {
   // Images, folders, path lists and tar archives.
   std::vector<std::string> inputs;
-  // As in ExtractOptions.
-  std::vector<std::string> roles;
   ExecutorOptions executor;
   bool apply_exif = true;
   // One line, safe to print.
@@ -61,9 +59,8 @@ struct Gallery {
 std::vector<std::string> UsualTaps(const Model& model);
 
 // Checks the limits before anything runs. Fails if no photo can be read, and for a feature that is
-// not finite. `extractor` was made from `whole`.
-absl::StatusOr<Gallery> MakeGallery(const Model& whole, const Extractor& extractor,
-                                    const GalleryOptions& options);
+// not finite.
+absl::StatusOr<Gallery> MakeGallery(const Extractor& extractor, const GalleryOptions& options);
 
 }  // namespace layertap::pictures
 

@@ -104,9 +104,13 @@ absl::StatusOr<std::string> SaveDrawing(std::string_view source, const std::stri
       return path;
     }
     target = absl::StrCat(absl::StripSuffix(path, ".svg"), ".dot");
-    if (Exists(target) && !ReadFile(target, 1 << 24).value_or("").starts_with(kDotSignature)) {
+    if (Exists(target)) {
+      const absl::StatusOr<std::string> present = ReadFile(target, std::ssize(source));
+      if (present.ok() && *present == source) return target;
       return FailedPrecondition("an SVG needs Graphviz's `dot`, which is not on the PATH, and ",
-                                Quote(target), ", where the source would go instead, is taken");
+                                Quote(target),
+                                ", where the source would go instead, holds something else: "
+                                "name it with -o to replace it");
     }
   }
   LAYERTAP_RETURN_IF_ERROR(WriteFileAtomically(target, source));

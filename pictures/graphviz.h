@@ -14,7 +14,7 @@ inline constexpr std::string_view kDotSignature = "// Written by `layertap draw`
 inline constexpr int kMaxLayoutSeconds = 60;
 
 // `path` ends in .svg or .dot. Where the PATH has no `dot`, NAME.dot is written for NAME.svg,
-// unless that would replace a file that is no such drawing. Returns the path that was written.
+// unless that would replace a file with other content. Returns the path that has the drawing.
 absl::StatusOr<std::string> SaveDrawing(std::string_view source, const std::string& path);
 
 }  // namespace layertap::pictures

@@ -52,6 +52,9 @@ struct Section {
 // Isolated, so that a name that runs from right to left reorders nothing around it.
 std::string Name(std::string_view text) { return absl::StrCat("<bdi>", Escape(text), "</bdi>"); }
 
+// A range below this part of the values' size is only the rounding of floats.
+constexpr float kRounding = 1e-5F;
+
 float Level(float value, float low, float high) {
   return high > low ? std::clamp((value - low) / (high - low), 0.0F, 1.0F) : 0.5F;
 }
@@ -69,8 +72,14 @@ std::vector<Colour> ComponentColours(const Components& components) {
   for (int c = 0; c < 3; ++c) {
     // A few extreme positions should not leave all others grey.
     const std::vector<float>& scores = components.scores[c];
-    const float low = Quantile(scores, 0.02);
-    const float high = Quantile(scores, 0.98);
+    float low = Quantile(scores, 0.02);
+    float high = Quantile(scores, 0.98);
+    // Unless they are all that there is to see, as a small object on a plain ground is.
+    const auto [least, most] = std::ranges::minmax(scores);
+    if (high - low <= kRounding * (most - least)) {
+      low = least;
+      high = most;
+    }
     for (size_t i = 0; i < scores.size(); ++i) {
       colours[i][c] = std::lround(255 * Level(scores[i], low, high));
     }
@@ -108,7 +117,8 @@ absl::StatusOr<Column> HeatColumn(const Gallery& gallery, const TapLayout& layou
   Column column = {&topic, std::string(topic.name)};
   for (size_t photo = 0; photo < gallery.photos.size(); ++photo) {
     const std::span<const float> own = values.subspan(photo * layout.cells(), layout.cells());
-    const auto [low, high] = std::ranges::minmax(own);
+    auto [low, high] = std::ranges::minmax(own);
+    if (high - low <= kRounding * std::abs(high)) low = high;
     std::vector<Colour> colours;
     for (const float value : own) colours.push_back(Heat(Level(value, low, high)));
     LAYERTAP_ASSIGN_OR_RETURN(const std::string overlay,

@@ -5,37 +5,16 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/extract/roles.h"
-#include "layertap/extract/selection.h"
 
 namespace layertap::pictures {
 namespace {
 
 using Kind = TapLayout::Kind;
 
-bool IsAttention(const Node& node) {
-  const Dims& dims = node.type.dims;
-  const auto* softmax = node.As<op::Softmax>();
-  return softmax != nullptr && softmax->axis == 3 && dims.size() == 4 && dims[2] == dims[3] &&
-         node.type.roles.kind == Roles::Kind::kNone;
-}
-
-// The roles of the last tokens from which `attention` is computed, if they have its length.
-Roles RolesOfQueries(const Graph& graph, NodeId attention) {
-  const std::vector<bool> needed = graph.Needed({attention});
-  for (NodeId id = attention; id >= 0; --id) {
-    const ValueType& type = graph.nodes[id].type;
-    if (!needed[id] || type.roles.kind != Roles::Kind::kTokens) continue;
-    return type.dims[1] == graph.nodes[attention].type.dims[2] ? type.roles : Roles{};
-  }
-  return {};
-}
-
-absl::StatusOr<TapLayout> LayOutAttention(const Graph& graph, NodeId node,
-                                          const StatedRoles& stated) {
-  const Shape shape = Resolve(graph.nodes[node].type.dims, 1);
-  LAYERTAP_ASSIGN_OR_RETURN(
-      const Roles roles,
-      stated.For({}, {.dims = {kBatch, shape[2], 1}, .roles = RolesOfQueries(graph, node)}));
+absl::StatusOr<TapLayout> LayOutAttention(const Graph& graph, NodeId node) {
+  const Dims& dims = graph.nodes[node].type.dims;
+  const Shape shape = Resolve(dims, 1);
+  const Roles roles = RolesOfQueries(graph, node, dims[2]);
   if (!roles.class_token || roles.grid_height == 0) {
     return InvalidArgument(
         "attention is shown for a class token and a grid of patches: if it has both, state them "
@@ -49,8 +28,9 @@ absl::StatusOr<TapLayout> LayOutAttention(const Graph& graph, NodeId node,
                    .channel_stride = shape[2] * shape[3]};
 }
 
-absl::StatusOr<TapLayout> LayOutFeatures(const Graph& graph, NodeId node, const Roles& roles) {
+absl::StatusOr<TapLayout> LayOutFeatures(const Graph& graph, NodeId node) {
   const ValueType& type = graph.nodes[node].type;
+  const Roles& roles = type.roles;
   const Shape shape = Resolve(type.dims, 1);
   const auto map = [&](int64_t height, int64_t width, int64_t channels) {
     return TapLayout{.kind = height * width > 1 ? Kind::kMap : Kind::kVector,
@@ -84,22 +64,12 @@ void TapLayout::Keep(std::span<const float> row, std::vector<float>& kept) const
   }
 }
 
-absl::StatusOr<std::vector<TapLayout>> LayOutTaps(const Model& whole, const Extractor& extractor,
-                                                  const std::vector<std::string>& roles) {
-  const Graph& graph = extractor.model.graph();
-  LAYERTAP_ASSIGN_OR_RETURN(const StatedRoles stated, StatedRoles::Read(whole.graph(), roles));
-  const auto lay_out = [&](NodeId node, const TapOrigin& origin) -> absl::StatusOr<TapLayout> {
-    const ValueType& type = graph.nodes[node].type;
-    if (IsAttention(graph.nodes[node])) return LayOutAttention(graph, node, stated);
-    if (!origin.pools.empty()) return LayOutFeatures(graph, node, type.roles);
-    // Extract applies stated roles only where it pools.
-    LAYERTAP_ASSIGN_OR_RETURN(const Selection source, SelectNode(whole.graph(), origin.node));
-    LAYERTAP_ASSIGN_OR_RETURN(const Roles own, stated.For(source.target, type));
-    return LayOutFeatures(graph, node, own);
-  };
+absl::StatusOr<std::vector<TapLayout>> LayOutTaps(const Model& extractor) {
+  const Graph& graph = extractor.graph();
   std::vector<TapLayout> layouts;
   for (const auto& [name, node] : graph.outputs) {
-    absl::StatusOr<TapLayout> layout = lay_out(node, extractor.origins[layouts.size()]);
+    absl::StatusOr<TapLayout> layout =
+        IsAttention(graph, node) ? LayOutAttention(graph, node) : LayOutFeatures(graph, node);
     LAYERTAP_RETURN_IF_ERROR(WithContext(layout.status(), "cannot show the tap ", Quote(name)));
     layout->name = name;
     layouts.push_back(*std::move(layout));

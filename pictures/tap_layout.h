@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "layertap/job/extractor.h"
+#include "layertap/graph/model.h"
 #include "layertap/pictures/geometry.h"
 
 namespace layertap::pictures {
@@ -36,10 +36,9 @@ struct TapLayout {
   int64_t channel_stride = 1;
 };
 
-// One for each output of `extractor`, which was made from `whole` and has one input of images.
-// `roles` is as in ExtractOptions. Fails for an output whose positions are not known.
-absl::StatusOr<std::vector<TapLayout>> LayOutTaps(const Model& whole, const Extractor& extractor,
-                                                  const std::vector<std::string>& roles);
+// One for each output of `extractor`, which has one input of images. Fails for an output whose
+// positions are not known.
+absl::StatusOr<std::vector<TapLayout>> LayOutTaps(const Model& extractor);
 
 }  // namespace layertap::pictures
 

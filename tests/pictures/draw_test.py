@@ -177,16 +177,28 @@ def test_without_graphviz_the_source_is_written_but_over_no_other_file():
         assert result.stdout == "g.dot\n" and "Graphviz" in result.stderr
     assert os.listdir() == ["g.dot"]
     assert "layer4" in h.run([shutil.which("dot"), "-Tsvg", "g.dot"]).stdout
-    Path("g.dot").write_text("mine")
+    Path("g.svg").write_text("old")
+    assert "'g.svg' is an older file" in run(RESNET, env=bare).stderr
+    edited = Path("g.dot").read_text().replace("layer4", "mine_4")
+    Path("g.dot").write_text(edited)
     assert "'g.dot'" in run(RESNET, env=bare, status=1).stderr
-    assert Path("g.dot").read_text() == "mine"
+    assert Path("g.dot").read_text() == edited and Path("g.svg").read_text() == "old"
+
+
+def test_position_embeddings_count_for_the_patches_and_not_the_class_token():
+    drawing = Drawing("facebook/dinov2-small", "--depth=2")
+    (heavy,) = [texts for texts in drawing.boxes.values() if "526 k" in texts[1]]
+    assert heavy[0] != "1 × 384"
 
 
 def test_mistakes_are_named_and_write_nothing():
     assert ".svg or .dot" in run(RESNET, out="g.png", status=2).stderr
     assert "'layer1'" in run(RESNET, "--expand=layr1", status=1).stderr
+    for flag in ("--expand=nope", "--roles=nope:nchw"):
+        assert "tap 'nope'" not in run(RESNET, flag, status=1).stderr
+    assert "'garbage'" in run(RESNET, "--roles=garbage", status=1).stderr
     assert "class token" in run(RESNET, "-tlayer1:cls", status=1).stderr
-    assert "no/g.svg" in run(RESNET, out="no/g.svg", status=1).stderr
+    assert "no/g.svg" in run("absent.ltap", out="no/g.svg", status=1).stderr
     h.write("bin/dot", b"#!/bin/sh\necho no fonts >&2\nexit 1\n").chmod(0o755)
     assert "'no fonts'" in run(RESNET, env=os.environ | {"PATH": "bin"}, status=1).stderr
     assert os.listdir() == ["bin"]

@@ -207,6 +207,48 @@ def test_onnx_tokens_and_attention_are_shown_once_their_roles_are_stated():
     page.assert_heat(4, page.cells(4, 4, True), expected["attention"][:, :, 0, 1:].mean(1))
 
 
+@pytest.mark.parametrize("for_each_node", [False, True])
+def test_stated_roles_are_kept_by_an_export_and_can_be_given_after_it(for_each_node):
+    model = EXPORTS / "timm_vit_torchscript.onnx"
+    softmax = re.search(r"^(\S+) +softmax", h.run([h.LAYERTAP, "nodes", model]).stdout, re.M)[1]
+    taps = ["-tblocks.0", f"-t{softmax}", *AS_IS]
+    nodes = ["blocks.0:", f"{softmax}:"] if for_each_node else [""]
+    roles = [f"--roles={node}tokens,cls,grid=4x4" for node in nodes]
+    h.run([h.LAYERTAP, "export", model, *taps, *roles, "-o", "with.ltap"])
+    h.run([h.LAYERTAP, "export", model, *taps, "-o", "without.ltap"])
+    h.run([h.LAYERTAP, "export", "without.ltap", *roles, "-o", "later.ltap"])
+    expected = features(model, PHOTOS, "-tt=blocks.0", f"-ta={softmax}", *AS_IS)
+    for first, *rest in (
+        [model, *taps, *roles],
+        ["with.ltap"],
+        ["without.ltap", *roles],
+        ["later.ltap"],
+    ):
+        page = Page(first, PHOTOS, *rest)
+        page.assert_components(1, 4, True, expected["t"][:, 1:])
+        page.assert_heat(4, page.cells(4, 4, True), expected["a"][:, :, 0, 1:].mean(1))
+
+
+def test_rounding_is_not_painted():
+    page = Page(RESNET, PHOTOS, "-tlayer1:l2")
+    assert (page.cells(2, 4, False) == page.cells(2, 4, False)[0, 0]).all()
+    layers = [onnx.weight("big", np.full((1, 1, 1, 1), 4e6)), onnx.node("y", "Add", ["x", "big"])]
+    page = Page(
+        onnx.save("m.onnx", [1, 3, 8, 8], layers, "y"), PHOTOS, "-ty", "--roles=nchw", *AS_IS
+    )
+    assert (page.cells(1, 8, False) == 128).all()
+
+
+def test_a_small_object_on_a_plain_ground_stays_visible():
+    pixels = np.full((224, 224, 3), 255, np.uint8)
+    pixels[100:124, 100:124, 1:] = 0
+    Image.fromarray(pixels).save("square.png")
+    page = Page(RESNET, "square.png", "-timages", "--image-size=224", "--fit=stretch")
+    for which in (0, 1):
+        first = page.pictures(1, which)[0, ..., 0]
+        np.testing.assert_array_equal(first, pixels[..., 1])
+
+
 def test_features_without_variance_are_grey_and_those_that_are_not_finite_are_refused():
     Image.new("RGB", (8, 8)).save("black.png")
     page = Page(h.IMAGE_MODEL, "black.png", "black.png")
@@ -258,5 +300,6 @@ def test_limits_and_mistakes_are_named_and_write_nothing():
     assert (
         "--preprocess-like" in run(EXPORTS / "vit_dynamo.onnx", photo, "-timages", status=1).stderr
     )
+    assert "no/x.html" in run("absent.ltap", photo, out="no/x.html", status=1).stderr
     assert ".html" in run(RESNET, photo, out="a.png", status=2).stderr
     assert sorted(os.listdir()) == ["a.png", "broken.png", "x.npy"]
