@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <memory>
 
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
@@ -111,7 +112,10 @@ void Tensor::Evict() const {
 absl::StatusOr<TensorBuffer> TensorBuffer::Allocate(DType dtype, Shape shape) {
   LAYERTAP_RETURN_IF_ERROR(CheckShape(shape));
   const size_t bytes = ElementCount(shape) * ByteSize(dtype);
-  void* memory = std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment);
+  // Aligned by hand, because glibc's aligned_alloc does not reuse a freed block for the next of its
+  // size. A stream of batches would leave the heap full of holes.
+  size_t room = bytes + kAlignment;
+  void* memory = std::malloc(room);
   if (memory == nullptr) {
     return absl::ResourceExhaustedError(
         absl::StrCat("out of memory for a tensor of ", DTypeName(dtype), ToString(shape)));
@@ -119,8 +123,8 @@ absl::StatusOr<TensorBuffer> TensorBuffer::Allocate(DType dtype, Shape shape) {
   TensorBuffer buffer;
   buffer.dtype_ = dtype;
   buffer.shape_ = std::move(shape);
-  buffer.bytes_ = {static_cast<std::byte*>(memory), bytes};
   buffer.storage_ = std::make_unique<HeapStorage>(memory);
+  buffer.bytes_ = {static_cast<std::byte*>(std::align(kAlignment, bytes, memory, room)), bytes};
   return buffer;
 }
 
