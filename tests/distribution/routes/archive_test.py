@@ -121,11 +121,13 @@ def test_the_machines_own_pkg_config_keeps_a_path_with_spaces_whole(prefix):
     assert flags == pkg_config(prefix, "--cflags", "--libs")
 
 
-def test_every_documented_header_is_there_and_the_builder_links(prefix):
+def test_the_headers_are_the_documented_ones_and_the_builder_links(prefix):
     table = (ROOT / "docs/defining-models.md").read_text().partition("## Public headers")[2]
     documented = re.findall(r"`([\w/]+\.h)`", table)
     assert len(documented) > 10
-    assert set(documented) <= set(PUBLIC_HEADERS)
+    include = prefix / "include/layertap"
+    installed = {str(path.relative_to(include)) for path in include.rglob("*.h")}
+    assert {name for name in installed if not name.startswith("abseil/")} == set(documented)
     includes = "".join(f'#include "layertap/{header}"\n' for header in PUBLIC_HEADERS)
     Path("all.cc").write_text(includes + (ROOT / "examples/custom_model.cc").read_text())
     flags = pkg_config(prefix, "--cflags", "--libs")
