@@ -1,5 +1,7 @@
 """The project's build rules. They add its warnings and the `layertap/` include prefix."""
 
+load("//tools/bazel/precompiled:defs.bzl", "precompiled_for_package")
+
 # In another workspace, .bazelrc does not apply. These are its flags that the code cannot do without.
 DEPENDENCY_COPTS = ["-std=c++20", "-DNDEBUG", "-O2"] if Label("//:BUILD.bazel").repo_name else []
 
@@ -15,11 +17,13 @@ COPTS = DEPENDENCY_COPTS + [
     "-ffp-contract=off",
 ]
 
-def lt_library(name, copts = [], **kwargs):
+def lt_library(name, copts = [], implementation_deps = [], **kwargs):
     """A library whose headers are included as "layertap/FOLDER/FILE.h"."""
+    precompiled = precompiled_for_package()
     native.cc_library(
         name = name,
-        copts = COPTS + copts,
+        copts = COPTS + copts + precompiled.copts,
+        implementation_deps = implementation_deps + precompiled.deps,
         include_prefix = "layertap/" + native.package_name(),
         linkstatic = True,
         **kwargs
@@ -39,11 +43,12 @@ def lt_test(name, srcs = None, deps = [], **kwargs):
       **kwargs: As for cc_test. The tag `threaded` also runs it under TSan, and `end_to_end` keeps it
         out of the sanitizer runs.
     """
+    precompiled = precompiled_for_package()
     native.cc_test(
         name = name,
         srcs = srcs or [name + ".cc"],
-        copts = COPTS,
-        deps = deps + ["//tests/support:status", "@layertap_deps//:gtest_main"],
+        copts = COPTS + precompiled.copts,
+        deps = deps + ["//tests/support:status", "@layertap_deps//:gtest_main"] + precompiled.deps,
         **kwargs
     )
 
