@@ -39,17 +39,25 @@ struct Windows {
       const bool inside = y >= 0 && y < in[1];
       const float* from = image + (line / out[1] * in[1] + (inside ? y : 0)) * line_floats;
       int64_t start = row % out[2] * step + across;
-      for (const int64_t stop = std::min(end, (line + 1) * out[2]); row < stop; ++row) {
+      for (const int64_t stop = std::min(end, (line + 1) * out[2]); row < stop;) {
         const int64_t first = std::max<int64_t>(start, 0);
         const int64_t last = inside ? std::min(start + length, line_floats) : first;
-        if (last - first < length) std::memset(to, 0, length * sizeof(float));
-        if (last > first) std::memcpy(to + first - start, from + first, (last - first) * 4);
-        start += step;
-        to += to_stride;
+        int64_t done = 1;
+        if (last - first == length) {
+          done = std::min(stop - row, 1 + (line_floats - last) / step);
+          simd.copy_rows({from + start, step}, done, length, to, to_stride);
+        } else {
+          std::memset(to, 0, length * sizeof(float));
+          if (last > first) std::memcpy(to + first - start, from + first, (last - first) * 4);
+        }
+        row += done;
+        start += done * step;
+        to += done * to_stride;
       }
     }
   }
 
+  const Simd& simd;
   const op::Conv& op;
   const Shape& in;
   const Shape& out;
@@ -94,7 +102,7 @@ absl::StatusOr<CpuKernel> Make(const op::Conv& op, const KernelSpec& spec, Conte
   CpuKernel kernel = KernelOf(
       [=, in = spec.operands[0].shape, out = spec.result.shape](const KernelArgs& args) {
         LayerGemm(op.epilogue, args, format, out[0] * out[1] * out[2])
-            .Run(context, Windows{op, in, out, weight[3], is_pointwise, In(args, 0)},
+            .Run(context, Windows{context.simd, op, in, out, weight[3], is_pointwise, In(args, 0)},
                  Scratch(args));
       },
       context.max_threads() * kGemmScratchFloats);

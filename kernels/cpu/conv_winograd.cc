@@ -4,11 +4,10 @@
 // inverse transform follow while the block is still in cache.
 #include "layertap/kernels/cpu/gemm.h"
 #include "layertap/kernels/cpu/kernel.h"
+#include "layertap/kernels/cpu/winograd_grid.h"
 
 namespace layertap::cpu {
 namespace {
-
-constexpr int64_t kPoints = 36;
 
 class Winograd {
  public:
@@ -18,9 +17,8 @@ class Winograd {
         out_(spec.result.shape),
         format_(format),
         context_(context),
-        across_(CeilDiv(out_[2], 4)),
-        down_(CeilDiv(out_[1], 4)),
-        tiles_(out_[0] * down_ * across_),
+        grid_(op, spec),
+        tiles_(grid_.tiles()),
         blocks_(CeilDiv(tiles_, in_[3] <= 64 ? 25 : 64)),
         in_point_floats_(BlockStride(CeilDiv(tiles_, blocks_) * BlockStride(in_[3]))),
         out_point_floats_(BlockStride(CeilDiv(tiles_, blocks_) * BlockStride(out_[3]))) {}
@@ -64,24 +62,7 @@ class Winograd {
   using Task = absl::FunctionRef<void(int64_t task, int thread)>;
 
   // A block's transform, and then its products.
-  int64_t block_floats() const { return kPoints * (in_point_floats_ + out_point_floats_); }
-
-  // The square of `size` pixels for a tile, moved up by `top` and left by `left`.
-  WinogradTile TileOf(const Shape& map, int64_t tile, int size, int64_t top, int64_t left) const {
-    const int64_t y = tile / across_ % down_ * 4 - top;
-    const int64_t x = tile % across_ * 4 - left;
-    const auto inside = [&](int64_t position) {
-      return static_cast<int>(std::clamp<int64_t>(position, 0, size));
-    };
-    return {.offset = ((tile / across_ / down_ * map[1] + y) * map[2] + x) * map[3],
-            .line_stride = map[2] * map[3],
-            .pixel_stride = map[3],
-            .first_line = inside(-y),
-            .end_line = inside(map[1] - y),
-            .first_column = inside(-x),
-            .end_column = inside(map[2] - x),
-            .channels = map[3]};
-  }
+  int64_t block_floats() const { return kWinogradPoints * (in_point_floats_ + out_point_floats_); }
 
   void RunBlock(const KernelArgs& args, const Gemm& layer, int64_t block, float* inputs,
                 absl::FunctionRef<void(int64_t tasks, Task body)> for_each) const {
@@ -89,20 +70,20 @@ class Winograd {
     const int64_t count = tiles_ * (block + 1) / blocks_ - first;
     const int64_t in_stride = BlockStride(in_[3]);
     const int64_t out_stride = BlockStride(out_[3]);
-    float* products = inputs + kPoints * in_point_floats_;
+    float* products = inputs + kWinogradPoints * in_point_floats_;
     for_each(count, [&](int64_t i, int) {
-      WinogradTile tile = TileOf(in_, first + i, 6, op_.pad[0], op_.pad[1]);
+      WinogradTile tile = grid_.Input(first + i);
       tile.transform_stride = in_point_floats_;
       context_.simd.winograd_in(tile, In(args, 0), inputs + i * in_stride);
     });
-    for_each(kPoints, [&](int64_t point, int thread) {
+    for_each(kWinogradPoints, [&](int64_t point, int thread) {
       Gemm{format_, count, layer.packed_b + point * format_.floats(),
            products + point * out_point_floats_, out_stride}
           .Run(PlainRows{inputs + point * in_point_floats_, in_stride},
                Scratch(args) + thread * kGemmScratchFloats);
     });
     for_each(count, [&](int64_t i, int) {
-      WinogradTile tile = TileOf(out_, first + i, 4, 0, 0);
+      WinogradTile tile = grid_.Output(first + i);
       tile.transform_stride = out_point_floats_;
       context_.simd.winograd_out(tile, products + i * out_stride, layer.bias, layer.residual,
                                  layer.activation == UnaryKind::kRelu, layer.c);
@@ -114,8 +95,7 @@ class Winograd {
   Shape out_;
   GemmFormat format_;
   Context context_;
-  int64_t across_;
-  int64_t down_;
+  WinogradGrid grid_;
   int64_t tiles_;
   int64_t blocks_;
   int64_t in_point_floats_;
@@ -161,16 +141,22 @@ bool SuitsWinograd(const op::Conv& op, const KernelSpec& spec, Context context) 
 
 CpuKernel MakeWinogradConv(const op::Conv& op, const KernelSpec& spec, Context context) {
   const Shape& weight = spec.operands[1].shape;
+  const Shape& out = spec.result.shape;
+  // Only a larger map uses each transformed weight often enough to repay reading it.
+  const bool small = CeilDiv(out[1], 4) * CeilDiv(out[2], 4) <= 2 * kGroupTiles;
+  if (small && context.simd.winograd_compact != nullptr && weight[0] % kCompactFilters == 0) {
+    return MakeCompactWinogradConv(op, spec, context);
+  }
   // The inverse transform magnifies errors, and these products have too few rows to gain from
   // pairs.
   const GemmFormat format(context.simd, Method::kPlain, weight[1], weight[0]);
   const Winograd winograd(op, spec, format, context);
   CpuKernel kernel = KernelOf(winograd, winograd.scratch_floats());
-  kernel.weight_packing = {absl::StrCat("winograd/", format.name()), kPoints * format.floats() * 4,
-                           [format](const float* plain, std::byte* packed) {
-                             return TransformFilters(format, plain,
-                                                     reinterpret_cast<float*>(packed));
-                           }};
+  kernel.weight_packing = {
+      absl::StrCat("winograd/", format.name()), kWinogradPoints * format.floats() * 4,
+      [format](const float* plain, std::byte* packed) {
+        return TransformFilters(format, plain, reinterpret_cast<float*>(packed));
+      }};
   return kernel;
 }
 

@@ -23,7 +23,7 @@ class Runs {
         axes_.push_back({shape[i], strides});
       }
     }
-    if (axes_.empty()) axes_.push_back({1, {0, 0}});
+    while (axes_.size() < 2) axes_.push_back({1, {0, 0}});
     count_ = ElementCount(shape) / length();
   }
 
@@ -35,14 +35,20 @@ class Runs {
   template <typename Body>
   void ForEach(const Context& context, Body body) const {
     context.ForRanges(count_, length(), [&](int64_t begin, int64_t end) {
-      for (int64_t run = begin; run < end; ++run) {
+      for (int64_t run = begin; run < end;) {
         Pair offsets = {0, 0};
         int64_t rest = run;
         for (size_t i = 1; i < axes_.size(); rest /= axes_[i++].size) {
           offsets[0] += rest % axes_[i].size * axes_[i].strides[0];
           offsets[1] += rest % axes_[i].size * axes_[i].strides[1];
         }
-        body(run * length(), offsets);
+        // Runs may be short, so those along the second axis follow without more divisions.
+        const Axis& second = axes_[1];
+        const int64_t stop = std::min(end, run + second.size - run % second.size);
+        for (; run < stop; ++run) {
+          body(run * length(), offsets);
+          offsets = {offsets[0] + second.strides[0], offsets[1] + second.strides[1]};
+        }
       }
     });
   }
@@ -55,7 +61,7 @@ class Runs {
     Pair strides;
   };
 
-  // Innermost first.
+  // At least two, the innermost first.
   std::vector<Axis> axes_;
   int64_t count_;
 };

@@ -73,6 +73,7 @@ void RunBlock(const Gemm& gemm, ReadRows a, Range rows, Range columns, float* sc
     const int64_t panel_floats = format.PanelStart(depth, 1) - format.PanelStart(depth, 0);
     for (int64_t n = columns.begin; n < columns.end; n += width, b += panel_floats) {
       const int64_t at = rows.begin * gemm.c_stride + n;
+      const int64_t count = std::min(width, format.columns() - n);
       multiply({.a = block.first,
                 .a_stride = block.stride,
                 .b = b,
@@ -80,17 +81,16 @@ void RunBlock(const Gemm& gemm, ReadRows a, Range rows, Range columns, float* sc
                 .c = gemm.c + at,
                 .c_stride = gemm.c_stride,
                 .rows = row_count,
-                .columns = std::min(width, format.columns() - n),
+                .columns = count,
                 .depth = method == Method::kBF16 ? CeilDiv(depth, 2) : depth,
                 .accumulate = k > 0,
                 .bias = last && gemm.bias != nullptr ? gemm.bias + n : nullptr,
                 .residual = last && gemm.residual != nullptr ? gemm.residual + at : nullptr,
                 .relu = last && gemm.activation == UnaryKind::kRelu});
+      if (last && gemm.activation && gemm.activation != UnaryKind::kRelu) {
+        simd.unary(*gemm.activation, gemm.c + at, gemm.c + at, count, row_count, gemm.c_stride);
+      }
     }
-  }
-  if (gemm.activation && gemm.activation != UnaryKind::kRelu) {
-    float* c = gemm.c + rows.begin * gemm.c_stride + columns.begin;
-    simd.unary(*gemm.activation, c, c, columns.end - columns.begin, row_count, gemm.c_stride);
   }
 }
 

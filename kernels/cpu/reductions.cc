@@ -60,23 +60,17 @@ void Divide(const Simd& simd, float* values, int64_t count, int64_t by) {
 CpuKernel Make(const op::Pool& op, const KernelSpec& spec, Context context) {
   const Shape& in = spec.operands[0].shape;
   const bool average = op.kind == op::Pool::Kind::kAverage;
-  const BinaryKind kind = average ? BinaryKind::kAdd : BinaryKind::kMax;
   return EachPixel(spec, context, [=](const float* image, int64_t oy, int64_t ox, float* out) {
     const int64_t channels = in[3];
     const int64_t top = oy * op.stride[0] - op.pad[0];
     const int64_t left = ox * op.stride[1] - op.pad[1];
-    int64_t count = 0;
-    for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + op.kernel[0], in[1]); ++y) {
-      for (int64_t x = std::max<int64_t>(left, 0); x < std::min(left + op.kernel[1], in[2]); ++x) {
-        const float* pixel = image + (y * in[2] + x) * channels;
-        if (count++ == 0) {
-          std::copy_n(pixel, channels, out);
-        } else {
-          context.simd.binary(kind, out, 1, pixel, 1, out, channels);
-        }
-      }
-    }
-    if (op.count_padding) count = op.kernel[0] * op.kernel[1];
+    const int64_t y = std::max<int64_t>(top, 0);
+    const int64_t x = std::max<int64_t>(left, 0);
+    const int64_t lines = std::min(top + op.kernel[0], in[1]) - y;
+    const int64_t columns = std::min(left + op.kernel[1], in[2]) - x;
+    context.simd.pool(!average, {image + (y * in[2] + x) * channels, in[2] * channels}, lines,
+                      columns, channels, out);
+    const int64_t count = op.count_padding ? op.kernel[0] * op.kernel[1] : lines * columns;
     if (average) Divide(context.simd, out, channels, count);
   });
 }

@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd.cc"
 // clang-format off
 #include "hwy/foreach_target.h"
+#include "layertap/kernels/cpu/simd_compact-inl.h"
 #include "layertap/kernels/cpu/simd_multiply-inl.h"
 #include "layertap/kernels/cpu/simd_pack-inl.h"
 #include "layertap/kernels/cpu/simd_paired-inl.h"
@@ -21,6 +22,7 @@ namespace layertap::cpu::HWY_NAMESPACE {
 const Simd* Loops() {
   static constexpr Simd kLoops = {.panel_columns = kPanelColumns,
                                   .pack_panel = PackPanel,
+                                  .copy_rows = CopyRows,
                                   .multiply = Multiply<F32Products>,
 #if HWY_TARGET == HWY_AVX2
                                   .pair_slab = PairSlab,
@@ -34,9 +36,13 @@ const Simd* Loops() {
                                   .winograd_in = WinogradIn,
                                   .winograd_out = WinogradOut,
                                   .winograd_filters = WinogradFilters,
+#if HWY_TARGET == HWY_AVX3
+                                  .winograd_compact = WinogradCompact,
+#endif
                                   .unary = Unary<>,
                                   .binary = Binary<>,
                                   .add_scaled = AddScaled,
+                                  .pool = Pool,
                                   .sum = Sum,
                                   .softmax = Softmax,
                                   .layer_norm = LayerNorm};

@@ -78,7 +78,8 @@ struct PanelPass {
 };
 
 // One square of a channels-last map, for Winograd's F(4×4, 3×3): 6×6 pixels going in, or 4×4 coming
-// out. Its transform is 36 runs of `channels` numbers, `transform_stride` apart.
+// out. In its transform, the vector of channels from c on lies, for each of the 36 points, at
+// point * transform_stride + c * spread.
 struct WinogradTile {
   // Where the square's first pixel is, or would be if it were inside the map.
   int64_t offset;
@@ -91,7 +92,17 @@ struct WinogradTile {
   int end_column;
   int64_t channels;
   int64_t transform_stride;
+  int64_t spread = 1;
 };
+
+inline constexpr int64_t kWinogradPoints = 36;
+
+// Winograd's products from untransformed filters (simd_compact-inl.h) work on groups of tiles, and
+// on one vector of channels at a time. A group is [kWinogradPoints, kGroupTiles, kGroupChannels].
+inline constexpr int64_t kGroupTiles = 4;
+inline constexpr int64_t kGroupChannels = 16;
+inline constexpr int64_t kGroupFloats = kWinogradPoints * kGroupTiles * kGroupChannels;
+inline constexpr int64_t kCompactFilters = 2 * kGroupChannels;
 
 struct Simd {
   int64_t panel_columns;
@@ -99,6 +110,7 @@ struct Simd {
   // b[k * depth_stride + n * column_stride], with zeros after its `columns`.
   void (*pack_panel)(const float* b, int64_t depth_stride, int64_t column_stride, int64_t depth,
                      int64_t columns, float* panel);
+  void (*copy_rows)(Block from, int64_t rows, int64_t count, float* to, int64_t stride);
   void (*multiply)(const PanelPass& pass);
 
   // Null unless the instruction set is AVX2.
@@ -123,6 +135,11 @@ struct Simd {
                        const float* residual, bool relu, float* map);
   // From 9 runs of `count` weights to 36 runs, `stride` apart.
   void (*winograd_filters)(const float* filters, int64_t count, float* transform, int64_t stride);
+  // Null unless the instruction set is AVX-512. `inputs` and `sums` have `groups` groups for each
+  // vector of their channels. `filters` is, with the window's lines and columns as its two 3s,
+  // [channels / kGroupChannels, 3, kGroupChannels, 3, kCompactFilters].
+  void (*winograd_compact)(const float* inputs, int64_t groups, int64_t channels,
+                           const float* filters, float* sums);
 
   // `rows` runs of `count` elements, `stride` apart. `in` may be `out`.
   void (*unary)(UnaryKind kind, const float* in, float* out, int64_t count, int64_t rows,
@@ -132,6 +149,9 @@ struct Simd {
                  float* out, int64_t count);
   // out += weight · in
   void (*add_scaled)(const float* in, float weight, float* out, int64_t count);
+  // The largest, or else the sum, of each channel over `lines` × `columns` adjacent pixels.
+  void (*pool)(bool largest, Block window, int64_t lines, int64_t columns, int64_t channels,
+               float* out);
   float (*sum)(const float* in, int64_t count);
   // softmax(scale · in). `in` may be `out`.
   void (*softmax)(const float* in, float scale, float* out, int64_t count);

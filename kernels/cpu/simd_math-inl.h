@@ -179,6 +179,27 @@ inline void AddScaled(const float* in, float weight, float* out, int64_t count) 
   }
 }
 
+template <BinaryKind kKind>
+void PoolWith(Block window, int64_t lines, int64_t columns, int64_t channels, float* out) {
+  for (int64_t c = 0; c < channels; c += kLanes) {
+    // -0 leaves any number as it is.
+    Vec result = Splat(kKind == BinaryKind::kMax ? -INFINITY : -0.0F);
+    for (int64_t y = 0; y < lines; ++y) {
+      const float* line = window.first + y * window.stride + c;
+      for (int64_t x = 0; x < columns; ++x) {
+        result = Apply<kKind>(result, Load(line + x * channels, channels - c));
+      }
+    }
+    Store(result, out + c, channels - c);
+  }
+}
+
+inline void Pool(bool largest, Block window, int64_t lines, int64_t columns, int64_t channels,
+                 float* out) {
+  largest ? PoolWith<BinaryKind::kMax>(window, lines, columns, channels, out)
+          : PoolWith<BinaryKind::kAdd>(window, lines, columns, channels, out);
+}
+
 inline float Sum(const float* in, int64_t count) {
   // Halving keeps the rounding error of a long line small.
   if (count > 4096) return Sum(in, count / 2) + Sum(in + count / 2, count - count / 2);

@@ -21,7 +21,15 @@ static_assert(kPanelColumns <= kMaxPanelColumns);
 struct F32Products {
   static constexpr int kTerms = 1;
 
-  static HWY_INLINE Vec AddTo(Vec sum, Vec a, Vec b) { return hn::MulAdd(a, b, sum); }
+  static HWY_INLINE Vec AddTo(Vec sum, Vec a, Vec b) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+    // Left to itself, the compiler reorders a tile's steps until it runs out of registers.
+    asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+#else
+    return hn::MulAdd(a, b, sum);
+#endif
+  }
 };
 
 // Each lane of `a` and `b` is a word of two bf16 numbers.
@@ -54,6 +62,8 @@ struct Tile {
   // Calls change(sum, offset, count) for each vector of a matrix whose rows are `stride` apart.
   template <typename Change>
   HWY_INLINE void Each(int64_t stride, Change change) {
+    // Or the compiler keeps each vector's address on the stack, from one tile to the next.
+    if constexpr (kVectors > 2) asm volatile("" : "+r"(stride));
 #pragma GCC unroll 6
     for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 4
@@ -122,29 +132,29 @@ HWY_INLINE void PrefetchRows(const float* matrix, int64_t stride) {
 }
 
 template <int kRows>
-HWY_INLINE void PrefetchResult(const PanelPass& pass, int64_t row) {
-  PrefetchRows<kRows>(pass.c + row * pass.c_stride, pass.c_stride);
-  if (pass.residual != nullptr) {
-    PrefetchRows<kRows>(pass.residual + row * pass.c_stride, pass.c_stride);
-  }
+HWY_INLINE void PrefetchResult(const PanelPass& pass, int64_t row, int64_t column = 0) {
+  const int64_t at = row * pass.c_stride + column;
+  PrefetchRows<kRows>(pass.c + at, pass.c_stride);
+  if (pass.residual != nullptr) PrefetchRows<kRows>(pass.residual + at, pass.c_stride);
 }
 
-// The next panel usually comes from main memory, so each tile fetches its share: in one burst,
-// which keeps the loop short, unless the share is so large that the requests would stall the core.
+// The next panel usually comes from main memory, so each tile fetches its share.
 struct Lookahead {
-  bool in_bursts() const { return step <= kLineFloats / 4; }
+  bool is_light() const { return step <= kLineFloats / 4; }
 
   HWY_INLINE void FetchBurst(int64_t depth) {
     const float* end = next + step * depth * kPanelColumns / (2 * kLineFloats);
     for (; next < end; next += kLineFloats) __builtin_prefetch(next, 0, 2);
   }
 
-  // Before each four steps.
+  // Before each four steps. A light share is covered by a quarter of the requests.
+  template <bool kLight = false>
   HWY_INLINE void Fetch() {
+    constexpr int kStride = kLight ? 4 : 1;
 #pragma GCC unroll 8
-    for (int64_t line = 0; line < 2 * kPanelColumns; line += kLineFloats) {
+    for (int64_t line = 0; line < 2 * kPanelColumns; line += kStride * kLineFloats) {
       __builtin_prefetch(next, 0, 2);
-      next += step;
+      next += kStride * step;
     }
   }
 
@@ -152,26 +162,65 @@ struct Lookahead {
   int64_t step;
 };
 
+// A narrow tile fetches in bursts, which keeps its loop short, unless its share is large.
+template <int kRows, bool kFast, typename Steps>
+HWY_INLINE void FetchAtOnce(const PanelPass& pass, int64_t row, Lookahead& lookahead,
+                            Steps four_steps) {
+  PrefetchResult<kRows>(pass, row);
+  if (kFast && lookahead.is_light()) {
+    lookahead.FetchBurst(pass.depth);
+    for (int64_t left = pass.depth / 4; left > 0; --left) four_steps();
+  } else {
+    for (int64_t left = pass.depth / 4; left > 0; --left) {
+      lookahead.Fetch();
+      four_steps();
+    }
+  }
+}
+
+// A wide tile's burst would be more requests than a core can wait for, and stall it. So it fetches
+// evenly, and fetches the result of the next tile, one row at a time.
+template <int kRows, bool kFast, typename Steps>
+HWY_INLINE void FetchEvenly(const PanelPass& pass, int64_t row, Lookahead& lookahead,
+                            Steps four_steps) {
+  const bool last = row + kRows == pass.rows;
+  const int64_t rounds = pass.depth / 4;
+#pragma GCC unroll 1
+  for (int r = 0; r < kRows; ++r) {
+    PrefetchResult<1>(pass, last ? r : row + kRows + r, last ? kPanelColumns : 0);
+    // These add up to `rounds`.
+    int64_t left = (rounds + r) / kRows;
+    if (kFast && lookahead.is_light()) {
+      for (; left > 0; --left) {
+        lookahead.Fetch<true>();
+        four_steps();
+      }
+    } else {
+      for (; left > 0; --left) {
+        lookahead.Fetch();
+        four_steps();
+      }
+    }
+  }
+}
+
 template <typename Products, int kRows, bool kWhole>
 void MultiplyTiles(const PanelPass& shared, int64_t row, int64_t tiles, Lookahead& fetched) {
+  // Only the tiles that take the most time get a second loop.
+  constexpr bool kFast = kWhole && kRows >= kTileRows - 1;
   // Copies, so that the compiler need not read them again after each store.
   const PanelPass pass = shared;
   Lookahead lookahead = fetched;
   for (; tiles > 0; --tiles, row += kRows) {
-    PrefetchResult<kRows>(pass, row);
     Tile<kRows, kWhole> tile(pass.columns);
     const float* a[2] = {pass.a + row * pass.a_stride, pass.a + (row + 3) * pass.a_stride};
     const float* b = pass.b;
-    if (kWhole && kRows >= kTileRows - 1 && lookahead.in_bursts()) {
-      lookahead.FetchBurst(pass.depth);
-      for (int64_t left = pass.depth / 4; left > 0; --left) {
-        tile.template Advance<Products, 4>(a, pass.a_stride, b);
-      }
+    const auto four_steps = [&]() HWY_ATTR
+        __attribute__((always_inline)) { tile.template Advance<Products, 4>(a, pass.a_stride, b); };
+    if constexpr (kPanelColumns > kLineFloats) {
+      FetchEvenly<kRows, kFast>(pass, row, lookahead, four_steps);
     } else {
-      for (int64_t left = pass.depth / 4; left > 0; --left) {
-        lookahead.Fetch();
-        tile.template Advance<Products, 4>(a, pass.a_stride, b);
-      }
+      FetchAtOnce<kRows, kFast>(pass, row, lookahead, four_steps);
     }
     for (int64_t left = pass.depth % 4; left > 0; --left) {
       tile.template Advance<Products, 1>(a, pass.a_stride, b);

@@ -18,6 +18,10 @@ inline constexpr float kA = 0.625F;
 inline constexpr float kB = 1.5F;
 inline constexpr float kAA = kA * kA;
 inline constexpr float kBB = kB * kB;
+// What the filter's value at each point is divided by.
+inline constexpr float kDivisors[6] = {kAA * kBB,           2 * kAA*(kAA - kBB),
+                                       2 * kAA*(kAA - kBB), 2 * kBB*(kBB - kAA),
+                                       2 * kBB*(kBB - kAA), 1};
 
 // Each transform works on one line of a square, and is applied along both axes.
 
@@ -37,16 +41,22 @@ HWY_INLINE void TransformInput(const Vec (&d)[6], Vec (&t)[6]) {
   t[5] = outer(1);
 }
 
-HWY_INLINE void TransformFilter(const Vec (&g)[3], Vec (&t)[6]) {
-  const auto pair = [&](int i, float point, float divisor) HWY_ATTR {
+HWY_INLINE void EvaluateFilter(const Vec (&g)[3], Vec (&t)[6]) {
+  const auto pair = [&](int i, float point) HWY_ATTR {
     const Vec even = hn::MulAdd(Splat(point * point), g[2], g[0]);
-    t[i] = hn::Div(hn::MulAdd(Splat(point), g[1], even), Splat(divisor));
-    t[i + 1] = hn::Div(hn::NegMulAdd(Splat(point), g[1], even), Splat(divisor));
+    t[i] = hn::MulAdd(Splat(point), g[1], even);
+    t[i + 1] = hn::NegMulAdd(Splat(point), g[1], even);
   };
-  t[0] = hn::Div(g[0], Splat(kAA * kBB));
-  pair(1, kA, 2 * kAA * (kAA - kBB));
-  pair(3, kB, 2 * kBB * (kBB - kAA));
+  t[0] = g[0];
+  pair(1, kA);
+  pair(3, kB);
   t[5] = g[2];
+}
+
+HWY_INLINE void TransformFilter(const Vec (&g)[3], Vec (&t)[6]) {
+  EvaluateFilter(g, t);
+#pragma GCC unroll 5
+  for (int i = 0; i < 5; ++i) t[i] = hn::Div(t[i], Splat(kDivisors[i]));
 }
 
 HWY_INLINE void TransformOutput(const Vec (&m)[6], Vec (&y)[4]) {
@@ -81,6 +91,10 @@ HWY_INLINE void TransformSquare(Read read, Write write) {
   }
 }
 
+HWY_INLINE int64_t InTransform(const WinogradTile& tile, int line, int column, int64_t channel) {
+  return (6 * line + column) * tile.transform_stride + channel * tile.spread;
+}
+
 HWY_INLINE bool IsInside(const WinogradTile& tile, int line, int column) {
   return line >= tile.first_line && line < tile.end_line && column >= tile.first_column &&
          column < tile.end_column;
@@ -95,9 +109,8 @@ inline void WinogradIn(const WinogradTile& shared, const float* map, float* tran
           const int64_t at = tile.offset + line * tile.line_stride + column * tile.pixel_stride + c;
           return IsInside(tile, line, column) ? hn::LoadU(Tag(), map + at) : Splat(0);
         },
-        [&](int line, int column, Vec value) HWY_ATTR {
-          hn::StoreU(value, Tag(), transform + (6 * line + column) * tile.transform_stride + c);
-        });
+        [&](int line, int column, Vec value)
+            HWY_ATTR { hn::StoreU(value, Tag(), transform + InTransform(tile, line, column, c)); });
   }
 }
 
@@ -107,9 +120,8 @@ inline void WinogradOut(const WinogradTile& shared, const float* transform, cons
   for (int64_t c = 0; c < tile.channels; c += kLanes) {
     const Vec shift = bias != nullptr ? hn::LoadU(Tag(), bias + c) : Splat(0);
     TransformSquare<6, 4, TransformOutput>(
-        [&](int line, int column) HWY_ATTR {
-          return hn::LoadU(Tag(), transform + (6 * line + column) * tile.transform_stride + c);
-        },
+        [&](int line, int column)
+            HWY_ATTR { return hn::LoadU(Tag(), transform + InTransform(tile, line, column, c)); },
         [&](int line, int column, Vec value) HWY_ATTR {
           if (line >= tile.end_line || column >= tile.end_column) return;
           const int64_t at = tile.offset + line * tile.line_stride + column * tile.pixel_stride + c;

@@ -89,6 +89,9 @@ void AddConvolutions(Table& table) {
       {{32, 9, 10}, {.out = 32, .kernel = 3, .pad = 1}},
       {{16, 21, 23}, {.out = 80, .kernel = 3, .pad = {0, 5}, .bias = true}},
       {{272, 7, 7}, {.out = 16, .kernel = 3, .pad = 1}},
+      {{48, 7, 8}, {.out = 64, .kernel = 3, .pad = 1, .bias = true}},
+      {{16, 9, 15}, {.out = 96, .kernel = 3}},
+      {{384, 7, 10}, {.out = 32, .kernel = 3, .pad = 1}},
       {{512, 2, 3}, {.out = 20}},
       {{32, 5, 4}, {.out = 128, .kernel = 3, .stride = 2, .pad = 1}},
       {{5, 19, 17}, {.out = 3, .kernel = 3}},
@@ -104,14 +107,16 @@ void AddConvolutions(Table& table) {
     table.Add("conv", {shape},
               [&](const Scope& s, const Values& x) { return Conv2d(s, x[0], options); });
   }
-  for (const int groups : {1, 2}) {
+  for (const Conv2dOptions& options :
+       {Conv2dOptions{.out = 16, .kernel = 3, .pad = 1, .bias = true},
+        Conv2dOptions{.out = 64, .kernel = 3, .pad = 1, .bias = true},
+        Conv2dOptions{.out = 16, .kernel = 3, .pad = 1, .groups = 2, .bias = true}}) {
     for (const auto activation : {Relu, Silu}) {
-      table.Add("fused conv", {{16, 9, 7}, {16, 9, 7}}, [&](const Scope& s, const Values& x) {
-        const Conv2dOptions options = {
-            .out = 16, .kernel = 3, .pad = 1, .groups = groups, .bias = true};
-        return activation(x[1] + BatchNorm(s / "bn", Conv2d(s / "conv", x[0], options)),
-                          Where::current());
-      });
+      table.Add("fused conv", {{16, 9, 7}, {options.out, 9, 7}},
+                [&](const Scope& s, const Values& x) {
+                  return activation(x[1] + BatchNorm(s / "bn", Conv2d(s / "conv", x[0], options)),
+                                    Where::current());
+                });
     }
   }
   table.Add("conv with uneven padding", {{3, 6, 6}}, [](const Scope& s, const Values& x) {
@@ -133,8 +138,8 @@ void AddProducts(Table& table) {
     });
   }
   for (const auto activation : {Relu, Gelu, Tanh}) {
-    table.Add("fused linear", {{7, 300}, {7, 21}}, [&](const Scope& s, const Values& x) {
-      return activation(Linear(s, x[0], {.out = 21}) + x[1], Where::current());
+    table.Add("fused linear", {{7, 300}, {7, 85}}, [&](const Scope& s, const Values& x) {
+      return activation(Linear(s, x[0], {.out = 85}) + x[1], Where::current());
     });
   }
   for (const std::vector<Shape>& shapes : std::vector<std::vector<Shape>>{
@@ -158,7 +163,7 @@ void AddMaps(Table& table) {
              {.kernel = 2},
              {.kernel = 3, .stride = 2, .pad = 1},
              {.kernel = {3, 2}, .stride = 1, .pad = 1, .count_padding = false}}) {
-      table.Add("pool", {11, 7, 6},
+      table.Add("pool", {19, 7, 6},
                 [&](const Value& x) { return pool(x, options, Where::current()); });
     }
   }
