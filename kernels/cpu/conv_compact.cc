@@ -1,14 +1,14 @@
 // Winograd's convolution of small maps, from untransformed filters. See simd_compact-inl.h.
 //
-// A block of tiles is transformed. Then each vector of output channels is computed for all its
-// points, and transformed back.
+// A block of tiles is transformed. Then kCompactFilters output channels at a time are computed for
+// all its points, and transformed back.
 #include "layertap/kernels/cpu/kernel.h"
 #include "layertap/kernels/cpu/winograd_grid.h"
 
 namespace layertap::cpu {
 namespace {
 
-// The most that a block's transform takes, so that it stays in the L2 cache.
+// A block's transform should stay in the L2 cache, though it is never less than one group.
 constexpr int64_t kBlockFloats = 160'000;
 
 class CompactWinograd {

@@ -125,6 +125,14 @@ absl::Status TransformFilters(const GemmFormat& format, const float* plain, floa
   return absl::OkStatus();
 }
 
+// Whether the transformed filters would overflow the L2 cache, and an image use each only a few
+// times.
+bool SuitsCompact(const Shape& weight, const Shape& out, const Simd& simd) {
+  return simd.winograd_compact != nullptr && weight[0] % kCompactFilters == 0 &&
+         kWinogradPoints * weight[0] * weight[1] * 4 > (1 << 20) &&
+         CeilDiv(out[1], 4) * CeilDiv(out[2], 4) <= 2 * kGroupTiles;
+}
+
 }  // namespace
 
 bool SuitsWinograd(const op::Conv& op, const KernelSpec& spec, Context context) {
@@ -141,10 +149,7 @@ bool SuitsWinograd(const op::Conv& op, const KernelSpec& spec, Context context) 
 
 CpuKernel MakeWinogradConv(const op::Conv& op, const KernelSpec& spec, Context context) {
   const Shape& weight = spec.operands[1].shape;
-  const Shape& out = spec.result.shape;
-  // Only a larger map uses each transformed weight often enough to repay reading it.
-  const bool small = CeilDiv(out[1], 4) * CeilDiv(out[2], 4) <= 2 * kGroupTiles;
-  if (small && context.simd.winograd_compact != nullptr && weight[0] % kCompactFilters == 0) {
+  if (SuitsCompact(weight, spec.result.shape, context.simd)) {
     return MakeCompactWinogradConv(op, spec, context);
   }
   // The inverse transform magnifies errors, and these products have too few rows to gain from

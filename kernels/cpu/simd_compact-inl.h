@@ -3,7 +3,7 @@
 //
 // Transformed filters have four times the bytes, and a small map waits for them to arrive from main
 // memory. Here they are transformed on the way: down their columns into the L1 cache, and along
-// their lines in registers. That adds a quarter to the arithmetic.
+// their lines in registers. That adds up to 3/8 to the arithmetic.
 #if defined(LAYERTAP_KERNELS_CPU_SIMD_COMPACT_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LAYERTAP_KERNELS_CPU_SIMD_COMPACT_INL_H_
 #undef LAYERTAP_KERNELS_CPU_SIMD_COMPACT_INL_H_

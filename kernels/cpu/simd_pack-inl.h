@@ -51,11 +51,15 @@ inline void PackPanel(const float* b, int64_t depth_stride, int64_t column_strid
 // Rows can be so short that a call of memcpy for each would take longer than its copy.
 inline void CopyRows(Block from, int64_t rows, int64_t count, float* to, int64_t stride) {
   for (int64_t row = 0; row < rows; ++row, from.first += from.stride, to += stride) {
-    const auto copy = [&](int64_t i, int64_t left)
-                          HWY_ATTR { Store(Load(from.first + i, left), to + i, left); };
-    for (int64_t i = 0; i + kLanes < count; i += kLanes) copy(i, kLanes);
-    // The last vector overlaps the one before, since partial ones are slow without AVX-512.
-    copy(HWY_MAX(count - kLanes, 0), count);
+    const auto copy = [&](int64_t i)
+                          HWY_ATTR { hn::StoreU(hn::LoadU(Tag(), from.first + i), Tag(), to + i); };
+    if (count < kLanes) {
+      hwy::CopyBytes(from.first, to, count * sizeof(float));
+    } else {
+      for (int64_t i = 0; i + kLanes < count; i += kLanes) copy(i);
+      // The last vector overlaps the one before, since partial ones are slow without AVX-512.
+      copy(count - kLanes);
+    }
   }
 }
 

@@ -41,7 +41,7 @@ HWY_INLINE void TransformInput(const Vec (&d)[6], Vec (&t)[6]) {
   t[5] = outer(1);
 }
 
-HWY_INLINE void EvaluateFilter(const Vec (&g)[3], Vec (&t)[6]) {
+HWY_INLINE void TransformFilter(const Vec (&g)[3], Vec (&t)[6]) {
   const auto pair = [&](int i, float point) HWY_ATTR {
     const Vec even = hn::MulAdd(Splat(point * point), g[2], g[0]);
     t[i] = hn::MulAdd(Splat(point), g[1], even);
@@ -51,10 +51,6 @@ HWY_INLINE void EvaluateFilter(const Vec (&g)[3], Vec (&t)[6]) {
   pair(1, kA);
   pair(3, kB);
   t[5] = g[2];
-}
-
-HWY_INLINE void TransformFilter(const Vec (&g)[3], Vec (&t)[6]) {
-  EvaluateFilter(g, t);
 #pragma GCC unroll 5
   for (int i = 0; i < 5; ++i) t[i] = hn::Div(t[i], Splat(kDivisors[i]));
 }

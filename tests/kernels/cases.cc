@@ -89,8 +89,8 @@ void AddConvolutions(Table& table) {
       {{32, 9, 10}, {.out = 32, .kernel = 3, .pad = 1}},
       {{16, 21, 23}, {.out = 80, .kernel = 3, .pad = {0, 5}, .bias = true}},
       {{272, 7, 7}, {.out = 16, .kernel = 3, .pad = 1}},
-      {{48, 7, 8}, {.out = 64, .kernel = 3, .pad = 1, .bias = true}},
-      {{16, 9, 15}, {.out = 96, .kernel = 3}},
+      {{128, 7, 8}, {.out = 64, .kernel = 3, .pad = 1, .bias = true}},
+      {{80, 9, 15}, {.out = 96, .kernel = 3}},
       {{384, 7, 10}, {.out = 32, .kernel = 3, .pad = 1}},
       {{512, 2, 3}, {.out = 20}},
       {{32, 5, 4}, {.out = 128, .kernel = 3, .stride = 2, .pad = 1}},
@@ -112,7 +112,7 @@ void AddConvolutions(Table& table) {
         Conv2dOptions{.out = 64, .kernel = 3, .pad = 1, .bias = true},
         Conv2dOptions{.out = 16, .kernel = 3, .pad = 1, .groups = 2, .bias = true}}) {
     for (const auto activation : {Relu, Silu}) {
-      table.Add("fused conv", {{16, 9, 7}, {options.out, 9, 7}},
+      table.Add("fused conv", {{2 * options.out, 9, 7}, {options.out, 9, 7}},
                 [&](const Scope& s, const Values& x) {
                   return activation(x[1] + BatchNorm(s / "bn", Conv2d(s / "conv", x[0], options)),
                                     Where::current());
