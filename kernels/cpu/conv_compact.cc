@@ -54,6 +54,12 @@ class CompactWinograd {
   static int64_t Start(int64_t tile) {
     return tile / kGroupTiles * kGroupFloats + tile % kGroupTiles * kGroupChannels;
   }
+  // Gives a tile's transform the strides of a block with this many groups.
+  static WinogradTile InGroups(WinogradTile tile, int64_t groups) {
+    tile.transform_stride = kGroupTiles * kGroupChannels;
+    tile.spread = groups * kGroupFloats / kGroupChannels;
+    return tile;
+  }
 
   void TransformInputs(const KernelArgs& args, int64_t first, int64_t count) const {
     const int64_t groups = CeilDiv(count, kGroupTiles);
@@ -61,31 +67,28 @@ class CompactWinograd {
     context_.ForRanges(groups * kGroupTiles, work, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         // The last group is filled up with tiles that have no pixels, and so become zeros.
-        WinogradTile tile =
+        const WinogradTile tile =
             i < count ? grid_.Input(first + i) : WinogradTile{.channels = channels_};
-        tile.transform_stride = kGroupTiles * kGroupChannels;
-        tile.spread = groups * kGroupFloats / kGroupChannels;
-        context_.simd.winograd_in(tile, In(args, 0), Scratch(args) + Start(i));
+        context_.simd.winograd_in(InGroups(tile, groups), In(args, 0), Scratch(args) + Start(i));
       }
     });
   }
 
   void Multiply(const KernelArgs& args, int64_t first, int64_t count) const {
-    const size_t operands = args.operands.size();
-    const float* residual = epilogue_.residual ? In(args, operands - 1) : nullptr;
+    const int64_t groups = CeilDiv(count, kGroupTiles);
+    const float* biases = Bias(epilogue_, args);
+    const float* residual = Residual(epilogue_, args);
     context_.ForEach(filters_ / kCompactFilters, [&](int64_t panel, int thread) {
       const int64_t filter = panel * kCompactFilters;
-      const float* bias = epilogue_.HasBias(operands) ? In(args, 2) + filter : nullptr;
+      const float* bias = biases != nullptr ? biases + filter : nullptr;
       float* sums = Scratch(args) + TransformFloats(block_groups_) + thread * sum_floats();
-      context_.simd.winograd_compact(Scratch(args), CeilDiv(count, kGroupTiles), channels_,
+      context_.simd.winograd_compact(Scratch(args), groups, channels_,
                                      In(args, 1) + filter * channels_ * 9, sums);
       for (int64_t i = 0; i < count; ++i) {
         WinogradTile tile = grid_.Output(first + i);
         tile.offset += filter;
         tile.channels = kCompactFilters;
-        tile.spread = CeilDiv(count, kGroupTiles) * kGroupFloats / kGroupChannels;
-        tile.transform_stride = kGroupTiles * kGroupChannels;
-        context_.simd.winograd_out(tile, sums + Start(i), bias, residual,
+        context_.simd.winograd_out(InGroups(tile, groups), sums + Start(i), bias, residual,
                                    epilogue_.activation == op::Unary::Kind::kRelu, Out(args));
       }
     });

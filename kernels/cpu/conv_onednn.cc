@@ -123,7 +123,7 @@ class Convolution {
       primitive_.execute(stream_, arguments_);
       // These are not oneDNN's post-ops, because its ReLU turns NaN into 0.
       if (epilogue_.residual) {
-        const float* residual = In(args, args.operands.size() - 1) + image * out_floats;
+        const float* residual = Residual(epilogue_, args) + image * out_floats;
         simd_.binary(BinaryKind::kAdd, out, 1, residual, 1, out, out_floats);
       }
       if (epilogue_.activation) {

@@ -12,16 +12,15 @@ namespace {
 class Winograd {
  public:
   Winograd(const op::Conv& op, const KernelSpec& spec, const GemmFormat& format, Context context)
-      : op_(op),
+      : epilogue_(op.epilogue),
         in_(spec.operands[0].shape),
         out_(spec.result.shape),
         format_(format),
         context_(context),
         grid_(op, spec),
-        tiles_(grid_.tiles()),
-        blocks_(CeilDiv(tiles_, in_[3] <= 64 ? 25 : 64)),
-        in_point_floats_(BlockStride(CeilDiv(tiles_, blocks_) * BlockStride(in_[3]))),
-        out_point_floats_(BlockStride(CeilDiv(tiles_, blocks_) * BlockStride(out_[3]))) {}
+        blocks_(CeilDiv(grid_.tiles(), in_[3] <= 64 ? 25 : 64)),
+        in_point_floats_(BlockStride(CeilDiv(grid_.tiles(), blocks_) * BlockStride(in_[3]))),
+        out_point_floats_(BlockStride(CeilDiv(grid_.tiles(), blocks_) * BlockStride(out_[3]))) {}
 
   // For each thread, the scratch of a product. Then room for blocks.
   int64_t scratch_floats() const {
@@ -30,9 +29,9 @@ class Winograd {
   }
 
   void operator()(const KernelArgs& args) const {
-    const Gemm layer = LayerGemm(op_.epilogue, args, format_, 0);
+    const Gemm layer = LayerGemm(epilogue_, args, format_, 0);
     float* room = Scratch(args) + context_.max_threads() * kGemmScratchFloats;
-    const int64_t threads = context_.FreeThreads(tiles_ * in_[3] * out_[3]);
+    const int64_t threads = context_.FreeThreads(grid_.tiles() * in_[3] * out_[3]);
     if (blocks_ > 1 && (blocks_ % threads == 0 || blocks_ > 2 * threads)) {
       context_.ForEach(blocks_, [&](int64_t block, int thread) {
         RunBlock(args, layer, block, room + thread * block_floats(), [&](int64_t tasks, Task body) {
@@ -66,8 +65,8 @@ class Winograd {
 
   void RunBlock(const KernelArgs& args, const Gemm& layer, int64_t block, float* inputs,
                 absl::FunctionRef<void(int64_t tasks, Task body)> for_each) const {
-    const int64_t first = tiles_ * block / blocks_;
-    const int64_t count = tiles_ * (block + 1) / blocks_ - first;
+    const int64_t first = grid_.tiles() * block / blocks_;
+    const int64_t count = grid_.tiles() * (block + 1) / blocks_ - first;
     const int64_t in_stride = BlockStride(in_[3]);
     const int64_t out_stride = BlockStride(out_[3]);
     float* products = inputs + kWinogradPoints * in_point_floats_;
@@ -90,13 +89,12 @@ class Winograd {
     });
   }
 
-  op::Conv op_;
+  op::Epilogue epilogue_;
   Shape in_;
   Shape out_;
   GemmFormat format_;
   Context context_;
   WinogradGrid grid_;
-  int64_t tiles_;
   int64_t blocks_;
   int64_t in_point_floats_;
   int64_t out_point_floats_;

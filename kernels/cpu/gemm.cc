@@ -1,7 +1,6 @@
 #include "layertap/kernels/cpu/gemm.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace layertap::cpu {
 namespace {
@@ -41,9 +40,7 @@ struct Pass {
   // A copy pays where the rows are far apart, and would crowd into a few sets of the cache.
   Block Spread(Block block, float* scratch) const {
     if (block.stride <= kPassDepth || block.stride == BlockStride(block.stride)) return block;
-    for (int64_t i = 0; i < rows.end - rows.begin; ++i) {
-      std::memcpy(scratch + i * BlockStride(depth), block.first + i * block.stride, depth * 4);
-    }
+    simd.copy_rows(block, rows.end - rows.begin, depth, scratch, BlockStride(depth));
     return {scratch, BlockStride(depth)};
   }
 
@@ -121,10 +118,9 @@ void Gemm::Run(const Context& context, ReadRows a, float* scratch) const {
 
 Gemm LayerGemm(const op::Epilogue& epilogue, const KernelArgs& args, const GemmFormat& format,
                int64_t rows) {
-  const size_t count = args.operands.size();
   Gemm gemm{format, rows, In(args, 1), Out(args), format.columns()};
-  if (epilogue.HasBias(count)) gemm.bias = In(args, 2);
-  if (epilogue.residual) gemm.residual = In(args, count - 1);
+  gemm.bias = Bias(epilogue, args);
+  gemm.residual = Residual(epilogue, args);
   if (epilogue.activation) gemm.activation = ToSimd(*epilogue.activation);
   return gemm;
 }

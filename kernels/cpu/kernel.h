@@ -22,6 +22,13 @@ inline const float* In(const KernelArgs& args, size_t operand) {
 }
 inline float* Out(const KernelArgs& args) { return reinterpret_cast<float*>(args.result); }
 inline float* Scratch(const KernelArgs& args) { return reinterpret_cast<float*>(args.scratch); }
+// Null if the epilogue has none.
+inline const float* Bias(const op::Epilogue& epilogue, const KernelArgs& args) {
+  return epilogue.HasBias(args.operands.size()) ? In(args, 2) : nullptr;
+}
+inline const float* Residual(const op::Epilogue& epilogue, const KernelArgs& args) {
+  return epilogue.residual ? In(args, args.operands.size() - 1) : nullptr;
+}
 
 static_assert(static_cast<int>(UnaryKind::kFloor) == static_cast<int>(op::Unary::Kind::kFloor));
 static_assert(static_cast<int>(BinaryKind::kMask) == static_cast<int>(op::Binary::Kind::kMask));
