@@ -67,7 +67,8 @@ struct Packing {
   std::function<absl::Status(const float* plain, std::byte* packed)> pack;
 };
 
-// Device addresses. The result overlaps neither the operands nor the scratch.
+// Device addresses. The result overlaps neither the scratch nor, unless the kernel allows it, an
+// operand.
 struct KernelArgs {
   std::span<const std::byte* const> operands;
   std::byte* result = nullptr;
@@ -107,6 +108,8 @@ class Kernel {
   // For a constant operand. Without one, it arrives as plain f32.
   virtual std::optional<Packing> packing(int /*operand*/) const { return std::nullopt; }
   virtual int64_t scratch_bytes() const { return 0; }
+  // Whether the result may take the place of the last operand, which then has its type and shape.
+  virtual bool may_overwrite_last() const { return false; }
   // `args` is read during the call.
   virtual absl::Status Launch(Stream& stream, const KernelArgs& args) = 0;
 };

@@ -16,7 +16,8 @@ class Program::Compiler {
       : graph_(graph),
         constants_(constants),
         invariant_(graph.Invariant()),
-        placements_(PlaceValues(graph, device)) {
+        placements_(PlaceValues(graph, device)),
+        may_overwrite_(graph.size(), kNoNode) {
     program_.rows_ = rows;
     for (NodeId id = 0; id < graph.size(); ++id) {
       arrays_.push_back({placements_[id].dtype, Resolve(graph.nodes[id].type.dims, rows),
@@ -28,17 +29,25 @@ class Program::Compiler {
     for (const ArraySpec& array : arrays_) LAYERTAP_RETURN_IF_ERROR(CheckShape(array.shape));
     for (const NodeId id : graph_.Inputs()) program_.inputs_.push_back(AddPort(id));
     for (const NodeId id : graph_.OutputNodes()) program_.outputs_.push_back(AddPort(id));
-    PlanArena();
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (!IsStep(id) || placements_[id].written_by != id) continue;
       const absl::Status status = AddStep(id, device);
       if (!status.ok()) return WithContext(status, "node ", Quote(graph_.nodes[id].name));
     }
+    PlanArena();
+    for (size_t i = 0; i < uses_.size(); ++i) Locate(uses_[i], program_.steps_[i]);
     return std::move(program_);
   }
 
  private:
   using Area = Location::Area;
+
+  // The values of a step, as its kernel sees them.
+  struct Use {
+    NodeId result;
+    std::vector<NodeId> operands;
+    NodeId sum = kNoNode;
+  };
 
   NodeId Owner(NodeId id) const { return placements_[id].owner; }
 
@@ -70,41 +79,57 @@ class Program::Compiler {
       }
     }
     std::vector<Lifetime> lifetimes;
+    std::map<NodeId, size_t> lifetime_of;
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (!IsStep(id) || places_.contains(id)) continue;
-      lifetimes.push_back({arrays_[id].bytes(), id, last_use[id]});
+      // Writing over an operand that nothing else will read saves fetching other memory.
+      const NodeId old = may_overwrite_[id];
+      if (lifetime_of.contains(old) && last_use[old] == id) {
+        lifetime_of[id] = lifetime_of[old];
+        lifetimes[lifetime_of[id]].last = last_use[id];
+      } else {
+        lifetime_of[id] = lifetimes.size();
+        lifetimes.push_back({arrays_[id].bytes(), id, last_use[id]});
+      }
     }
     const MemoryPlan plan = PlanMemory(lifetimes);
-    for (size_t i = 0; i < lifetimes.size(); ++i) {
-      places_[lifetimes[i].first] = {Area::kArena, plan.offsets[i]};
-    }
+    for (const auto& [id, index] : lifetime_of) places_[id] = {Area::kArena, plan.offsets[index]};
     program_.scratch_offset_ = program_.arena_bytes_ = plan.bytes;
   }
 
   absl::Status AddStep(NodeId id, Device& device) {
     const Node& node = graph_.nodes[id];
     KernelSpec spec{.op = node.op, .result = arrays_[id]};
-    Step step{.name = node.name, .result = places_[id]};
-    std::vector<NodeId> operands = node.operands;
+    Use use{id, node.operands};
+    std::vector<NodeId>& operands = use.operands;
     if (!operands.empty() && placements_[operands[0]].written_by == id) {
-      const NodeId sum = std::exchange(operands[0], graph_.nodes[operands[0]].operands[0]);
-      operands.push_back(graph_.nodes[sum].operands[1]);
-      spec.sum = arrays_[sum];
-      step.sum = places_[sum];
+      use.sum = std::exchange(operands[0], graph_.nodes[operands[0]].operands[0]);
+      operands.push_back(graph_.nodes[use.sum].operands[1]);
+      spec.sum = arrays_[use.sum];
     }
     for (const NodeId operand : operands) spec.operands.push_back(arrays_[operand]);
-    LAYERTAP_ASSIGN_OR_RETURN(step.kernel, device.Compile(spec));
-    for (int i = 0; i < std::ssize(operands); ++i) {
-      const NodeId operand = operands[i];
+    LAYERTAP_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, device.Compile(spec));
+    const auto is_last = [&](NodeId operand) { return Owner(operand) == Owner(operands.back()); };
+    if (kernel->may_overwrite_last() && std::ranges::count_if(operands, is_last) == 1) {
+      may_overwrite_[id] = Owner(operands.back());
+    }
+    program_.addresses_.reserve(operands.size());
+    program_.steps_.push_back({.name = node.name, .kernel = std::move(kernel)});
+    uses_.push_back(std::move(use));
+    return absl::OkStatus();
+  }
+
+  void Locate(const Use& use, Step& step) {
+    step.result = places_[use.result];
+    if (use.sum != kNoNode) step.sum = places_[use.sum];
+    for (int i = 0; i < std::ssize(use.operands); ++i) {
+      const NodeId operand = use.operands[i];
       step.operands.push_back(invariant_[operand] ? Constant({operand, step.kernel->packing(i)})
                                                   : places_[Owner(operand)]);
       step.operands.back().offset += placements_[operand].start * ByteSize(arrays_[operand].dtype);
     }
     program_.arena_bytes_ =
         std::max(program_.arena_bytes_, program_.scratch_offset_ + step.kernel->scratch_bytes());
-    program_.addresses_.reserve(operands.size());
-    program_.steps_.push_back(std::move(step));
-    return absl::OkStatus();
   }
 
   const Graph& graph_;
@@ -112,6 +137,10 @@ class Program::Compiler {
   const std::vector<bool> invariant_;
   const std::vector<Placement> placements_;
   std::vector<ArraySpec> arrays_;
+  // One for each step.
+  std::vector<Use> uses_;
+  // For each node, the value whose place its kernel would let it take, if any.
+  std::vector<NodeId> may_overwrite_;
   std::map<NodeId, Location> places_;
   Program program_;
 };

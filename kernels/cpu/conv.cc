@@ -67,6 +67,21 @@ struct Windows {
   const float* image;
 };
 
+CpuKernel MakeWindowConv(const op::Conv& op, const KernelSpec& spec, const GemmFormat& format,
+                         Context context) {
+  const Shape& weight = spec.operands[1].shape;
+  const bool is_pointwise =
+      weight[2] * weight[3] == 1 && op.stride == op::Conv().stride && op.pad == op::Conv().pad;
+  return KernelOf(
+      [=, in = spec.operands[0].shape, out = spec.result.shape](const KernelArgs& args) {
+        Gemm gemm = LayerGemm(op.epilogue, args, format, out[0] * out[1] * out[2]);
+        if (is_pointwise) gemm.dense_a = In(args, 0);
+        gemm.Run(context, Windows{context.simd, op, in, out, weight[3], is_pointwise, In(args, 0)},
+                 Scratch(args));
+      },
+      context.max_threads() * kGemmScratchFloats);
+}
+
 Packing PackFilters(const GemmFormat& format, const Shape& weight) {
   const int64_t filters = weight[0];
   const int64_t channels = weight[1];
@@ -95,17 +110,11 @@ absl::StatusOr<CpuKernel> Make(const op::Conv& op, const KernelSpec& spec, Conte
   if (op.groups > 1) return MakeOneDnnConv(op, spec, context);
   const Shape& weight = spec.operands[1].shape;
   if (SuitsWinograd(op, spec, context)) return MakeWinogradConv(op, spec, context);
-  const bool is_pointwise =
-      weight[2] * weight[3] == 1 && op.stride == op::Conv().stride && op.pad == op::Conv().pad;
   const GemmFormat format(context.simd, context.method, weight[1] * weight[2] * weight[3],
                           weight[0]);
-  CpuKernel kernel = KernelOf(
-      [=, in = spec.operands[0].shape, out = spec.result.shape](const KernelArgs& args) {
-        LayerGemm(op.epilogue, args, format, out[0] * out[1] * out[2])
-            .Run(context, Windows{context.simd, op, in, out, weight[3], is_pointwise, In(args, 0)},
-                 Scratch(args));
-      },
-      context.max_threads() * kGemmScratchFloats);
+  CpuKernel kernel = SuitsStrips(op, spec) ? MakeStripConv(op, spec, format, context)
+                                           : MakeWindowConv(op, spec, format, context);
+  kernel.may_overwrite_last = op.epilogue.residual && ReadsResidualFirst(format);
   kernel.weight_packing = PackFilters(format, weight);
   return kernel;
 }

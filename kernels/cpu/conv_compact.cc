@@ -127,6 +127,7 @@ CpuKernel MakeCompactWinogradConv(const op::Conv& op, const KernelSpec& spec, Co
   const int64_t channels = spec.operands[1].shape[1];
   const CompactWinograd winograd(op, spec, context);
   CpuKernel kernel = KernelOf(winograd, winograd.scratch_floats());
+  kernel.may_overwrite_last = op.epilogue.residual;
   kernel.weight_packing = {"winograd/compact", filters * channels * 9 * 4,
                            [=](const float* plain, std::byte* packed) {
                              Interleave(plain, filters, channels, reinterpret_cast<float*>(packed));

@@ -155,6 +155,7 @@ CpuKernel MakeWinogradConv(const op::Conv& op, const KernelSpec& spec, Context c
   const GemmFormat format(context.simd, Method::kPlain, weight[1], weight[0]);
   const Winograd winograd(op, spec, format, context);
   CpuKernel kernel = KernelOf(winograd, winograd.scratch_floats());
+  kernel.may_overwrite_last = op.epilogue.residual;
   kernel.weight_packing = {
       absl::StrCat("winograd/", format.name()), kWinogradPoints * format.floats() * 4,
       [format](const float* plain, std::byte* packed) {

@@ -58,6 +58,7 @@ class InlineKernel final : public Kernel {
   int64_t scratch_bytes() const override {
     return own_scratch_ + (packs_itself_ ? kernel_.weight_packing->bytes : 0);
   }
+  bool may_overwrite_last() const override { return kernel_.may_overwrite_last; }
   absl::Status Launch(Stream&, const KernelArgs& args) override {
     if (!packs_itself_) return kernel_.run(args);
     std::byte* packed = args.scratch + own_scratch_;
@@ -87,6 +88,7 @@ class ObservedKernel final : public Kernel {
 
   std::optional<Packing> packing(int operand) const override { return kernel_->packing(operand); }
   int64_t scratch_bytes() const override { return kernel_->scratch_bytes(); }
+  bool may_overwrite_last() const override { return kernel_->may_overwrite_last(); }
   absl::Status Launch(Stream& stream, const KernelArgs& args) override {
     const double start = ThreadSeconds();
     absl::Status status = kernel_->Launch(stream, args);

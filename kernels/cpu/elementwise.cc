@@ -31,9 +31,13 @@ class Runs {
   // The operands' strides inside a run.
   Pair steps() const { return axes_[0].strides; }
 
-  // Calls body(result offset, operand offsets) for each run.
+  // Their strides from one run to the next in a sheet.
+  Pair pitches() const { return axes_[1].strides; }
+
+  // Calls body(result offset, operand offsets, count) for each sheet: runs that follow each other
+  // along the second axis, and so need no more divisions.
   template <typename Body>
-  void ForEach(const Context& context, Body body) const {
+  void ForEachSheet(const Context& context, Body body) const {
     context.ForRanges(count_, length(), [&](int64_t begin, int64_t end) {
       for (int64_t run = begin; run < end;) {
         Pair offsets = {0, 0};
@@ -42,13 +46,9 @@ class Runs {
           offsets[0] += rest % axes_[i].size * axes_[i].strides[0];
           offsets[1] += rest % axes_[i].size * axes_[i].strides[1];
         }
-        // Runs may be short, so those along the second axis follow without more divisions.
-        const Axis& second = axes_[1];
-        const int64_t stop = std::min(end, run + second.size - run % second.size);
-        for (; run < stop; ++run) {
-          body(run * length(), offsets);
-          offsets = {offsets[0] + second.strides[0], offsets[1] + second.strides[1]};
-        }
+        const int64_t count = std::min(end - run, axes_[1].size - run % axes_[1].size);
+        body(run * length(), offsets, count);
+        run += count;
       }
     });
   }
@@ -66,19 +66,28 @@ class Runs {
   int64_t count_;
 };
 
+void CopySheet(const float* from, int64_t step, int64_t pitch, int64_t length, int64_t count,
+               float* to) {
+  for (; count > 0; --count, from += pitch, to += length) {
+    if (step == 1) {
+      std::memcpy(to, from, length * sizeof(float));
+    } else if (length == 3) {
+      // The planes of an RGB image. A loop would take longer than its copies.
+      to[0] = from[0];
+      to[1] = from[step];
+      to[2] = from[2 * step];
+    } else {
+      for (int64_t i = 0; i < length; ++i) to[i] = from[i * step];
+    }
+  }
+}
+
 CpuKernel StridedCopy(const KernelSpec& spec, const Shape& strides, int64_t start,
                       Context context) {
   return KernelOf([=, runs = Runs(spec.result.shape, strides, strides)](const KernelArgs& args) {
-    const int64_t length = runs.length();
-    const int64_t step = runs.steps()[0];
-    runs.ForEach(context, [&](int64_t at, Runs::Pair offsets) {
-      const float* from = In(args, 0) + start + offsets[0];
-      float* to = Out(args) + at;
-      if (step == 1) {
-        std::memcpy(to, from, length * sizeof(float));
-      } else {
-        for (int64_t i = 0; i < length; ++i) to[i] = from[i * step];
-      }
+    runs.ForEachSheet(context, [&](int64_t at, Runs::Pair offsets, int64_t count) {
+      CopySheet(In(args, 0) + start + offsets[0], runs.steps()[0], runs.pitches()[0],
+                runs.length(), count, Out(args) + at);
     });
   });
 }
@@ -121,9 +130,13 @@ CpuKernel Make(const op::Binary& op, const KernelSpec& spec, Context context) {
   const Runs runs(shape, BroadcastStrides(spec.operands[0].shape, shape),
                   BroadcastStrides(spec.operands[1].shape, shape));
   return KernelOf([=](const KernelArgs& args) {
-    runs.ForEach(context, [&](int64_t at, Runs::Pair offsets) {
-      context.simd.binary(ToSimd(op.kind), In(args, 0) + offsets[0], runs.steps()[0],
-                          In(args, 1) + offsets[1], runs.steps()[1], Out(args) + at, runs.length());
+    runs.ForEachSheet(context, [&](int64_t at, Runs::Pair offsets, int64_t count) {
+      const auto [a_pitch, b_pitch] = runs.pitches();
+      for (int64_t run = 0; run < count; ++run) {
+        context.simd.binary(ToSimd(op.kind), In(args, 0) + offsets[0] + run * a_pitch,
+                            runs.steps()[0], In(args, 1) + offsets[1] + run * b_pitch,
+                            runs.steps()[1], Out(args) + at + run * runs.length(), runs.length());
+      }
     });
   });
 }

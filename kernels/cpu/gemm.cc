@@ -1,9 +1,13 @@
 #include "layertap/kernels/cpu/gemm.h"
 
 #include <algorithm>
+#include <span>
+#include <utility>
 
 namespace layertap::cpu {
 namespace {
+
+constexpr int64_t kCachedWeightFloats = 1 << 16;
 
 struct Range {
   int64_t begin;
@@ -37,9 +41,12 @@ struct Pass {
     return {scratch, BlockStride(half)};
   }
 
-  // A copy pays where the rows are far apart, and would crowd into a few sets of the cache.
+  // A copy pays where the rows are far apart, and would crowd into a few sets of the cache. Wide
+  // panels read the rows too seldom for that.
   Block Spread(Block block, float* scratch) const {
-    if (block.stride <= kPassDepth || block.stride == BlockStride(block.stride)) return block;
+    if (simd.is_wide() || block.stride <= kPassDepth || block.stride == BlockStride(block.stride)) {
+      return block;
+    }
     simd.copy_rows(block, rows.end - rows.begin, depth, scratch, BlockStride(depth));
     return {scratch, BlockStride(depth)};
   }
@@ -52,11 +59,16 @@ struct Pass {
   Method method;
 };
 
-void RunBlock(const Gemm& gemm, ReadRows a, Range rows, Range columns, float* scratch) {
+// The passes of the block prefetch `next_rows`, or without those the next panel of weights.
+void RunBlock(const Gemm& gemm, ReadRows a, Range rows, Range columns, float* scratch,
+              std::span<const float> next_rows = {}) {
   const GemmFormat& format = gemm.format;
   const Simd& simd = format.simd();
   const int64_t width = simd.panel_columns;
   const int64_t row_count = rows.end - rows.begin;
+  const int64_t share = std::ssize(next_rows) / CeilDiv(format.depth(), kPassDepth) /
+                        CeilDiv(format.columns(), width);
+  const float* ahead = next_rows.data();
   for (int64_t k = 0; k < format.depth(); k += kPassDepth) {
     const int64_t depth = std::min(kPassDepth, format.depth() - k);
     const bool last = k + depth == format.depth();
@@ -74,7 +86,8 @@ void RunBlock(const Gemm& gemm, ReadRows a, Range rows, Range columns, float* sc
       multiply({.a = block.first,
                 .a_stride = block.stride,
                 .b = b,
-                .next_b = b + panel_floats,
+                .ahead = share > 0 ? std::exchange(ahead, ahead + share) : b + panel_floats,
+                .ahead_panels = share > 0 ? CeilDiv(share, panel_floats) : 1,
                 .c = gemm.c + at,
                 .c_stride = gemm.c_stride,
                 .rows = row_count,
@@ -95,8 +108,17 @@ void RunBlock(const Gemm& gemm, ReadRows a, Range rows, Range columns, float* sc
 
 void Gemm::Run(ReadRows a, float* scratch) const {
   const int64_t blocks = CeilDiv(rows, kBlockRows);
+  // After the first block, small weights are in the L2 cache, and it is the rows that are late.
+  const bool fetch_rows =
+      dense_a != nullptr && format.simd().is_wide() && format.floats() <= kCachedWeightFloats;
   for (int64_t block = 0; block < blocks; ++block) {
-    RunBlock(*this, a, Part(rows, kRowUnit, blocks, block), {0, format.columns()}, scratch);
+    std::span<const float> next_rows;
+    if (fetch_rows && block > 0 && block + 1 < blocks) {
+      const Range next = Part(rows, kRowUnit, blocks, block + 1);
+      next_rows = {dense_a + next.begin * format.depth(), dense_a + next.end * format.depth()};
+    }
+    RunBlock(*this, a, Part(rows, kRowUnit, blocks, block), {0, format.columns()}, scratch,
+             next_rows);
   }
 }
 

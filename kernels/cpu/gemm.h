@@ -55,7 +55,13 @@ struct Gemm {
   const float* bias = nullptr;
   const float* residual = nullptr;
   std::optional<UnaryKind> activation;
+  // A itself, if it is a dense matrix. This serves only to prefetch it.
+  const float* dense_a = nullptr;
 };
+
+// Whether the kernel of a layer with this format reads each element of its residual before it first
+// writes that element of the result.
+inline bool ReadsResidualFirst(const GemmFormat& format) { return format.depth() <= kPassDepth; }
 
 // The product of a Conv or a Linear, whose weight is its second operand.
 Gemm LayerGemm(const op::Epilogue& epilogue, const KernelArgs& args, const GemmFormat& format,

@@ -35,6 +35,8 @@ static_assert(static_cast<int>(BinaryKind::kMask) == static_cast<int>(op::Binary
 inline UnaryKind ToSimd(op::Unary::Kind kind) { return static_cast<UnaryKind>(kind); }
 inline BinaryKind ToSimd(op::Binary::Kind kind) { return static_cast<BinaryKind>(kind); }
 
+class GemmFormat;
+
 // How a matrix product is computed. simd_paired-inl.h explains the second.
 enum class Method { kPlain, kPaired, kBF16 };
 
@@ -63,6 +65,8 @@ struct CpuKernel {
   int64_t scratch_floats = 0;
   // For the second operand. `run` always gets it packed.
   std::optional<Packing> weight_packing;
+  // As Kernel::may_overwrite_last.
+  bool may_overwrite_last = false;
 };
 
 // For work that cannot fail.
@@ -97,6 +101,10 @@ CpuKernel MakeCompactWinogradConv(const op::Conv& op, const KernelSpec& spec, Co
 // conv_onednn.cc
 absl::StatusOr<CpuKernel> MakeOneDnnConv(const op::Conv& op, const KernelSpec& spec,
                                          Context context);
+// conv_strips.cc
+bool SuitsStrips(const op::Conv& op, const KernelSpec& spec);
+CpuKernel MakeStripConv(const op::Conv& op, const KernelSpec& spec, const GemmFormat& format,
+                        Context context);
 // conv_winograd.cc
 bool SuitsWinograd(const op::Conv& op, const KernelSpec& spec, Context context);
 CpuKernel MakeWinogradConv(const op::Conv& op, const KernelSpec& spec, Context context);

@@ -29,10 +29,12 @@ CpuKernel Make(const op::Linear& op, const KernelSpec& spec, Context context) {
   const GemmFormat format(context.simd, context.method, depth, columns);
   CpuKernel kernel = KernelOf(
       [=](const KernelArgs& args) {
-        LayerGemm(op.epilogue, args, format, rows)
-            .Run(context, PlainRows{In(args, 0), depth}, Scratch(args));
+        Gemm gemm = LayerGemm(op.epilogue, args, format, rows);
+        gemm.dense_a = In(args, 0);
+        gemm.Run(context, PlainRows{In(args, 0), depth}, Scratch(args));
       },
       context.max_threads() * kGemmScratchFloats);
+  kernel.may_overwrite_last = op.epilogue.residual && ReadsResidualFirst(format);
   kernel.weight_packing = {absl::StrCat("linear/", format.name()), format.floats() * 4,
                            [format](const float* plain, std::byte* packed) {
                              format.Pack(plain, 1, format.depth(),

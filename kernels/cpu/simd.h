@@ -62,8 +62,9 @@ struct PanelPass {
   int64_t a_stride;
   // [depth, Simd::panel_columns]
   const float* b;
-  // The `b` of the next pass, to prefetch.
-  const float* next_b;
+  // What to prefetch, and how many times the size of `b` that is.
+  const float* ahead;
+  int64_t ahead_panels;
   float* c;
   int64_t c_stride;
   int64_t rows;
@@ -105,6 +106,9 @@ inline constexpr int64_t kGroupFloats = kWinogradPoints * kGroupTiles * kGroupCh
 inline constexpr int64_t kCompactFilters = 2 * kGroupChannels;
 
 struct Simd {
+  // Wide panels come with AVX-512, and with an L2 cache of 1 MB or more.
+  bool is_wide() const { return panel_columns == kMaxPanelColumns; }
+
   int64_t panel_columns;
   // Writes [depth, panel_columns] from the matrix whose element (k, n) is
   // b[k * depth_stride + n * column_stride], with zeros after its `columns`.

@@ -138,7 +138,7 @@ HWY_INLINE void PrefetchResult(const PanelPass& pass, int64_t row, int64_t colum
   if (pass.residual != nullptr) PrefetchRows<kRows>(pass.residual + at, pass.c_stride);
 }
 
-// The next panel usually comes from main memory, so each tile fetches its share.
+// What comes next is usually outside the core's caches, so each tile fetches its share.
 struct Lookahead {
   bool is_light() const { return step <= kLineFloats / 4; }
 
@@ -240,7 +240,8 @@ void MultiplyRows(const PanelPass& pass) {
   const int64_t tiles = (pass.rows + kTileRows - 1) / kTileRows;
   const int64_t rows = pass.rows / tiles;
   const int64_t longer = pass.rows % tiles;
-  Lookahead lookahead = {pass.next_b, HWY_MIN(kLineFloats, (2 * kLineFloats + tiles - 1) / tiles)};
+  const int64_t step = (2 * kLineFloats * pass.ahead_panels + tiles - 1) / tiles;
+  Lookahead lookahead = {pass.ahead, HWY_MIN(kLineFloats, step)};
   if (longer > 0) kByRows[rows](pass, 0, longer, lookahead);
   kByRows[rows - 1](pass, longer * (rows + 1), tiles - longer, lookahead);
 }

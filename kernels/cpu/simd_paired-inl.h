@@ -252,7 +252,7 @@ void MultiplyPairedTiles(const PanelPass& shared, int64_t row, int64_t tiles) {
   const int64_t groups = pass.depth / kPairedGroup;
   // Each tile fetches its share of the next panel: a line in each group, since a branch there
   // costs more than it saves, and the rest in a burst.
-  const float* next = pass.next_b - kPairedPanelHeader * kPanelColumns;
+  const float* next = pass.ahead - kPairedPanelHeader * kPanelColumns;
   const auto fetch = [&] { __builtin_prefetch(std::exchange(next, next + kLineFloats), 0, 2); };
   const int64_t burst =
       row > 0 ? 0 : HWY_MIN((pass.depth + kPairedPanelHeader) / tiles + 1 - groups, 64);

@@ -84,6 +84,9 @@ void AddConvolutions(Table& table) {
   const std::vector<std::pair<Shape, Conv2dOptions>> convolutions = {
       {{1, 1, 1}, {.out = 1}},
       {{3, 17, 19}, {.out = 18, .kernel = 7, .stride = 2, .pad = 3}},
+      {{3, 35, 12}, {.out = 7, .kernel = 11, .stride = 4, .pad = 2, .bias = true}},
+      {{1, 5, 2}, {.out = 65, .kernel = {3, 2}, .pad = {4, 3}}},
+      {{4, 20, 3}, {.out = 3, .kernel = {4, 5}, .stride = {3, 1}, .pad = {0, 2}}},
       {{3, 8, 12}, {.out = 5, .kernel = 4, .stride = 4, .bias = true}},
       {{31, 5, 6}, {.out = 17, .kernel = 3, .pad = 1, .bias = true}},
       {{32, 9, 10}, {.out = 32, .kernel = 3, .pad = 1}},
@@ -123,6 +126,35 @@ void AddConvolutions(Table& table) {
     return AddLayer(s, op::Conv{.stride = {2, 2}, .pad = {0, 1, 1, 2}},
                     {x[0], s.Param("weight", {4, 3, 3, 3})}, Where::current());
   });
+}
+
+// Sums in the middle of a model, which a backend may write over the residual.
+void AddResiduals(Table& table) {
+  using Layer = std::function<Value(const Scope&, const Value&)>;
+  const auto conv = [](const Conv2dOptions& options) -> Layer {
+    return [=](const Scope& s, const Value& x) { return Conv2d(s, x, options); };
+  };
+  const auto linear = [](const Scope& s, const Value& x) {
+    return Linear(s, x, {.out = x.dims().back().size});
+  };
+  const std::vector<std::pair<Shape, Layer>> layers = {
+      {{3, 7, 5}, conv({.out = 3, .kernel = 3, .pad = 1})},
+      {{70, 2, 4}, conv({.out = 70})},
+      {{30, 2, 3}, conv({.out = 30, .kernel = 3, .pad = 1})},
+      {{16, 22, 19}, conv({.out = 16, .kernel = 3, .pad = 1})},
+      {{96, 7, 7}, conv({.out = 96, .kernel = 3, .pad = 1})},
+      {{8, 4, 4}, conv({.out = 8, .kernel = 3, .pad = 1, .groups = 2})},
+      {{7, 128}, linear},
+      {{2, 257}, linear},
+  };
+  for (const auto& [shape, layer] : layers) {
+    table.Add("residuals", {shape}, [&](const Scope& s, const Values& x) {
+      const Value input = Abs(x[0]);
+      const Value kept = input + layer(s / "over_its_input", input);
+      const Value spent = kept + layer(s / "over_a_live_value", x[0]);
+      return Abs(spent + layer(s / "over_a_spent_value", x[0])) - kept;
+    });
+  }
 }
 
 void AddProducts(Table& table) {
@@ -237,7 +269,7 @@ const std::vector<ConformanceCase>& ConformanceCases() {
   static const std::vector<ConformanceCase> cases = [] {
     Table table;
     for (const auto add :
-         {AddElementwise, AddConvolutions, AddProducts, AddMaps, AddLines, AddMovement}) {
+         {AddElementwise, AddConvolutions, AddResiduals, AddProducts, AddMaps, AddLines, AddMovement}) {
       add(table);
     }
     return table.cases;

@@ -59,5 +59,20 @@ TEST(RepeatableBytes, WhenOpsAreLargeEnoughToBeSplitOverThreads) {
   ExpectRepeatableBytes(Seeded(b));
 }
 
+TEST(Arena, ASumTakesThePlaceOfAResidualThatNothingElseReads) {
+  constexpr int64_t kValueBytes = 1000 * 64 * 4;
+  const auto arena_bytes = [](bool read_later) {
+    GraphBuilder b;
+    const Value x = b.Input("x", DType::kF32, {kBatch, 1000, 64});
+    const Value residual = Abs(x);
+    b.Output("y", Abs(residual + Linear(b.root() / "fc", x, {.out = 64})));
+    if (read_later) b.Output("z", Exp(residual));
+    const Executor executor =
+        Must(Executor::Create(Seeded(b), {.devices = "cpu:0", .batch_size = 1}));
+    return executor.stats()[0].arena_bytes;
+  };
+  EXPECT_EQ(arena_bytes(true) - arena_bytes(false), kValueBytes);
+}
+
 }  // namespace
 }  // namespace layertap::testing
