@@ -57,6 +57,9 @@ def as_array(value: Any, what: str) -> Array:
         raise _arguments.wrong_type(what, "a NumPy or DLPack array", value)
     if value.__dlpack_device__()[0] not in _HOST_DEVICES:
         raise ValueError(f"{what} is in a device's memory: move it to the host, as with .cpu()")
+    # PyTorch may keep a tensor's sign apart from its memory, and DLPack would drop it.
+    if hasattr(value, "resolve_neg"):
+        value = value.resolve_neg()
     try:
         return np.from_dlpack(value)
     except (BufferError, RuntimeError) as error:

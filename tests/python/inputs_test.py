@@ -173,6 +173,15 @@ def test_several_inputs_go_by_name_and_integers_are_converted_exactly():
             extractor(batch)
 
 
+def test_a_sign_that_pytorch_keeps_apart_is_applied(extractor):
+    class Negated(Foreign):
+        def resolve_neg(self):
+            return Foreign(-self.array)
+
+    images = layertap.Extractor(VIT, "images")(PHOTOS[:1])["images"]
+    assert_same_bytes(extractor(Negated(images)), extractor(-images))
+
+
 def test_arrays_pass_in_and_out_without_a_copy():
     program = """
         import sys
