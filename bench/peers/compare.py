@@ -20,6 +20,8 @@ from bench.peers.subjects import SUBJECTS, Pooled, Subject
 
 # The rows and the precision of each part that compares engines.
 ENGINE_PARTS = {"throughput": (16, "f32"), "bf16": (16, "bf16"), "latency": (1, "f32")}
+# Of batches, on one core and on two.
+PAIRS_IN_A_ROUND = 3
 
 # An engine's images a second in each round.
 Rates = dict[str, list[float]]
@@ -87,11 +89,9 @@ def compare_engines(part: str, subjects: list[Subject], options: argparse.Namesp
 
 
 def compare_cores(subject: Subject, options: argparse.Namespace) -> None:
-    run = partial(measure.layertap_rate, [subject.hub_id, *subject.flags()], 16)
-    contenders: dict[str, Callable[[], float]] = {"one": partial(run, 1), "two": partial(run, 2)}
-    rates = measure.interleave(contenders, options.rounds)
-    spreads = map(measure.spread, rates.values())
-    measure.print_row(subject.title, *spreads, measure.ratio(rates["two"], rates["one"]))
+    pairs = PAIRS_IN_A_ROUND * options.rounds
+    one, two = measure.one_and_two_cores(subject.hub_id, list(subject.taps), pairs)
+    measure.print_row(subject.title, *map(measure.spread, (one, two)), measure.ratio(two, one))
 
 
 def main() -> None:

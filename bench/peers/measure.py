@@ -48,6 +48,13 @@ def layertap_rate(arguments: list[str], rows: int, threads: int) -> float:
     return float(layertap_report([*arguments, *flags], ROUND_SECONDS)["images_per_second"])
 
 
+def one_and_two_cores(model: str, taps: list[str], pairs: int) -> tuple[list[float], list[float]]:
+    """Layertap's images a second on one core and on two, which take turns in one process."""
+    command = [str(ROOT / "bazel-bin/bench/cores/one_and_two"), str(pairs), model, *taps]
+    figures = [float(word) for word in subprocess.check_output(command).split()]
+    return figures[::2], figures[1::2]
+
+
 def has_bf16() -> bool:
     """Whether Layertap runs bf16 on this processor, and does not fall back to f32."""
     arguments = ["timm/resnet18.a1_in1k", "--precision=bf16", "--batch-size=1"]
