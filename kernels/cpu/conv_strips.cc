@@ -9,6 +9,16 @@
 namespace layertap::cpu {
 namespace {
 
+constexpr int64_t kMostStripFloats = 1 << 14;
+
+// The sides of a strip.
+int64_t Lines(const op::Conv& op, const KernelSpec& spec) {
+  return (spec.result.shape[1] - 1) * op.stride[0] + spec.operands[1].shape[2];
+}
+int64_t LineFloats(const KernelSpec& spec) {
+  return spec.operands[1].shape[3] * spec.operands[1].shape[1];
+}
+
 class Strips {
  public:
   Strips(const op::Conv& op, const KernelSpec& spec, const GemmFormat& format, Context context)
@@ -17,8 +27,8 @@ class Strips {
         out_(spec.result.shape),
         format_(format),
         context_(context),
-        width_(spec.operands[1].shape[3] * in_[3]),
-        lines_((out_[1] - 1) * op.stride[0] + spec.operands[1].shape[2]) {}
+        width_(LineFloats(spec)),
+        lines_(Lines(op, spec)) {}
 
   // For each thread, the scratch of a product and a strip.
   int64_t own_floats() const { return kGemmScratchFloats + BlockStride(lines_ * width_); }
@@ -26,7 +36,7 @@ class Strips {
   void operator()(const KernelArgs& args) const {
     const int64_t columns = out_[0] * out_[2];
     const int64_t parts =
-        std::min<int64_t>(columns, context_.FreeThreads(ElementCount(out_) * format_.depth() / 16));
+        std::min<int64_t>(columns, context_.FreeThreads(format_.Work(columns * out_[1])));
     context_.ForEach(parts, [&](int64_t part, int thread) {
       float* scratch = Scratch(args) + thread * own_floats();
       float* strip = scratch + kGemmScratchFloats;
@@ -54,7 +64,9 @@ class Strips {
     const int64_t top = std::min(op_.pad[0], lines_);
     const int64_t inside = std::min(in_[1], lines_ - top);
     std::fill(strip, strip + top * width_, 0.0F);
-    std::fill(strip + (count < width_ ? top : top + inside) * width_, strip + lines_ * width_, 0.0F);
+    // Where the window hangs over a side, each line has zeros too.
+    const int64_t whole = count == width_ ? inside : 0;
+    std::fill(strip + (top + whole) * width_, strip + lines_ * width_, 0.0F);
     if (count <= 0) return;
     context_.simd.copy_rows({image + first, line_floats}, inside, count,
                             strip + top * width_ + first - start, width_);
@@ -65,7 +77,6 @@ class Strips {
   Shape out_;
   GemmFormat format_;
   Context context_;
-  // Of a strip: the floats in a line, and the lines.
   int64_t width_;
   int64_t lines_;
 };
@@ -74,8 +85,11 @@ class Strips {
 
 bool SuitsStrips(const op::Conv& op, const KernelSpec& spec) {
   const Shape& weight = spec.operands[1].shape;
-  return op.dilation == op::Conv().dilation && weight[1] <= 4 && weight[2] > op.stride[0] &&
-         spec.result.shape[1] >= kTileRows;
+  if (op.dilation != op::Conv().dilation || weight[1] > 4) return false;
+  // Writing the result column by column has a cost. Only tall windows that overlap repay it, and
+  // only while a column fills several tiles and its strip stays in the cache.
+  return weight[2] >= 5 && weight[2] > op.stride[0] && spec.result.shape[1] >= 4 * kTileRows &&
+         Lines(op, spec) <= kMostStripFloats / LineFloats(spec);
 }
 
 CpuKernel MakeStripConv(const op::Conv& op, const KernelSpec& spec, const GemmFormat& format,

@@ -86,8 +86,8 @@ CpuKernel StridedCopy(const KernelSpec& spec, const Shape& strides, int64_t star
                       Context context) {
   return KernelOf([=, runs = Runs(spec.result.shape, strides, strides)](const KernelArgs& args) {
     runs.ForEachSheet(context, [&](int64_t at, Runs::Pair offsets, int64_t count) {
-      CopySheet(In(args, 0) + start + offsets[0], runs.steps()[0], runs.pitches()[0],
-                runs.length(), count, Out(args) + at);
+      CopySheet(In(args, 0) + start + offsets[0], runs.steps()[0], runs.pitches()[0], runs.length(),
+                count, Out(args) + at);
     });
   });
 }

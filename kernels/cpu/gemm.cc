@@ -7,6 +7,7 @@
 namespace layertap::cpu {
 namespace {
 
+// Packed weights up to this size stay in the L2 cache beside two blocks of rows.
 constexpr int64_t kCachedWeightFloats = 1 << 16;
 
 struct Range {
@@ -41,8 +42,8 @@ struct Pass {
     return {scratch, BlockStride(half)};
   }
 
-  // A copy pays where the rows are far apart, and would crowd into a few sets of the cache. Wide
-  // panels read the rows too seldom for that.
+  // A copy pays where the rows are far apart, and would crowd into a few sets of the cache. With
+  // wide panels each row is read a quarter as often, and the copy costs more than it saves.
   Block Spread(Block block, float* scratch) const {
     if (simd.is_wide() || block.stride <= kPassDepth || block.stride == BlockStride(block.stride)) {
       return block;
@@ -108,7 +109,7 @@ void RunBlock(const Gemm& gemm, ReadRows a, Range rows, Range columns, float* sc
 
 void Gemm::Run(ReadRows a, float* scratch) const {
   const int64_t blocks = CeilDiv(rows, kBlockRows);
-  // After the first block, small weights are in the L2 cache, and it is the rows that are late.
+  // After the first block, small weights are cached, so prefetching the rows helps more.
   const bool fetch_rows =
       dense_a != nullptr && format.simd().is_wide() && format.floats() <= kCachedWeightFloats;
   for (int64_t block = 0; block < blocks; ++block) {
@@ -125,7 +126,7 @@ void Gemm::Run(ReadRows a, float* scratch) const {
 void Gemm::Run(const Context& context, ReadRows a, float* scratch) const {
   const int64_t columns = format.columns();
   const int64_t width = context.simd.panel_columns;
-  const int64_t threads = context.FreeThreads(rows * format.depth() * columns / 16);
+  const int64_t threads = context.FreeThreads(format.Work(rows));
   if (threads == 1) return Run(a, scratch);
   // Splitting the rows makes each thread read all of b, and splitting the columns all of A.
   int64_t row_parts = CeilDiv(rows, kBlockRows);

@@ -20,6 +20,8 @@ class GemmFormat {
   Method method() const { return method_; }
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
+  // Of a product with this many rows, for Context::FreeThreads.
+  int64_t Work(int64_t rows) const { return rows * depth_ * columns_ / 16; }
   // For Packing::layout.
   std::string name() const;
 

@@ -72,7 +72,7 @@ struct PanelPass {
   int64_t depth;
   // Whether `c` holds earlier passes.
   bool accumulate;
-  // Added after the product if not null. The residual has the stride of `c`.
+  // Added after the product if not null. The residual has the stride of `c`, and may be `c`.
   const float* bias;
   const float* residual;
   bool relu;
@@ -134,7 +134,7 @@ struct Simd {
   double (*burn_bf16)(int64_t rounds);
 
   void (*winograd_in)(const WinogradTile& tile, const float* map, float* transform);
-  // `bias` and `residual` may be null.
+  // `bias` and `residual` may be null, and `residual` may be `map`.
   void (*winograd_out)(const WinogradTile& tile, const float* transform, const float* bias,
                        const float* residual, bool relu, float* map);
   // From 9 runs of `count` weights to 36 runs, `stride` apart.

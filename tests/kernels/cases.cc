@@ -84,9 +84,9 @@ void AddConvolutions(Table& table) {
   const std::vector<std::pair<Shape, Conv2dOptions>> convolutions = {
       {{1, 1, 1}, {.out = 1}},
       {{3, 17, 19}, {.out = 18, .kernel = 7, .stride = 2, .pad = 3}},
-      {{3, 35, 12}, {.out = 7, .kernel = 11, .stride = 4, .pad = 2, .bias = true}},
-      {{1, 5, 2}, {.out = 65, .kernel = {3, 2}, .pad = {4, 3}}},
-      {{4, 20, 3}, {.out = 3, .kernel = {4, 5}, .stride = {3, 1}, .pad = {0, 2}}},
+      {{3, 103, 12}, {.out = 7, .kernel = 11, .stride = 4, .pad = 2, .bias = true}},
+      {{1, 17, 2}, {.out = 65, .kernel = {5, 2}, .pad = {6, 3}}},
+      {{4, 77, 3}, {.out = 3, .kernel = {6, 5}, .stride = {3, 1}, .pad = {0, 2}}},
       {{3, 8, 12}, {.out = 5, .kernel = 4, .stride = 4, .bias = true}},
       {{31, 5, 6}, {.out = 17, .kernel = 3, .pad = 1, .bias = true}},
       {{32, 9, 10}, {.out = 32, .kernel = 3, .pad = 1}},
@@ -138,7 +138,7 @@ void AddResiduals(Table& table) {
     return Linear(s, x, {.out = x.dims().back().size});
   };
   const std::vector<std::pair<Shape, Layer>> layers = {
-      {{3, 7, 5}, conv({.out = 3, .kernel = 3, .pad = 1})},
+      {{3, 25, 4}, conv({.out = 3, .kernel = 5, .pad = 2})},
       {{70, 2, 4}, conv({.out = 70})},
       {{30, 2, 3}, conv({.out = 30, .kernel = 3, .pad = 1})},
       {{16, 22, 19}, conv({.out = 16, .kernel = 3, .pad = 1})},
@@ -268,8 +268,8 @@ void AddMovement(Table& table) {
 const std::vector<ConformanceCase>& ConformanceCases() {
   static const std::vector<ConformanceCase> cases = [] {
     Table table;
-    for (const auto add :
-         {AddElementwise, AddConvolutions, AddResiduals, AddProducts, AddMaps, AddLines, AddMovement}) {
+    for (const auto add : {AddElementwise, AddConvolutions, AddResiduals, AddProducts, AddMaps,
+                           AddLines, AddMovement}) {
       add(table);
     }
     return table.cases;

@@ -50,7 +50,8 @@ TEST(RepeatableBytes, InEachCase) {
 TEST(RepeatableBytes, WhenOpsAreLargeEnoughToBeSplitOverThreads) {
   GraphBuilder b;
   const Scope s = b.root();
-  Value x = b.Input("x", DType::kF32, {kBatch, 32, 37, 31});
+  Value x = b.Input("x", DType::kF32, {kBatch, 3, 37, 31});
+  x = Conv2d(s / "first", x, {.out = 32, .kernel = 5, .pad = 2});
   x = Relu(x + Conv2d(s / "dense", x, {.out = 32, .kernel = 3, .pad = 1}));
   x = Gelu(Conv2d(s / "grouped", x, {.out = 64, .kernel = 3, .pad = 1, .groups = 2}) * 0.5);
   x = MapToTokens(MaxPool2d(x, {.kernel = 3}));
@@ -72,6 +73,17 @@ TEST(Arena, ASumTakesThePlaceOfAResidualThatNothingElseReads) {
     return executor.stats()[0].arena_bytes;
   };
   EXPECT_EQ(arena_bytes(true) - arena_bytes(false), kValueBytes);
+}
+
+TEST(Arena, ScratchDoesNotGrowWithAConvolutionsWindows) {
+  const auto arena_bytes = [](int64_t width) {
+    GraphBuilder b;
+    const Value x = b.Input("x", DType::kF32, {kBatch, 4, 2000, 1});
+    b.Output("y",
+             Conv2d(b.root() / "conv", x, {.out = 1, .kernel = {5, width}, .pad = {0, width / 2}}));
+    return Must(Executor::Create(Seeded(b), {.devices = "cpu:0"})).stats()[0].arena_bytes;
+  };
+  EXPECT_EQ(arena_bytes(4097), arena_bytes(9));
 }
 
 }  // namespace
