@@ -19,7 +19,6 @@ class CompactWinograd {
         context_(context),
         channels_(spec.operands[0].shape[3]),
         filters_(spec.result.shape[3]),
-        result_floats_(ElementCount(spec.result.shape)),
         groups_(CeilDiv(grid_.tiles(), kGroupTiles)),
         blocks_(CeilDiv(groups_, std::max<int64_t>(1, kBlockFloats / TransformFloats(1)))),
         block_groups_(CeilDiv(groups_, blocks_)) {}
@@ -36,10 +35,6 @@ class CompactWinograd {
       const int64_t count = std::min(end, grid_.tiles()) - first;
       TransformInputs(args, first, count);
       Multiply(args, first, count);
-    }
-    if (epilogue_.activation && epilogue_.activation != op::Unary::Kind::kRelu) {
-      context_.simd.unary(ToSimd(*epilogue_.activation), Out(args), Out(args), result_floats_, 1,
-                          result_floats_);
     }
   }
 
@@ -99,7 +94,6 @@ class CompactWinograd {
   Context context_;
   int64_t channels_;
   int64_t filters_;
-  int64_t result_floats_;
   int64_t groups_;
   int64_t blocks_;
   int64_t block_groups_;
@@ -127,7 +121,6 @@ CpuKernel MakeCompactWinogradConv(const op::Conv& op, const KernelSpec& spec, Co
   const int64_t channels = spec.operands[1].shape[1];
   const CompactWinograd winograd(op, spec, context);
   CpuKernel kernel = KernelOf(winograd, winograd.scratch_floats());
-  kernel.may_overwrite_last = op.epilogue.residual;
   kernel.weight_packing = {"winograd/compact", filters * channels * 9 * 4,
                            [=](const float* plain, std::byte* packed) {
                              Interleave(plain, filters, channels, reinterpret_cast<float*>(packed));

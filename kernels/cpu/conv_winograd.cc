@@ -51,10 +51,6 @@ class Winograd {
         });
       }
     }
-    if (layer.activation && layer.activation != UnaryKind::kRelu) {
-      const int64_t count = ElementCount(out_);
-      context_.simd.unary(*layer.activation, layer.c, layer.c, count, 1, count);
-    }
   }
 
  private:
@@ -123,6 +119,21 @@ absl::Status TransformFilters(const GemmFormat& format, const float* plain, floa
   return absl::OkStatus();
 }
 
+CpuKernel MakeWithTransformedFilters(const op::Conv& op, const KernelSpec& spec, Context context) {
+  const Shape& weight = spec.operands[1].shape;
+  // The inverse transform magnifies errors, and these products have too few rows to gain from
+  // pairs.
+  const GemmFormat format(context.simd, Method::kPlain, weight[1], weight[0]);
+  const Winograd winograd(op, spec, format, context);
+  CpuKernel kernel = KernelOf(winograd, winograd.scratch_floats());
+  kernel.weight_packing = {
+      absl::StrCat("winograd/", format.name()), kWinogradPoints * format.floats() * 4,
+      [format](const float* plain, std::byte* packed) {
+        return TransformFilters(format, plain, reinterpret_cast<float*>(packed));
+      }};
+  return kernel;
+}
+
 // Whether the transformed filters would overflow the L2 cache, and an image use each only a few
 // times.
 bool SuitsCompact(const Shape& weight, const Shape& out, const Simd& simd) {
@@ -147,20 +158,19 @@ bool SuitsWinograd(const op::Conv& op, const KernelSpec& spec, Context context) 
 
 CpuKernel MakeWinogradConv(const op::Conv& op, const KernelSpec& spec, Context context) {
   const Shape& weight = spec.operands[1].shape;
-  if (SuitsCompact(weight, spec.result.shape, context.simd)) {
-    return MakeCompactWinogradConv(op, spec, context);
-  }
-  // The inverse transform magnifies errors, and these products have too few rows to gain from
-  // pairs.
-  const GemmFormat format(context.simd, Method::kPlain, weight[1], weight[0]);
-  const Winograd winograd(op, spec, format, context);
-  CpuKernel kernel = KernelOf(winograd, winograd.scratch_floats());
+  CpuKernel kernel = SuitsCompact(weight, spec.result.shape, context.simd)
+                         ? MakeCompactWinogradConv(op, spec, context)
+                         : MakeWithTransformedFilters(op, spec, context);
+  // Both end in Simd::winograd_out, which may write over the residual, and applies only ReLU.
   kernel.may_overwrite_last = op.epilogue.residual;
-  kernel.weight_packing = {
-      absl::StrCat("winograd/", format.name()), kWinogradPoints * format.floats() * 4,
-      [format](const float* plain, std::byte* packed) {
-        return TransformFilters(format, plain, reinterpret_cast<float*>(packed));
-      }};
+  if (op.epilogue.activation && op.epilogue.activation != op::Unary::Kind::kRelu) {
+    kernel.run = [context, convolve = std::move(kernel.run), kind = ToSimd(*op.epilogue.activation),
+                  count = ElementCount(spec.result.shape)](const KernelArgs& args) {
+      LAYERTAP_RETURN_IF_ERROR(convolve(args));
+      context.simd.unary(kind, Out(args), Out(args), count, 1, count);
+      return absl::OkStatus();
+    };
+  }
   return kernel;
 }
 

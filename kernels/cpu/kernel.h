@@ -96,7 +96,7 @@ CpuKernel Make(const op::MatMul& op, const KernelSpec& spec, Context context);
 CpuKernel Make(const op::Attention& op, const KernelSpec& spec, Context context);
 // conv.cc
 absl::StatusOr<CpuKernel> Make(const op::Conv& op, const KernelSpec& spec, Context context);
-// conv_compact.cc
+// conv_compact.cc, only for MakeWinogradConv, which finishes it
 CpuKernel MakeCompactWinogradConv(const op::Conv& op, const KernelSpec& spec, Context context);
 // conv_onednn.cc
 absl::StatusOr<CpuKernel> MakeOneDnnConv(const op::Conv& op, const KernelSpec& spec,

@@ -106,7 +106,7 @@ inline constexpr int64_t kGroupFloats = kWinogradPoints * kGroupTiles * kGroupCh
 inline constexpr int64_t kCompactFilters = 2 * kGroupChannels;
 
 struct Simd {
-  // Wide panels come with AVX-512, and with an L2 cache of 1 MB or more.
+  // Wide panels come with AVX-512, and usually with an L2 cache of 1 MB or more.
   bool is_wide() const { return panel_columns == kMaxPanelColumns; }
 
   int64_t panel_columns;
