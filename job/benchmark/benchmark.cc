@@ -96,8 +96,8 @@ absl::StatusOr<Profile> ProfileOnCpu(const Model& model, Precision precision,
                                   if (run == 0) totals.clear();
                                   if (run < 100) peaks.push_back(MeasurePeakFlops(precision));
                                 }));
-  std::ranges::sort(peaks);
-  Profile profile{.peak_flops_per_second = peaks[peaks.size() / 2]};
+  // A busy host can only lower a sample.
+  Profile profile{.peak_flops_per_second = std::ranges::max(peaks)};
   const auto rows = static_cast<double>(options.rows * std::ssize(times));
   for (const auto& [kernel, total] : totals) {
     profile.kernels.push_back(

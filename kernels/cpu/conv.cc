@@ -1,87 +1,11 @@
-// Chooses a convolution's algorithm, and runs dense ones as a matrix product over their windows.
-#include <cstring>
-
+// Chooses a convolution's algorithm, and packs the filters of those that are one matrix product.
 #include "layertap/kernels/cpu/gemm.h"
 #include "layertap/kernels/cpu/kernel.h"
 
 namespace layertap::cpu {
 namespace {
 
-// A ReadRows whose row is one output pixel's window, ordered as [ky, kx, channel].
-struct Windows {
-  Block operator()(int64_t row, int64_t rows, int64_t k, int64_t count, float* to) const {
-    const int64_t channels = in[3];
-    if (is_pointwise) return PlainRows{image, channels}(row, rows, k, count, to);
-    // Without dilation, a whole line of the window is one run in the image.
-    const int64_t run_pixels = op.dilation[1] == 1 ? kernel_width : 1;
-    const int64_t run = run_pixels * channels;
-    for (int64_t done = 0; done < count;) {
-      const int64_t into_run = (k + done) % run;
-      const int64_t length = std::min(run - into_run, count - done);
-      const int64_t pixel = (k + done) / run * run_pixels;
-      CopyRuns(row, rows, pixel / kernel_width * op.dilation[0] - op.pad[0],
-               (pixel % kernel_width * op.dilation[1] - op.pad[1]) * channels + into_run, length,
-               to + done, BlockStride(count));
-      done += length;
-    }
-    return {to, BlockStride(count)};
-  }
-
-  // For each row, copies `length` floats from `down` lines below and `across` floats beside its
-  // window's origin, with zeros for what lies outside the image.
-  void CopyRuns(int64_t row, int64_t rows, int64_t down, int64_t across, int64_t length, float* to,
-                int64_t to_stride) const {
-    const int64_t line_floats = in[2] * in[3];
-    const int64_t step = op.stride[1] * in[3];
-    for (const int64_t end = row + rows; row < end;) {
-      const int64_t line = row / out[2];
-      const int64_t y = line % out[1] * op.stride[0] + down;
-      const bool inside = y >= 0 && y < in[1];
-      const float* from = image + (line / out[1] * in[1] + (inside ? y : 0)) * line_floats;
-      int64_t start = row % out[2] * step + across;
-      for (const int64_t stop = std::min(end, (line + 1) * out[2]); row < stop;) {
-        const int64_t first = std::max<int64_t>(start, 0);
-        const int64_t last = inside ? std::min(start + length, line_floats) : first;
-        int64_t done = 1;
-        if (last - first == length) {
-          done = std::min(stop - row, 1 + (line_floats - last) / step);
-          simd.copy_rows({from + start, step}, done, length, to, to_stride);
-        } else {
-          std::memset(to, 0, length * sizeof(float));
-          if (last > first) std::memcpy(to + first - start, from + first, (last - first) * 4);
-        }
-        row += done;
-        start += done * step;
-        to += done * to_stride;
-      }
-    }
-  }
-
-  const Simd& simd;
-  const op::Conv& op;
-  const Shape& in;
-  const Shape& out;
-  int64_t kernel_width;
-  // Whether the image itself is the matrix.
-  bool is_pointwise;
-  const float* image;
-};
-
-CpuKernel MakeWindowConv(const op::Conv& op, const KernelSpec& spec, const GemmFormat& format,
-                         Context context) {
-  const Shape& weight = spec.operands[1].shape;
-  const bool is_pointwise =
-      weight[2] * weight[3] == 1 && op.stride == op::Conv().stride && op.pad == op::Conv().pad;
-  return KernelOf(
-      [=, in = spec.operands[0].shape, out = spec.result.shape](const KernelArgs& args) {
-        Gemm gemm = LayerGemm(op.epilogue, args, format, out[0] * out[1] * out[2]);
-        if (is_pointwise) gemm.dense_a = In(args, 0);
-        gemm.Run(context, Windows{context.simd, op, in, out, weight[3], is_pointwise, In(args, 0)},
-                 Scratch(args));
-      },
-      context.max_threads() * kGemmScratchFloats);
-}
-
+// In the order [ky, kx, channel].
 Packing PackFilters(const GemmFormat& format, const Shape& weight) {
   const int64_t filters = weight[0];
   const int64_t channels = weight[1];
@@ -108,14 +32,15 @@ Packing PackFilters(const GemmFormat& format, const Shape& weight) {
 
 absl::StatusOr<CpuKernel> Make(const op::Conv& op, const KernelSpec& spec, Context context) {
   if (op.groups > 1) return MakeOneDnnConv(op, spec, context);
-  const Shape& weight = spec.operands[1].shape;
   if (SuitsWinograd(op, spec, context)) return MakeWinogradConv(op, spec, context);
-  const GemmFormat format(context.simd, context.method, weight[1] * weight[2] * weight[3],
-                          weight[0]);
-  CpuKernel kernel = SuitsStrips(op, spec) ? MakeStripConv(op, spec, format, context)
-                                           : MakeWindowConv(op, spec, format, context);
-  kernel.may_overwrite_last = op.epilogue.residual && ReadsResidualFirst(format);
+  const Shape& weight = spec.operands[1].shape;
+  const GemmFormat format = LayerFormat(context, weight[1] * weight[2] * weight[3], weight[0]);
+  const auto make = SuitsStrips(op, spec)            ? MakeStripConv
+                    : SuitsWords(op, weight, format) ? MakeWordConv
+                                                     : MakeWindowConv;
+  CpuKernel kernel = make(op, spec, format, context);
   kernel.weight_packing = PackFilters(format, weight);
+  kernel.may_overwrite_last = op.epilogue.residual && ReadsResidualFirst(format);
   return kernel;
 }
 

@@ -19,7 +19,8 @@ class Winograd {
         context_(context),
         grid_(op, spec),
         blocks_(CeilDiv(grid_.tiles(), in_[3] <= 64 ? 25 : 64)),
-        in_point_floats_(BlockStride(CeilDiv(grid_.tiles(), blocks_) * BlockStride(in_[3]))),
+        in_stride_(BlockStride(is_bf16() ? in_[3] / 2 : in_[3])),
+        in_point_floats_(BlockStride(CeilDiv(grid_.tiles(), blocks_) * in_stride_)),
         out_point_floats_(BlockStride(CeilDiv(grid_.tiles(), blocks_) * BlockStride(out_[3]))) {}
 
   // For each thread, the scratch of a product. Then room for blocks.
@@ -56,6 +57,7 @@ class Winograd {
  private:
   using Task = absl::FunctionRef<void(int64_t task, int thread)>;
 
+  bool is_bf16() const { return format_.method() == Method::kBF16; }
   // A block's transform, and then its products.
   int64_t block_floats() const { return kWinogradPoints * (in_point_floats_ + out_point_floats_); }
 
@@ -63,18 +65,19 @@ class Winograd {
                 absl::FunctionRef<void(int64_t tasks, Task body)> for_each) const {
     const int64_t first = grid_.tiles() * block / blocks_;
     const int64_t count = grid_.tiles() * (block + 1) / blocks_ - first;
-    const int64_t in_stride = BlockStride(in_[3]);
+    const auto transform = is_bf16() ? context_.simd.winograd_in_bf16 : context_.simd.winograd_in;
     const int64_t out_stride = BlockStride(out_[3]);
     float* products = inputs + kWinogradPoints * in_point_floats_;
     for_each(count, [&](int64_t i, int) {
       WinogradTile tile = grid_.Input(first + i);
       tile.transform_stride = in_point_floats_;
-      context_.simd.winograd_in(tile, In(args, 0), inputs + i * in_stride);
+      transform(tile, In(args, 0), inputs + i * in_stride_);
     });
     for_each(kWinogradPoints, [&](int64_t point, int thread) {
-      Gemm{format_, count, layer.packed_b + point * format_.floats(),
-           products + point * out_point_floats_, out_stride}
-          .Run(PlainRows{inputs + point * in_point_floats_, in_stride},
+      Gemm gemm{format_, count, layer.packed_b + point * format_.floats(),
+                products + point * out_point_floats_, out_stride};
+      gemm.a_has_words = is_bf16();
+      gemm.Run(PlainRows{inputs + point * in_point_floats_, in_stride_},
                Scratch(args) + thread * kGemmScratchFloats);
     });
     for_each(count, [&](int64_t i, int) {
@@ -92,6 +95,7 @@ class Winograd {
   Context context_;
   WinogradGrid grid_;
   int64_t blocks_;
+  int64_t in_stride_;
   int64_t in_point_floats_;
   int64_t out_point_floats_;
 };
@@ -102,7 +106,9 @@ absl::Status TransformFilters(const GemmFormat& format, const float* plain, floa
   const Simd& simd = format.simd();
   const int64_t width = simd.panel_columns;
   const int64_t channels = format.depth();
-  LAYERTAP_ASSIGN_OR_RETURN(const Buffer buffer, AllocateHost(9 * kPassDepth * width * 4));
+  const bool round = format.method() == Method::kBF16;
+  const int64_t panels = round ? 9 + kWinogradPoints : 9;
+  LAYERTAP_ASSIGN_OR_RETURN(const Buffer buffer, AllocateHost(panels * kPassDepth * width * 4));
   auto* windows = reinterpret_cast<float*>(buffer.get());
   for (int64_t k = 0; k < channels; k += kPassDepth) {
     const int64_t depth = std::min(kPassDepth, channels - k);
@@ -111,9 +117,17 @@ absl::Status TransformFilters(const GemmFormat& format, const float* plain, floa
         simd.pack_panel(plain + (n * channels + k) * 9 + i, 9, channels * 9, depth,
                         std::min(width, format.columns() - n), windows + i * depth * width);
       }
-      simd.winograd_filters(windows, depth * width,
-                            packed + format.SlabStart(k) + format.PanelStart(depth, n / width),
-                            format.floats());
+      const int64_t count = depth * width;
+      float* to = packed + format.SlabStart(k) + format.PanelStart(depth, n / width);
+      if (round) {
+        float* points = windows + 9 * count;
+        simd.winograd_filters_bf16(windows, count, points, count);
+        for (int64_t point = 0; point < kWinogradPoints; ++point) {
+          simd.narrow_panel(points + point * count, depth, to + point * format.floats());
+        }
+      } else {
+        simd.winograd_filters(windows, count, to, format.floats());
+      }
     }
   }
   return absl::OkStatus();
@@ -121,9 +135,10 @@ absl::Status TransformFilters(const GemmFormat& format, const float* plain, floa
 
 CpuKernel MakeWithTransformedFilters(const op::Conv& op, const KernelSpec& spec, Context context) {
   const Shape& weight = spec.operands[1].shape;
-  // The inverse transform magnifies errors, and these products have too few rows to gain from
-  // pairs.
-  const GemmFormat format(context.simd, Method::kPlain, weight[1], weight[0]);
+  // These products have too few rows to gain from pairs.
+  const bool round = context.method == Method::kBF16 && IsLargeLayer(weight[1], weight[0]);
+  const GemmFormat format(context.simd, round ? Method::kBF16 : Method::kPlain, weight[1],
+                          weight[0]);
   const Winograd winograd(op, spec, format, context);
   CpuKernel kernel = KernelOf(winograd, winograd.scratch_floats());
   kernel.weight_packing = {
@@ -147,9 +162,10 @@ bool SuitsCompact(const Shape& weight, const Shape& out, const Simd& simd) {
 bool SuitsWinograd(const op::Conv& op, const KernelSpec& spec, Context context) {
   const Shape& weight = spec.operands[1].shape;
   const Shape& out = spec.result.shape;
-  // With fewer channels or pixels, the transforms cost more than they save. They need f32, so
-  // their weights have eight times the bytes of bf16's, which a small map does not repay.
-  const GemmFormat direct(context.simd, context.method, 9 * weight[1], weight[0]);
+  // With fewer channels or pixels, the transforms cost more than they save. Transformed filters
+  // have four or eight times the bytes of a direct bf16 product's, which a small map does not
+  // repay.
+  const GemmFormat direct = LayerFormat(context, 9 * weight[1], weight[0]);
   const int64_t smallest = direct.method() == Method::kBF16 ? 14 : 7;
   return op.groups == 1 && weight[2] == 3 && weight[3] == 3 && op.stride == op::Conv().stride &&
          op.dilation == op::Conv().dilation && weight[0] % 16 == 0 && weight[1] % 16 == 0 &&

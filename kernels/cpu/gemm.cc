@@ -28,6 +28,7 @@ struct Pass {
     const int64_t count = rows.end - rows.begin;
     if (method == Method::kPlain) return Spread(a(rows.begin, count, k, depth, scratch), scratch);
     const int64_t half = CeilDiv(depth, 2);
+    if (has_words) return a(rows.begin, count, k / 2, half, scratch);
     for (int64_t row = 0; row < count; row += kRowUnit) {
       const int64_t unit = std::min(kRowUnit, count - row);
       const Block from =
@@ -36,7 +37,7 @@ struct Pass {
         simd.pair_rows(from, unit, depth, slab,
                        scratch + row / kPairedTileRows * PairedTileFloats(depth));
       } else {
-        simd.narrow(from, unit, depth, half, scratch + row * BlockStride(half), BlockStride(half));
+        simd.narrow(from, unit, depth, scratch + row * BlockStride(half), BlockStride(half));
       }
     }
     return {scratch, BlockStride(half)};
@@ -58,6 +59,7 @@ struct Pass {
   int64_t depth;
   const float* slab;
   Method method;
+  bool has_words;
 };
 
 // The passes of the block prefetch `next_rows`, or without those the next panel of weights.
@@ -78,7 +80,8 @@ void RunBlock(const Gemm& gemm, ReadRows a, Range rows, Range columns, float* sc
     const auto multiply = method == Method::kPlain    ? simd.multiply
                           : method == Method::kPaired ? simd.multiply_paired
                                                       : simd.multiply_bf16;
-    const Block block = Pass{simd, rows, k, depth, slab, method}.Prepare(a, scratch);
+    const Block block =
+        Pass{simd, rows, k, depth, slab, method, gemm.a_has_words}.Prepare(a, scratch);
     const float* b = slab + format.PanelStart(depth, columns.begin / width);
     const int64_t panel_floats = format.PanelStart(depth, 1) - format.PanelStart(depth, 0);
     for (int64_t n = columns.begin; n < columns.end; n += width, b += panel_floats) {

@@ -57,6 +57,8 @@ struct Gemm {
   std::optional<UnaryKind> activation;
   // A itself, if it is a dense matrix. This serves only to prefetch it.
   const float* dense_a = nullptr;
+  // In bf16: whether A comes rounded, so that a ReadRows counts words.
+  bool a_has_words = false;
 };
 
 // Whether the kernel of a layer with this format reads each element of its residual before it first

@@ -8,17 +8,15 @@ namespace {
 // The float of a paired slab's header that says whether it is paired.
 constexpr int64_t kPairedFlag = kPassDepth;
 
-// With fewer columns or terms, converting the rows costs much of what another method saves. The
-// narrow layers at the start of a network are also those whose features bf16 would change most.
-bool IsLarge(int64_t depth, int64_t columns) { return depth >= 128 && columns >= 128; }
-
 }  // namespace
 
-GemmFormat::GemmFormat(const Simd& simd, Method wanted, int64_t depth, int64_t columns)
-    : simd_(&simd),
-      method_(IsLarge(depth, columns) ? wanted : Method::kPlain),
-      depth_(depth),
-      columns_(columns) {}
+GemmFormat::GemmFormat(const Simd& simd, Method method, int64_t depth, int64_t columns)
+    : simd_(&simd), method_(method), depth_(depth), columns_(columns) {}
+
+GemmFormat LayerFormat(const Context& context, int64_t depth, int64_t columns) {
+  return {context.simd, IsLargeLayer(depth, columns) ? context.method : Method::kPlain, depth,
+          columns};
+}
 
 std::string GemmFormat::name() const {
   constexpr const char* kMethods[] = {"plain/", "paired/", "bf16/"};
@@ -59,9 +57,7 @@ void GemmFormat::Pack(const float* b, int64_t depth_stride, int64_t column_strid
       simd_->pack_panel(b + k * depth_stride + n * column_stride, depth_stride, column_stride,
                         depth, std::min(width, columns_ - n),
                         method_ == Method::kBF16 ? unrounded : panel);
-      if (method_ == Method::kBF16) {
-        simd_->narrow({unrounded, 0}, 1, depth * width, CeilDiv(depth, 2) * width, panel, 0);
-      }
+      if (method_ == Method::kBF16) simd_->narrow_panel(unrounded, depth, panel);
     }
     if (method_ == Method::kPaired) {
       const bool paired = depth % kPairedGroup == 0 && simd_->pair_slab(slab, depth, panels());

@@ -9,12 +9,16 @@
 
 namespace layertap::cpu {
 
+// With fewer columns or terms, converting the rows costs much of what another method saves. The
+// narrow layers at the start of a network are also those whose features bf16 would change most.
+constexpr bool IsLargeLayer(int64_t depth, int64_t columns) {
+  return depth >= 128 && columns >= 128;
+}
+
 // A packed matrix holds one slab for each pass, and in a slab one panel after another.
 class GemmFormat {
  public:
-  // `wanted` gives way to the plain method where it would not pay. The number of rows has no say,
-  // so that a row's bytes do not depend on it.
-  GemmFormat(const Simd& simd, Method wanted, int64_t depth, int64_t columns);
+  GemmFormat(const Simd& simd, Method method, int64_t depth, int64_t columns);
 
   const Simd& simd() const { return *simd_; }
   Method method() const { return method_; }
@@ -46,6 +50,10 @@ class GemmFormat {
   int64_t depth_;
   int64_t columns_;
 };
+
+// The format of a layer's weights: the context's method if the layer is large, and else the plain
+// one. The number of rows has no say, so that a row's bytes do not depend on it.
+GemmFormat LayerFormat(const Context& context, int64_t depth, int64_t columns);
 
 }  // namespace layertap::cpu
 

@@ -105,6 +105,12 @@ absl::StatusOr<CpuKernel> MakeOneDnnConv(const op::Conv& op, const KernelSpec& s
 bool SuitsStrips(const op::Conv& op, const KernelSpec& spec);
 CpuKernel MakeStripConv(const op::Conv& op, const KernelSpec& spec, const GemmFormat& format,
                         Context context);
+// conv_windows.cc
+CpuKernel MakeWindowConv(const op::Conv& op, const KernelSpec& spec, const GemmFormat& format,
+                         Context context);
+bool SuitsWords(const op::Conv& op, const Shape& weight, const GemmFormat& format);
+CpuKernel MakeWordConv(const op::Conv& op, const KernelSpec& spec, const GemmFormat& format,
+                       Context context);
 // conv_winograd.cc
 bool SuitsWinograd(const op::Conv& op, const KernelSpec& spec, Context context);
 CpuKernel MakeWinogradConv(const op::Conv& op, const KernelSpec& spec, Context context);

@@ -26,7 +26,7 @@ CpuKernel Make(const op::Linear& op, const KernelSpec& spec, Context context) {
   const int64_t columns = spec.operands[1].shape[0];
   const int64_t depth = spec.operands[1].shape[1];
   const int64_t rows = ElementCount(spec.result.shape) / columns;
-  const GemmFormat format(context.simd, context.method, depth, columns);
+  const GemmFormat format = LayerFormat(context, depth, columns);
   CpuKernel kernel = KernelOf(
       [=](const KernelArgs& args) {
         Gemm gemm = LayerGemm(op.epilogue, args, format, rows);

@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd.cc"
 // clang-format off
 #include "hwy/foreach_target.h"
+#include "layertap/kernels/cpu/simd_bf16-inl.h"
 #include "layertap/kernels/cpu/simd_compact-inl.h"
 #include "layertap/kernels/cpu/simd_multiply-inl.h"
 #include "layertap/kernels/cpu/simd_pack-inl.h"
@@ -30,12 +31,15 @@ const Simd* Loops() {
                                   .multiply_paired = MultiplyPaired,
 #endif
                                   .narrow = Narrow,
+                                  .narrow_panel = NarrowPanel,
                                   .multiply_bf16 = Multiply<BF16Products>,
                                   .burn = Burn<F32Products>,
                                   .burn_bf16 = Burn<BF16Products>,
-                                  .winograd_in = WinogradIn,
+                                  .winograd_in = WinogradIn<false>,
+                                  .winograd_in_bf16 = WinogradIn<true>,
                                   .winograd_out = WinogradOut,
-                                  .winograd_filters = WinogradFilters,
+                                  .winograd_filters = WinogradFilters<false>,
+                                  .winograd_filters_bf16 = WinogradFilters<true>,
 #if HWY_TARGET == HWY_AVX3
                                   .winograd_compact = WinogradCompact,
 #endif

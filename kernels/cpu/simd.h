@@ -124,9 +124,12 @@ struct Simd {
   void (*pair_rows)(Block a, int64_t rows, int64_t depth, const float* slab, float* tiles);
   void (*multiply_paired)(const PanelPass& pass);
 
-  // Rounds each row's `count` numbers to bf16, and joins number i with number `half` + i as word i.
-  void (*narrow)(Block from, int64_t rows, int64_t count, int64_t half, float* to, int64_t stride);
-  // With AVX-512 this needs the bf16 instructions. The others imitate them, for tests.
+  // With AVX-512, bf16 needs its own instructions. The others imitate them, for tests.
+  // Rounds each row's `count` numbers, and joins neighbours as words. It fills each row up with
+  // zeros to a whole vector of numbers.
+  void (*narrow)(Block from, int64_t rows, int64_t count, float* to, int64_t stride);
+  // Rounds a packed panel, and joins each two of its rows as one row of words.
+  void (*narrow_panel)(const float* panel, int64_t depth, float* words);
   void (*multiply_bf16)(const PanelPass& pass);
 
   // Does only multiply-adds, in registers, and returns how many operations that was.
@@ -134,11 +137,16 @@ struct Simd {
   double (*burn_bf16)(int64_t rounds);
 
   void (*winograd_in)(const WinogradTile& tile, const float* map, float* transform);
+  // Writes words.
+  void (*winograd_in_bf16)(const WinogradTile& tile, const float* map, float* transform);
   // `bias` and `residual` may be null, and `residual` may be `map`.
   void (*winograd_out)(const WinogradTile& tile, const float* transform, const float* bias,
                        const float* residual, bool relu, float* map);
   // From 9 runs of `count` weights to 36 runs, `stride` apart.
   void (*winograd_filters)(const float* filters, int64_t count, float* transform, int64_t stride);
+  // Writes floats that bf16 holds exactly.
+  void (*winograd_filters_bf16)(const float* filters, int64_t count, float* transform,
+                                int64_t stride);
   // Null unless the instruction set is AVX-512. `inputs` and `sums` have `groups` groups for each
   // vector of their channels. `filters` is, with the window's lines and columns as its two 3s,
   // [channels / kGroupChannels, 3, kGroupChannels, 3, kCompactFilters].

@@ -254,14 +254,15 @@ void Multiply(const PanelPass& pass) {
 
 template <typename Products>
 double Burn(int64_t rounds) {
-  constexpr int kChains = 12;
+  // Enough to hide the latency of a bf16 product, and few enough to stay in registers.
+  constexpr int kChains = HWY_TARGET == HWY_AVX3 ? 24 : 12;
   // Volatile, so that the compiler can neither foresee the result nor drop it.
   volatile float opaque = 0.5F;
   const Vec factor = Splat(opaque);
   Vec chains[kChains];
   for (Vec& chain : chains) chain = Splat(opaque);
   for (int64_t round = 0; round < rounds; ++round) {
-#pragma GCC unroll 12
+#pragma GCC unroll 24
     for (Vec& chain : chains) chain = Products::AddTo(chain, factor, factor);
   }
   for (const Vec& chain : chains) opaque = hn::GetLane(chain);

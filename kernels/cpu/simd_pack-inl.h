@@ -63,27 +63,6 @@ inline void CopyRows(Block from, int64_t rows, int64_t count, float* to, int64_t
   }
 }
 
-// The nearest bf16, with ties to even, in the upper half of each lane. The lower half is arbitrary.
-HWY_INLINE Bits RoundToBF16(Vec x) {
-  const Bits odd = hn::And(hn::ShiftRight<16>(ToBits(x)), hn::Set(BitsTag(), 1));
-  const Bits rounded = hn::Add(hn::Add(ToBits(x), odd), hn::Set(BitsTag(), 0x7FFF));
-  // The carry could turn a NaN into a number.
-  return ToBits(hn::IfThenElse(hn::IsNaN(x), hn::NaN(Tag()), FromBits(rounded)));
-}
-
-inline void Narrow(Block from, int64_t rows, int64_t count, int64_t half, float* to,
-                   int64_t stride) {
-  for (int64_t row = 0; row < rows; ++row, from.first += from.stride, to += stride) {
-    for (int64_t i = 0; i < half; i += kLanes) {
-      const Vec low = Load(from.first + i, half - i);
-      const Vec high = half + i < count ? Load(from.first + half + i, count - half - i) : Splat(0);
-      const Bits words = hn::OrAnd(hn::ShiftRight<16>(RoundToBF16(low)), RoundToBF16(high),
-                                   hn::Set(BitsTag(), 0xFFFF0000));
-      Store(FromBits(words), to + i, half - i);
-    }
-  }
-}
-
 }  // namespace layertap::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -9,7 +9,7 @@
 #define LAYERTAP_KERNELS_CPU_SIMD_WINOGRAD_INL_H_
 #endif
 
-#include "layertap/kernels/cpu/simd_math-inl.h"
+#include "layertap/kernels/cpu/simd_bf16-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace layertap::cpu::HWY_NAMESPACE {
@@ -97,7 +97,8 @@ HWY_INLINE bool IsInside(const WinogradTile& tile, int line, int column) {
 }
 
 // The channels are a multiple of the vector size, here and below.
-inline void WinogradIn(const WinogradTile& shared, const float* map, float* transform) {
+template <bool kWords>
+void WinogradIn(const WinogradTile& shared, const float* map, float* transform) {
   const WinogradTile tile = shared;
   for (int64_t c = 0; c < tile.channels; c += kLanes) {
     TransformSquare<6, 6, TransformInput>(
@@ -105,8 +106,10 @@ inline void WinogradIn(const WinogradTile& shared, const float* map, float* tran
           const int64_t at = tile.offset + line * tile.line_stride + column * tile.pixel_stride + c;
           return IsInside(tile, line, column) ? hn::LoadU(Tag(), map + at) : Splat(0);
         },
-        [&](int line, int column, Vec value)
-            HWY_ATTR { hn::StoreU(value, Tag(), transform + InTransform(tile, line, column, c)); });
+        [&](int line, int column, Vec value) HWY_ATTR {
+          float* to = transform + InTransform(tile, line, column, kWords ? c / 2 : c);
+          kWords ? StoreWords(value, to) : hn::StoreU(value, Tag(), to);
+        });
   }
 }
 
@@ -128,13 +131,54 @@ inline void WinogradOut(const WinogradTile& shared, const float* transform, cons
   }
 }
 
-inline void WinogradFilters(const float* filters, int64_t count, float* transform, int64_t stride) {
+// The inverse transform magnifies rounding errors, to just over 1% with the nearest bf16 numbers.
+// But the errors of different points can cancel there. So the points are rounded in turn, and the
+// later ones make up for each error as well as they can.
+//
+// The shares are the least-squares ones for uncorrelated pixels, whose error is largest. With the
+// input transform as B and the output transform as A, errors e along one axis then cost eᵀ Q e,
+// where Q is the elementwise product of AᵀA and BBᵀ. The table is the upper Cholesky factor of Q's
+// inverse, with each row divided by its diagonal element.
+inline constexpr float kErrorShares[6][6] = {{1, -0.51F, -0.51F, 0.11F, 0.11F, 0.28F},
+                                             {0, 1, -0.21F, -0.26F, 0, -0.39F},
+                                             {0, 0, 1, -0.06F, -0.27F, -0.49F},
+                                             {0, 0, 0, 1, 0.32F, 2.28F},
+                                             {0, 0, 0, 0, 1, 1.73F},
+                                             {0, 0, 0, 0, 0, 1}};
+static_assert(kA == 0.625F && kB == 1.5F, "the shares depend on the points");
+
+HWY_INLINE void RoundTogether(Vec (&points)[6][6]) {
+  for (int line = 0; line < 6; ++line) {
+    Vec carried[6];
+    for (Vec& sum : carried) sum = Splat(0);
+#pragma GCC unroll 6
+    for (int i = 0; i < 6; ++i) {
+      const Vec wanted = hn::Sub(points[line][i], carried[i]);
+      const Vec rounded = BF16Products::High(FromBits(RoundToBF16(wanted)));
+      const Vec error = hn::Sub(wanted, rounded);
+      points[line][i] = rounded;
+      for (int j = i; j < 6; ++j)
+        carried[j] = hn::MulAdd(Splat(kErrorShares[i][j]), error, carried[j]);
+      for (int later = line + 1; later < 6; ++later) {
+        points[later][i] =
+            hn::NegMulAdd(Splat(kErrorShares[line][later]), carried[i], points[later][i]);
+      }
+    }
+  }
+}
+
+template <bool kRound>
+void WinogradFilters(const float* filters, int64_t count, float* transform, int64_t stride) {
   for (int64_t i = 0; i < count; i += kLanes) {
+    Vec points[6][6];
     TransformSquare<3, 6, TransformFilter>(
         [&](int line, int column)
             HWY_ATTR { return hn::LoadU(Tag(), filters + (3 * line + column) * count + i); },
-        [&](int line, int column, Vec value)
-            HWY_ATTR { hn::StoreU(value, Tag(), transform + (6 * line + column) * stride + i); });
+        [&](int line, int column, Vec value) HWY_ATTR { points[line][column] = value; });
+    if constexpr (kRound) RoundTogether(points);
+    for (int point = 0; point < kWinogradPoints; ++point) {
+      hn::StoreU(points[point / 6][point % 6], Tag(), transform + point * stride + i);
+    }
   }
 }
 

@@ -59,6 +59,23 @@ Tensor Photos(const Preprocessing& preprocessing) {
   return Must(Tensor::FromVector({2, 3, preprocessing.height, preprocessing.width}, values));
 }
 
+// The last image is faint noise with a white corner. There a channel is a large constant plus a
+// small signal, which rounding can bury.
+Tensor PhotosAndNight(const Preprocessing& preprocessing) {
+  const std::vector<float> table = PixelTable(preprocessing);
+  const Tensor photos = Photos(preprocessing);
+  std::vector<float> values = photos.ToFloats();
+  Shape shape = photos.shape();
+  const std::vector<float> noise = Noise("night", {3, shape[2], shape[3]}, 4, 4).ToFloats();
+  for (int64_t i = 0; i < std::ssize(noise); ++i) {
+    const bool white = i / shape[3] % shape[2] < shape[2] / 2 && i % shape[3] < shape[3] / 2;
+    values.push_back(
+        table[i / (shape[2] * shape[3]) * 256 + (white ? 255 : std::lround(noise[i]))]);
+  }
+  ++shape[0];
+  return Must(Tensor::FromVector(shape, values));
+}
+
 struct Reference {
   std::string tap;
   std::string shape;
@@ -134,7 +151,7 @@ void ExpectParity(std::string_view name, ImageSize size, std::string_view spec) 
 
 void ExpectBF16KeepsDirections(std::string_view spec, const std::vector<std::string>& taps) {
   const Model model = Must(Extract(Must(LoadModel(spec)), taps));
-  const TensorMap inputs = {{"images", Photos(*model.preprocessing())}};
+  const TensorMap inputs = {{"images", PhotosAndNight(*model.preprocessing())}};
   const TensorMap exact = Must(Must(Executor::Create(model, {.devices = "cpu"})).Run(inputs));
   if (!cpu::HasBF16()) hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() & ~HWY_AVX3);
   const Executor executor =
@@ -148,7 +165,7 @@ void ExpectBF16KeepsDirections(std::string_view spec, const std::vector<std::str
   for (const std::string& tap : taps) {
     const std::vector<float> a = Must(exact.Get(tap)).ToFloats();
     const std::vector<float> b = Must(rounded.Get(tap)).ToFloats();
-    const int64_t length = std::ssize(a) / std::ssize(kPhotos);
+    const int64_t length = std::ssize(a) / inputs.begin()->second.shape()[0];
     for (int64_t start = 0; start < std::ssize(a); start += length) {
       const auto dot = [&](const std::vector<float>& x, const std::vector<float>& y) {
         return std::inner_product(x.begin() + start, x.begin() + start + length, y.begin() + start,

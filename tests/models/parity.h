@@ -20,8 +20,8 @@ void ExpectParity(std::string_view name, ImageSize size,
 // The same for the model that LoadModel gives.
 void ExpectParity(std::string_view name, ImageSize size, std::string_view spec);
 
-// Expects a cosine of at least 0.999 between bf16 and f32 on the CPU, for each photo at each tap.
-// Where the processor lacks the instructions, they are imitated.
+// Expects a cosine of at least 0.999 between bf16 and f32 on the CPU, at each tap, for each photo
+// and for a nearly flat image. Where the processor lacks the instructions, they are imitated.
 void ExpectBF16KeepsDirections(std::string_view spec, const std::vector<std::string>& taps);
 
 // The weights that seed_weights in tools/references/common.py gives.

@@ -1,0 +1,60 @@
+// Rounds the operands of a product to bf16. simd.cc includes this once for each instruction set.
+#if defined(LAYERTAP_KERNELS_CPU_SIMD_BF16_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef LAYERTAP_KERNELS_CPU_SIMD_BF16_INL_H_
+#undef LAYERTAP_KERNELS_CPU_SIMD_BF16_INL_H_
+#else
+#define LAYERTAP_KERNELS_CPU_SIMD_BF16_INL_H_
+#endif
+
+#include "layertap/kernels/cpu/simd_multiply-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace layertap::cpu::HWY_NAMESPACE {
+
+// The nearest bf16, with ties to even, in the upper half of each lane. The lower half is arbitrary.
+HWY_INLINE Bits RoundToBF16(Vec x) {
+  const Bits odd = hn::And(hn::ShiftRight<16>(ToBits(x)), hn::Set(BitsTag(), 1));
+  const Bits rounded = hn::Add(hn::Add(ToBits(x), odd), hn::Set(BitsTag(), 0x7FFF));
+  // The carry could turn a NaN into a number.
+  return ToBits(hn::IfThenElse(hn::IsNaN(x), hn::NaN(Tag()), FromBits(rounded)));
+}
+
+// Writes kLanes / 2 words.
+HWY_INLINE void StoreWords(Vec x, float* to) {
+  const hn::Rebind<uint16_t, Tag> tag;
+#if HWY_TARGET == HWY_AVX3
+  hn::Vec<decltype(tag)> halves;
+  asm("vcvtneps2bf16 %1, %0" : "=v"(halves.raw) : "v"(x.raw));
+#else
+  const auto halves = hn::TruncateTo(tag, hn::ShiftRight<16>(RoundToBF16(x)));
+#endif
+  const hn::Repartition<float, decltype(tag)> word_tag;
+  hn::StoreU(hn::BitCast(word_tag, halves), word_tag, to);
+}
+
+inline void Narrow(Block from, int64_t rows, int64_t count, float* to, int64_t stride) {
+  for (int64_t row = 0; row < rows; ++row, from.first += from.stride, to += stride) {
+    int64_t i = 0;
+#pragma GCC unroll 4
+    for (; i + kLanes <= count; i += kLanes)
+      StoreWords(hn::LoadU(Tag(), from.first + i), to + i / 2);
+    if (i < count) StoreWords(Load(from.first + i, count - i), to + i / 2);
+  }
+}
+
+inline void NarrowPanel(const float* panel, int64_t depth, float* words) {
+  for (int64_t k = 0; k < depth; k += 2, panel += 2 * kPanelColumns, words += kPanelColumns) {
+    for (int64_t n = 0; n < kPanelColumns; n += kLanes) {
+      const Vec even = hn::LoadU(Tag(), panel + n);
+      const Vec odd = k + 1 < depth ? hn::LoadU(Tag(), panel + kPanelColumns + n) : Splat(0);
+      const Bits joined = hn::OrAnd(hn::ShiftRight<16>(RoundToBF16(even)), RoundToBF16(odd),
+                                    hn::Set(BitsTag(), 0xFFFF0000));
+      hn::StoreU(FromBits(joined), Tag(), words + n);
+    }
+  }
+}
+
+}  // namespace layertap::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
