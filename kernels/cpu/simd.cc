@@ -40,7 +40,7 @@ const Simd* Loops() {
                                   .winograd_out = WinogradOut,
                                   .winograd_filters = WinogradFilters<false>,
                                   .winograd_filters_bf16 = WinogradFilters<true>,
-#if HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
                                   .winograd_compact = WinogradCompact,
 #endif
                                   .unary = Unary<>,

@@ -79,7 +79,7 @@ struct PanelPass {
 };
 
 // One square of a channels-last map, for Winograd's F(4×4, 3×3): 6×6 pixels going in, or 4×4 coming
-// out. In its transform, the vector of channels from c on lies, for each of the 36 points, at
+// out. In its transform, each kGroupChannels channels from c on lie, for each of the 36 points, at
 // point * transform_stride + c * spread.
 struct WinogradTile {
   // Where the square's first pixel is, or would be if it were inside the map.
@@ -99,7 +99,7 @@ struct WinogradTile {
 inline constexpr int64_t kWinogradPoints = 36;
 
 // Winograd's products from untransformed filters (simd_compact-inl.h) work on groups of tiles, and
-// on one vector of channels at a time. A group is [kWinogradPoints, kGroupTiles, kGroupChannels].
+// on a few channels at a time. A group is [kWinogradPoints, kGroupTiles, kGroupChannels].
 inline constexpr int64_t kGroupTiles = 4;
 inline constexpr int64_t kGroupChannels = 16;
 inline constexpr int64_t kGroupFloats = kWinogradPoints * kGroupTiles * kGroupChannels;
@@ -147,9 +147,9 @@ struct Simd {
   // Writes floats that bf16 holds exactly.
   void (*winograd_filters_bf16)(const float* filters, int64_t count, float* transform,
                                 int64_t stride);
-  // Null unless the instruction set is AVX-512. `inputs` and `sums` have `groups` groups for each
-  // vector of their channels. `filters` is, with the window's lines and columns as its two 3s,
-  // [channels / kGroupChannels, 3, kGroupChannels, 3, kCompactFilters].
+  // Null without AVX2 or AVX-512. `inputs` and `sums` have `groups` groups for each
+  // kGroupChannels of their channels. `filters` is, with the window's lines and columns as its two
+  // 3s, [channels / kGroupChannels, 3, kGroupChannels, 3, kCompactFilters].
   void (*winograd_compact)(const float* inputs, int64_t groups, int64_t channels,
                            const float* filters, float* sums);
 

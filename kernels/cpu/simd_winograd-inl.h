@@ -88,7 +88,8 @@ HWY_INLINE void TransformSquare(Read read, Write write) {
 }
 
 HWY_INLINE int64_t InTransform(const WinogradTile& tile, int line, int column, int64_t channel) {
-  return (6 * line + column) * tile.transform_stride + channel * tile.spread;
+  const int64_t within = channel % kGroupChannels;
+  return (6 * line + column) * tile.transform_stride + (channel - within) * tile.spread + within;
 }
 
 HWY_INLINE bool IsInside(const WinogradTile& tile, int line, int column) {
