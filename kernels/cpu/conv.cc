@@ -32,8 +32,10 @@ Packing PackFilters(const GemmFormat& format, const Shape& weight) {
 
 absl::StatusOr<CpuKernel> Make(const op::Conv& op, const KernelSpec& spec, Context context) {
   if (op.groups > 1) return MakeOneDnnConv(op, spec, context);
-  if (SuitsWinograd(op, spec, context)) return MakeWinogradConv(op, spec, context);
+  if (SuitsWinograd(op, spec)) return MakeWinogradConv(op, spec, context);
   const Shape& weight = spec.operands[1].shape;
+  // So few channels are a picture's, whose faint detail needs more digits than bf16 has.
+  if (context.method == Method::kBF16 && weight[1] <= 4) context.method = Method::kInt16;
   const GemmFormat format = LayerFormat(context, weight[1] * weight[2] * weight[3], weight[0]);
   const auto make = SuitsStrips(op, spec)            ? MakeStripConv
                     : SuitsWords(op, weight, format) ? MakeWordConv

@@ -118,7 +118,7 @@ absl::Status TransformFilters(const GemmFormat& format, const float* plain, floa
                         std::min(width, format.columns() - n), windows + i * depth * width);
       }
       const int64_t count = depth * width;
-      float* to = packed + format.SlabStart(k) + format.PanelStart(depth, n / width);
+      float* to = packed + format.Place(k, n);
       if (round) {
         float* points = windows + 9 * count;
         simd.winograd_filters_bf16(windows, count, points, count);
@@ -129,6 +129,9 @@ absl::Status TransformFilters(const GemmFormat& format, const float* plain, floa
         simd.winograd_filters(windows, count, to, format.floats());
       }
     }
+    for (int64_t point = 0; point < kWinogradPoints; ++point) {
+      format.Scale(packed + point * format.floats() + format.SlabStart(k), depth);
+    }
   }
   return absl::OkStatus();
 }
@@ -136,9 +139,8 @@ absl::Status TransformFilters(const GemmFormat& format, const float* plain, floa
 CpuKernel MakeWithTransformedFilters(const op::Conv& op, const KernelSpec& spec, Context context) {
   const Shape& weight = spec.operands[1].shape;
   // These products have too few rows to gain from pairs.
-  const bool round = context.method == Method::kBF16 && IsLargeLayer(weight[1], weight[0]);
-  const GemmFormat format(context.simd, round ? Method::kBF16 : Method::kPlain, weight[1],
-                          weight[0]);
+  if (context.method == Method::kPaired) context.method = Method::kPlain;
+  const GemmFormat format = LayerFormat(context, weight[1], weight[0]);
   const Winograd winograd(op, spec, format, context);
   CpuKernel kernel = KernelOf(winograd, winograd.scratch_floats());
   kernel.weight_packing = {
@@ -150,31 +152,28 @@ CpuKernel MakeWithTransformedFilters(const op::Conv& op, const KernelSpec& spec,
 }
 
 // Whether the transformed filters would overflow the L2 cache, and an image use each only a few
-// times.
-bool SuitsCompact(const Shape& weight, const Shape& out, const Simd& simd) {
-  return simd.winograd_compact != nullptr && weight[0] % kCompactFilters == 0 &&
+// times. That kernel has only f32.
+bool SuitsCompact(const Shape& weight, const Shape& out, const Context& context) {
+  return context.simd.winograd_compact != nullptr && context.method != Method::kBF16 &&
+         weight[0] % kCompactFilters == 0 &&
          kWinogradPoints * weight[0] * weight[1] * 4 > (1 << 20) &&
          CeilDiv(out[1], 4) * CeilDiv(out[2], 4) <= 2 * kGroupTiles;
 }
 
 }  // namespace
 
-bool SuitsWinograd(const op::Conv& op, const KernelSpec& spec, Context context) {
+bool SuitsWinograd(const op::Conv& op, const KernelSpec& spec) {
   const Shape& weight = spec.operands[1].shape;
   const Shape& out = spec.result.shape;
-  // With fewer channels or pixels, the transforms cost more than they save. Transformed filters
-  // have four or eight times the bytes of a direct bf16 product's, which a small map does not
-  // repay.
-  const GemmFormat direct = LayerFormat(context, 9 * weight[1], weight[0]);
-  const int64_t smallest = direct.method() == Method::kBF16 ? 14 : 7;
+  // With fewer channels or pixels, the transforms cost more than they save.
   return op.groups == 1 && weight[2] == 3 && weight[3] == 3 && op.stride == op::Conv().stride &&
          op.dilation == op::Conv().dilation && weight[0] % 16 == 0 && weight[1] % 16 == 0 &&
-         out[1] >= smallest && out[2] >= smallest;
+         out[1] >= 7 && out[2] >= 7;
 }
 
 CpuKernel MakeWinogradConv(const op::Conv& op, const KernelSpec& spec, Context context) {
   const Shape& weight = spec.operands[1].shape;
-  CpuKernel kernel = SuitsCompact(weight, spec.result.shape, context.simd)
+  CpuKernel kernel = SuitsCompact(weight, spec.result.shape, context)
                          ? MakeCompactWinogradConv(op, spec, context)
                          : MakeWithTransformedFilters(op, spec, context);
   // Both end in Simd::winograd_out, which may write over the residual, and applies only ReLU.

@@ -20,8 +20,8 @@ struct CpuOptions {
   bool imitate_bf16 = false;
 };
 
-// Its streams do their work before they return. In bf16 it rounds the operands of large layers, and
-// keeps all values in f32. A precision that the processor lacks gives kUnimplemented.
+// Its streams do their work before they return. In bf16 it rounds the operands of products to 16
+// bits, and keeps all values in f32. A precision that the processor lacks gives kUnimplemented.
 std::shared_ptr<Backend> NewCpuBackend(CpuOptions options = {});
 
 // The operations a second of this thread in a loop of multiply-adds, in f32 unless the precision is

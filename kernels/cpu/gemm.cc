@@ -1,6 +1,7 @@
 #include "layertap/kernels/cpu/gemm.h"
 
 #include <algorithm>
+#include <array>
 #include <span>
 #include <utility>
 
@@ -29,18 +30,21 @@ struct Pass {
     if (method == Method::kPlain) return Spread(a(rows.begin, count, k, depth, scratch), scratch);
     const int64_t half = CeilDiv(depth, 2);
     if (has_words) return a(rows.begin, count, k / 2, half, scratch);
+    // A row of integers is followed by its unit.
+    const int64_t stride = BlockStride(method == Method::kInt16 ? RoundUp(half, 16) + 1 : half);
     for (int64_t row = 0; row < count; row += kRowUnit) {
       const int64_t unit = std::min(kRowUnit, count - row);
-      const Block from =
-          a(rows.begin + row, unit, k, depth, scratch + kBlockRows * BlockStride(kPassDepth));
+      const Block from = a(rows.begin + row, unit, k, depth, scratch + kBlockFloats);
       if (method == Method::kPaired) {
         simd.pair_rows(from, unit, depth, slab,
                        scratch + row / kPairedTileRows * PairedTileFloats(depth));
+      } else if (method == Method::kInt16) {
+        simd.round_rows(from, unit, depth, slab, scratch + row * stride, stride);
       } else {
-        simd.narrow(from, unit, depth, scratch + row * BlockStride(half), BlockStride(half));
+        simd.narrow(from, unit, depth, scratch + row * stride, stride);
       }
     }
-    return {scratch, BlockStride(half)};
+    return {scratch, stride};
   }
 
   // A copy pays where the rows are far apart, and would crowd into a few sets of the cache. With
@@ -69,17 +73,16 @@ void RunBlock(const Gemm& gemm, ReadRows a, Range rows, Range columns, float* sc
   const Simd& simd = format.simd();
   const int64_t width = simd.panel_columns;
   const int64_t row_count = rows.end - rows.begin;
-  const int64_t share = std::ssize(next_rows) / CeilDiv(format.depth(), kPassDepth) /
+  const int64_t share = std::ssize(next_rows) / CeilDiv(format.depth(), format.pass_depth()) /
                         CeilDiv(format.columns(), width);
   const float* ahead = next_rows.data();
-  for (int64_t k = 0; k < format.depth(); k += kPassDepth) {
-    const int64_t depth = std::min(kPassDepth, format.depth() - k);
+  for (int64_t k = 0; k < format.depth(); k += format.pass_depth()) {
+    const int64_t depth = std::min(format.pass_depth(), format.depth() - k);
     const bool last = k + depth == format.depth();
     const float* slab = gemm.packed_b + format.SlabStart(k);
     const Method method = format.SlabMethod(slab);
-    const auto multiply = method == Method::kPlain    ? simd.multiply
-                          : method == Method::kPaired ? simd.multiply_paired
-                                                      : simd.multiply_bf16;
+    const auto multiply = std::array{simd.multiply, simd.multiply_paired, simd.multiply_bf16,
+                                     simd.multiply_int16}[static_cast<int>(method)];
     const Block block =
         Pass{simd, rows, k, depth, slab, method, gemm.a_has_words}.Prepare(a, scratch);
     const float* b = slab + format.PanelStart(depth, columns.begin / width);
@@ -96,7 +99,7 @@ void RunBlock(const Gemm& gemm, ReadRows a, Range rows, Range columns, float* sc
                 .c_stride = gemm.c_stride,
                 .rows = row_count,
                 .columns = count,
-                .depth = method == Method::kBF16 ? CeilDiv(depth, 2) : depth,
+                .depth = IsInWords(method) ? CeilDiv(depth, 2) : depth,
                 .accumulate = k > 0,
                 .bias = last && gemm.bias != nullptr ? gemm.bias + n : nullptr,
                 .residual = last && gemm.residual != nullptr ? gemm.residual + at : nullptr,
@@ -111,7 +114,7 @@ void RunBlock(const Gemm& gemm, ReadRows a, Range rows, Range columns, float* sc
 }  // namespace
 
 void Gemm::Run(ReadRows a, float* scratch) const {
-  const int64_t blocks = CeilDiv(rows, kBlockRows);
+  const int64_t blocks = CeilDiv(rows, BlockRows(format.method()));
   // After the first block, small weights are cached, so prefetching the rows helps more.
   const bool fetch_rows =
       dense_a != nullptr && format.simd().is_wide() && format.floats() <= kCachedWeightFloats;
@@ -132,7 +135,7 @@ void Gemm::Run(const Context& context, ReadRows a, float* scratch) const {
   const int64_t threads = context.FreeThreads(format.Work(rows));
   if (threads == 1) return Run(a, scratch);
   // Splitting the rows makes each thread read all of b, and splitting the columns all of A.
-  int64_t row_parts = CeilDiv(rows, kBlockRows);
+  int64_t row_parts = CeilDiv(rows, BlockRows(format.method()));
   if (rows > columns) row_parts = std::min(RoundUp(row_parts, threads), CeilDiv(rows, kRowUnit));
   const int64_t column_parts = rows > columns ? 1 : std::min(threads, CeilDiv(columns, width));
   context.ForEach(row_parts * column_parts, [&](int64_t task, int thread) {

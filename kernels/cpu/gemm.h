@@ -15,8 +15,8 @@ namespace layertap::cpu {
 
 // Whole tiles of every method. Rows are split, and read for conversion, in such units.
 inline constexpr int64_t kRowUnit = 12;
-// The rows that one block takes: with kPassDepth columns, they stay in the L2 cache.
-inline constexpr int64_t kBlockRows = 22 * kRowUnit;
+// The rows that one block takes: with the columns of one pass, they stay in the L2 cache.
+constexpr int64_t BlockRows(Method method) { return (IsInWords(method) ? 11 : 22) * kRowUnit; }
 
 // The stride of a block in scratch. An odd number of cache lines spreads its rows over the cache.
 constexpr int64_t BlockStride(int64_t count) { return (CeilDiv(count, 16) | 1) * 16; }
@@ -38,7 +38,9 @@ struct PlainRows {
 };
 
 // For each thread: a block, and one unit of rows on its way there.
-inline constexpr int64_t kGemmScratchFloats = (kBlockRows + kRowUnit) * BlockStride(kPassDepth);
+inline constexpr int64_t kBlockFloats = BlockRows(Method::kPlain) * BlockStride(kPassDepth);
+static_assert(BlockRows(Method::kBF16) * BlockStride(kBF16PassDepth / 2) <= kBlockFloats);
+inline constexpr int64_t kGemmScratchFloats = kBlockFloats + kRowUnit * BlockStride(kBF16PassDepth);
 
 // c = activation(A · b + bias + residual)
 struct Gemm {
@@ -63,7 +65,9 @@ struct Gemm {
 
 // Whether the kernel of a layer with this format reads each element of its residual before it first
 // writes that element of the result.
-inline bool ReadsResidualFirst(const GemmFormat& format) { return format.depth() <= kPassDepth; }
+inline bool ReadsResidualFirst(const GemmFormat& format) {
+  return format.depth() <= format.pass_depth();
+}
 
 // The product of a Conv or a Linear, whose weight is its second operand.
 Gemm LayerGemm(const op::Epilogue& epilogue, const KernelArgs& args, const GemmFormat& format,

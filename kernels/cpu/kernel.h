@@ -37,8 +37,13 @@ inline BinaryKind ToSimd(op::Binary::Kind kind) { return static_cast<BinaryKind>
 
 class GemmFormat;
 
-// How a matrix product is computed. simd_paired-inl.h explains the second.
-enum class Method { kPlain, kPaired, kBF16 };
+// How a matrix product is computed. simd_paired-inl.h and simd_int16-inl.h explain theirs.
+enum class Method { kPlain, kPaired, kBF16, kInt16 };
+
+// Whether its operands are words of two 16-bit numbers.
+constexpr bool IsInWords(Method method) {
+  return method == Method::kBF16 || method == Method::kInt16;
+}
 
 // A kernel's instruction set and threads.
 struct Context {
@@ -112,7 +117,7 @@ bool SuitsWords(const op::Conv& op, const Shape& weight, const GemmFormat& forma
 CpuKernel MakeWordConv(const op::Conv& op, const KernelSpec& spec, const GemmFormat& format,
                        Context context);
 // conv_winograd.cc
-bool SuitsWinograd(const op::Conv& op, const KernelSpec& spec, Context context);
+bool SuitsWinograd(const op::Conv& op, const KernelSpec& spec);
 CpuKernel MakeWinogradConv(const op::Conv& op, const KernelSpec& spec, Context context);
 // reductions.cc
 CpuKernel Make(const op::Pool& op, const KernelSpec& spec, Context context);

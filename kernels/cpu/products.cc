@@ -74,8 +74,11 @@ CpuKernel Make(const op::Attention& op, const KernelSpec& spec, Context context)
   const int64_t keys = spec.operands[1].shape[1];
   const int64_t size = width / op.heads;
   const int64_t blocks = CeilDiv(queries, kQueryBlock);
-  const GemmFormat key_format(context.simd, Method::kPlain, size, keys);
-  const GemmFormat value_format(context.simd, Method::kPlain, keys, size);
+  // The number of queries has no say, so that a token's bytes do not depend on the other taps.
+  const bool round = context.method == Method::kBF16 && std::min(keys, size) >= 32;
+  const Method method = round ? Method::kBF16 : Method::kPlain;
+  const GemmFormat key_format(context.simd, method, size, keys);
+  const GemmFormat value_format(context.simd, method, keys, size);
   const int64_t key_floats = RoundUp(key_format.floats(), kAlignedFloats);
   const int64_t value_floats = RoundUp(value_format.floats(), kAlignedFloats);
   const int64_t score_stride = BlockStride(keys);

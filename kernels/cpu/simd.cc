@@ -11,6 +11,7 @@
 #include "hwy/foreach_target.h"
 #include "layertap/kernels/cpu/simd_bf16-inl.h"
 #include "layertap/kernels/cpu/simd_compact-inl.h"
+#include "layertap/kernels/cpu/simd_int16-inl.h"
 #include "layertap/kernels/cpu/simd_multiply-inl.h"
 #include "layertap/kernels/cpu/simd_pack-inl.h"
 #include "layertap/kernels/cpu/simd_paired-inl.h"
@@ -33,6 +34,9 @@ const Simd* Loops() {
                                   .narrow = Narrow,
                                   .narrow_panel = NarrowPanel,
                                   .multiply_bf16 = Multiply<BF16Products>,
+                                  .round_slab = RoundSlab,
+                                  .round_rows = RoundRows,
+                                  .multiply_int16 = Multiply<Int16Products>,
                                   .burn = Burn<F32Products>,
                                   .burn_bf16 = Burn<BF16Products>,
                                   .winograd_in = WinogradIn<false>,
@@ -66,7 +70,10 @@ const Simd& BestSimd() { return *HWY_DYNAMIC_DISPATCH(Loops)(); }
 bool HasAvx512() { return (hwy::SupportedTargets() & HWY_AVX3) != 0; }
 
 #if HWY_ARCH_X86
-bool HasBF16() { return HasAvx512() && __builtin_cpu_supports("avx512bf16"); }
+bool HasBF16() {
+  return HasAvx512() && __builtin_cpu_supports("avx512bf16") &&
+         __builtin_cpu_supports("avx512vnni");
+}
 // Without AVX-512 this family is Zen 3, the one processor on which the gain is measured.
 bool HasSpareAdders() { return __builtin_cpu_is("amdfam19h"); }
 #else

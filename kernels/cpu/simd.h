@@ -34,14 +34,19 @@ enum class BinaryKind { kAdd, kSub, kMul, kDiv, kMax, kMin, kPow, kEqual, kLess,
 // The rows of a register tile, and the part of a sum that one pass adds up.
 inline constexpr int64_t kTileRows = 6;
 inline constexpr int64_t kPassDepth = 256;
+// In bf16 a term takes half the time, so it takes more of them to outweigh storing the sums.
+inline constexpr int64_t kBF16PassDepth = 1024;
 inline constexpr int64_t kMaxPanelColumns = 64;
+
+// What the products that scale their weights (simd_slab-inl.h) keep before a slab's panels, and
+// before a panel's weights (in rows).
+inline constexpr int64_t kSlabHeader = kPassDepth + 16;
+inline constexpr int64_t kPanelHeader = 2;
 
 // The paired product (simd_paired-inl.h) has smaller tiles, and takes its depth in whole groups.
 inline constexpr int64_t kPairedTileRows = 4;
 inline constexpr int64_t kPairedGroup = 32;
-// What it keeps before a slab's panels, before a panel's weights (in rows), and before a tile of A.
-inline constexpr int64_t kPairedSlabHeader = kPassDepth + 16;
-inline constexpr int64_t kPairedPanelHeader = 2;
+// What it keeps before a tile of A.
 inline constexpr int64_t kPairedTileHeader = 16;
 
 constexpr int64_t PairedTileFloats(int64_t depth) {
@@ -54,8 +59,8 @@ struct Block {
   int64_t stride;
 };
 
-// One pass of a matrix product over one panel of columns. In bf16, each "float" of `a` and `b` is
-// a word of two numbers, and `depth` counts words.
+// One pass of a matrix product over one panel of columns. In 16 bits, each "float" of `a` and `b`
+// is a word of two numbers, and `depth` counts words.
 struct PanelPass {
   // [rows, depth]
   const float* a;
@@ -131,6 +136,15 @@ struct Simd {
   // Rounds a packed panel, and joins each two of its rows as one row of words.
   void (*narrow_panel)(const float* panel, int64_t depth, float* words);
   void (*multiply_bf16)(const PanelPass& pass);
+
+  // The product in 16-bit integers runs wherever that in bf16 does.
+  // As pair_slab.
+  bool (*round_slab)(float* slab, int64_t depth, int64_t panels);
+  // Writes each row as whole vectors of words for that slab, and its unit as its stride's last
+  // float.
+  void (*round_rows)(Block from, int64_t rows, int64_t depth, const float* slab, float* to,
+                     int64_t stride);
+  void (*multiply_int16)(const PanelPass& pass);
 
   // Does only multiply-adds, in registers, and returns how many operations that was.
   double (*burn)(int64_t rounds);

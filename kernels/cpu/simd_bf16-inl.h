@@ -32,13 +32,31 @@ HWY_INLINE void StoreWords(Vec x, float* to) {
   hn::StoreU(hn::BitCast(word_tag, halves), word_tag, to);
 }
 
+// Writes kLanes words.
+HWY_INLINE void StoreWords(Vec low, Vec high, float* to) {
+#if HWY_TARGET == HWY_AVX3
+  asm("vcvtne2ps2bf16 %0, %1, %0" : "+v"(low.raw) : "v"(high.raw));
+  hn::StoreU(low, Tag(), to);
+#else
+  StoreWords(low, to);
+  StoreWords(high, to + kLanes / 2);
+#endif
+}
+
 inline void Narrow(Block from, int64_t rows, int64_t count, float* to, int64_t stride) {
+  // The rows are seldom in the core's caches, and the processor does not fetch far enough ahead.
+  const int64_t ahead = (2048 + count - 1) / count * from.stride;
   for (int64_t row = 0; row < rows; ++row, from.first += from.stride, to += stride) {
+    const float* in = from.first;
     int64_t i = 0;
-#pragma GCC unroll 4
-    for (; i + kLanes <= count; i += kLanes)
-      StoreWords(hn::LoadU(Tag(), from.first + i), to + i / 2);
-    if (i < count) StoreWords(Load(from.first + i, count - i), to + i / 2);
+#pragma GCC unroll 2
+    for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+      for (int64_t line = 0; line < 2 * kLanes; line += kLineFloats) {
+        __builtin_prefetch(in + i + line + ahead, 0, 2);
+      }
+      StoreWords(hn::LoadU(Tag(), in + i), hn::LoadU(Tag(), in + i + kLanes), to + i / 2);
+    }
+    for (; i < count; i += kLanes) StoreWords(Load(in + i, count - i), to + i / 2);
   }
 }
 

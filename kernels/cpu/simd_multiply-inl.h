@@ -93,6 +93,7 @@ struct Tile {
   // `a` points at rows 0 and 3, from which x86 reaches the others with one index register.
   template <typename Products>
   HWY_INLINE void AddProducts(const float* const (&a)[2], int64_t a_stride, int k, const float* b) {
+    if constexpr (!kWhole && kVectors > 2) return AddSomeProducts<Products>(a, a_stride, k, b);
     Vec weights[kVectors];
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v)
@@ -102,6 +103,22 @@ struct Tile {
       const Vec x = Splat(a[r / 3][r % 3 * a_stride + k]);
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) sums[r][v] = Products::AddTo(sums[r][v], x, weights[v]);
+    }
+  }
+
+  // Skips the vectors that lie past the columns. It needs a register for each row.
+  template <typename Products>
+  HWY_INLINE void AddSomeProducts(const float* const (&a)[2], int64_t a_stride, int k,
+                                  const float* b) {
+    Vec x[kRows];
+#pragma GCC unroll 6
+    for (int r = 0; r < kRows; ++r) x[r] = Splat(a[r / 3][r % 3 * a_stride + k]);
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      if (v > 0 && v * kLanes >= columns) return;
+      const Vec weights = hn::Load(Tag(), b + k * kPanelColumns + v * kLanes);
+#pragma GCC unroll 6
+      for (int r = 0; r < kRows; ++r) sums[r][v] = Products::AddTo(sums[r][v], x[r], weights);
     }
   }
 
@@ -224,6 +241,9 @@ void MultiplyTiles(const PanelPass& shared, int64_t row, int64_t tiles, Lookahea
     }
     for (int64_t left = pass.depth % 4; left > 0; --left) {
       tile.template Advance<Products, 1>(a, pass.a_stride, b);
+    }
+    if constexpr (requires { Products::ToFloats(tile.sums, pass, row); }) {
+      Products::ToFloats(tile.sums, pass, row);
     }
     tile.Finish(pass, row);
   }

@@ -24,7 +24,7 @@
 #include <cmath>
 #include <utility>
 
-#include "layertap/kernels/cpu/simd_multiply-inl.h"
+#include "layertap/kernels/cpu/simd_slab-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace layertap::cpu::HWY_NAMESPACE {
@@ -35,40 +35,14 @@ static_assert(kPairedGroup == 4 * kLanes);
 
 inline constexpr int kLargeInputs = 8;
 inline constexpr int kSmallWeights = kLargeInputs - 2;
-// Large is beside the row's largest number, and small beside the mean weight.
+// Beside the row's largest number.
 inline constexpr float kLarge = 1.0F / 64;
-inline constexpr float kSmall = 1.0F / 512;
 
-// 1 / size, or 0 if the size is so small that its numbers count as 0.
-HWY_INLINE Vec Reciprocal(Vec size) {
-  return hn::IfThenZeroElse(hn::Lt(size, Splat(1e-37F)), hn::Div(Splat(1), size));
-}
-
-// A slab's weights, while they are being scaled.
-class Slab {
+class PairedSlab : public Slab {
  public:
-  Slab(float* slab, int64_t depth, int64_t panels) : slab_(slab), depth_(depth), panels_(panels) {}
-
-  // Finds the mean size of each column, and then of each row once the columns are scaled.
-  void Measure() {
-    Vec totals[kPassDepth];
-    for (int64_t k = 0; k < depth_; ++k) totals[k] = Splat(0);
-    EachColumnVector([&](float* header, float* weights) HWY_ATTR {
-      Vec size = Splat(0);
-      for (int64_t k = 0; k < depth_; ++k) size = hn::Add(size, hn::Abs(At(weights, k)));
-      size = hn::Div(size, Splat(static_cast<float>(depth_)));
-      hn::Store(size, Tag(), header);
-      const Vec factor = Reciprocal(size);
-      for (int64_t k = 0; k < depth_; ++k) {
-        totals[k] = hn::MulAdd(hn::Abs(At(weights, k)), factor, totals[k]);
-      }
-    });
-    for (int64_t k = 0; k < depth_; ++k) {
-      slab_[k] = hn::ReduceSum(Tag(), totals[k]) / static_cast<float>(panels_ * kPanelColumns);
-    }
-    for (int64_t k = 0; k < depth_; k += kLanes) {
-      hn::Store(Reciprocal(hn::Load(Tag(), slab_ + k)), Tag(), &row_factors_[k]);
-    }
+  PairedSlab(float* slab, int64_t depth, int64_t panels) : Slab(slab, depth, panels) {
+    MeasureColumns();
+    MeasureRows();
   }
 
   // Whether each column has few weights near 0, not counting empty rows and columns, and the sums
@@ -115,33 +89,10 @@ class Slab {
       hn::Store(pairs, Tag(), header + kPanelColumns);
     });
   }
-
- private:
-  static HWY_INLINE Vec At(const float* weights, int64_t k) {
-    return hn::Load(Tag(), weights + k * kPanelColumns);
-  }
-  HWY_INLINE Vec Scaled(const float* weights, int64_t k, Vec column_factor) const {
-    return hn::Mul(hn::Mul(At(weights, k), column_factor), Splat(row_factors_[k]));
-  }
-
-  template <typename Body>
-  HWY_INLINE void EachColumnVector(Body body) const {
-    for (int64_t i = 0; i < panels_ * kVectors; ++i) {
-      float* header = slab_ + kPairedSlabHeader + i % kVectors * kLanes +
-                      i / kVectors * (kPairedPanelHeader + depth_) * kPanelColumns;
-      body(header, header + kPairedPanelHeader * kPanelColumns);
-    }
-  }
-
-  float* slab_;
-  int64_t depth_;
-  int64_t panels_;
-  HWY_ALIGN float row_factors_[kPassDepth];
 };
 
 inline bool PairSlab(float* floats, int64_t depth, int64_t panels) {
-  Slab slab(floats, depth, panels);
-  slab.Measure();
+  const PairedSlab slab(floats, depth, panels);
   if (!slab.IsEven()) return false;
   slab.Scale();
   return true;
@@ -248,14 +199,13 @@ HWY_INLINE void AddLane(Vec (&sums)[kRows][kVectors], const float* a, const floa
 template <int kRows, bool kWhole>
 void MultiplyPairedTiles(const PanelPass& shared, int64_t row, int64_t tiles) {
   const PanelPass pass = shared;
-  const float* header = pass.b - kPairedPanelHeader * kPanelColumns;
+  const float* header = pass.b - kPanelHeader * kPanelColumns;
   const int64_t groups = pass.depth / kPairedGroup;
   // Each tile fetches its share of the next panel: a line in each group, since a branch there
   // costs more than it saves, and the rest in a burst.
-  const float* next = pass.ahead - kPairedPanelHeader * kPanelColumns;
+  const float* next = pass.ahead - kPanelHeader * kPanelColumns;
   const auto fetch = [&] { __builtin_prefetch(std::exchange(next, next + kLineFloats), 0, 2); };
-  const int64_t burst =
-      row > 0 ? 0 : HWY_MIN((pass.depth + kPairedPanelHeader) / tiles + 1 - groups, 64);
+  const int64_t burst = row > 0 ? 0 : HWY_MIN((pass.depth + kPanelHeader) / tiles + 1 - groups, 64);
   for (; tiles > 0; --tiles, row += kRows) {
     for (int64_t i = 0; i < burst; ++i) fetch();
     PrefetchResult<kRows>(pass, row);

@@ -2,7 +2,6 @@
 #include <bit>
 #include <cmath>
 
-#include "layertap/kernels/cpu/simd.h"
 #include "layertap/tests/kernels/cpu_methods.h"
 
 namespace layertap::testing {
@@ -15,25 +14,19 @@ float Rounded(float value, int64_t, int64_t) {
   return std::nearbyint(value / unit) * unit;
 }
 
-struct ConvCase {
-  // Of one image: channels, height and width.
-  Shape shape;
-  Conv2dOptions options;
-};
-
 // Some need several passes or blocks, end inside a vector, or are rounded by several threads.
 std::vector<ConvCase> DirectCases() {
-  return {{{128, 7, 7}, {.out = 128, .kernel = 3, .pad = 1}},
+  return {{{128, 6, 7}, {.out = 128, .kernel = 3, .pad = 1}},
           {{64, 24, 23}, {.out = 128, .kernel = 3, .stride = 2}},
           {{30, 9, 11}, {.out = 131, .kernel = 3, .stride = 2, .pad = 1}},
           {{14, 7, 9}, {.out = 128, .kernel = {5, 3}, .pad = {4, 1}, .dilation = 2}},
-          // These are rounded as they are read: odd channels, strips, and windows that are apart.
+          // These are rounded as they are read: odd channels, and windows that are apart.
           {{15, 6, 5}, {.out = 128, .kernel = 3, .pad = 1}},
-          {{4, 26, 3}, {.out = 128, .kernel = 7, .pad = 3}},
-          {{301, 5, 4}, {.out = 128, .stride = 2}}};
+          {{1101, 5, 4}, {.out = 128, .stride = 2}}};
 }
 std::vector<ConvCase> WinogradCases() {
   return {{{128, 14, 17}, {.out = 128, .kernel = 3, .pad = 1, .bias = true}},
+          {{256, 7, 7}, {.out = 128, .kernel = 3, .pad = 1}},
           {{272, 16, 17}, {.out = 144, .kernel = 3}},
           {{128, 33, 30}, {.out = 128, .kernel = 3, .pad = 1}}};
 }
@@ -43,27 +36,7 @@ std::vector<ConvCase> AllConvCases() {
   return all;
 }
 
-// From "x" to "y". With `residual`, to a second convolution's sum with the first, after ReLU.
-Model Convolution(const ConvCase& conv, bool residual = false) {
-  GraphBuilder b;
-  const Value x = b.Input("x", DType::kF32, {kBatch, conv.shape[0], conv.shape[1], conv.shape[2]});
-  const Value y = Conv2d(b.root() / "first", x, conv.options);
-  b.Output("y", residual ? Relu(Abs(y) + Conv2d(b.root() / "second", x, conv.options)) : y);
-  return Seeded(b);
-}
-
-// AVX-512 has the instruction, and the others imitate it.
-class BF16 : public WithInstructionSet, public ::testing::WithParamInterface<int64_t> {
- protected:
-  void SetUp() override {
-    if (GetParam() == HWY_AVX3 && !cpu::HasBF16()) GTEST_SKIP() << "this processor lacks it";
-    Use(GetParam());
-  }
-
-  const ExecutorOptions options_ = {.devices = "cpu:0",
-                                    .precision = Precision::kBF16,
-                                    .backends = {NewCpuBackend({.imitate_bf16 = true})}};
-};
+using BF16 = InBF16;
 
 TEST_P(BF16, EachCaseIsWithinRounding) {
   for (const auto& [name, model] : ConformanceCases()) {
@@ -73,7 +46,7 @@ TEST_P(BF16, EachCaseIsWithinRounding) {
 }
 
 TEST_P(BF16, OnlyTheOperandsAreRounded) {
-  for (const int64_t depth : {128, 147, 257, 543}) {
+  for (const int64_t depth : {128, 147, 257, 543, 1024, 2101}) {
     EXPECT_TRUE(IsClose(
         RunWith(Product(Matrix(131, depth, Unchanged)), {{"x", Matrix(14, depth, Unchanged)}},
                 options_),
@@ -92,7 +65,7 @@ TEST_P(BF16, TiesGoToEvenAndEveryNaNStaysOne) {
   EXPECT_TRUE(std::isnan(y.back()));
 }
 
-TEST_P(BF16, ARowsBytesNeverVary) { ExpectRepeatableBytes(301, options_); }
+TEST_P(BF16, ARowsBytesNeverVary) { ExpectRepeatableBytes(1101, options_); }
 
 TEST_P(BF16, ConvolutionsAreRoundedAndWithinRounding) {
   for (const ConvCase& conv : AllConvCases()) {
@@ -128,18 +101,25 @@ TEST_P(BF16, ADirectConvolutionRoundsOnlyItsOperands) {
 }
 
 TEST_P(BF16, AnImagesBytesNeverVary) {
-  ExecutorOptions options = options_;
-  for (const ConvCase& conv : AllConvCases()) {
-    SCOPED_TRACE(::testing::PrintToString(conv.shape));
-    const Model model = Convolution(conv, true);
-    const TensorMap inputs = RandomInputs(model, 4);
-    options.threads = 1;
-    const TensorMap all = RunWith(model, inputs, options);
-    options.threads = 3;
-    for (const int64_t end : {2, 4}) {
-      EXPECT_TRUE(
-          HasSameBytes(RunWith(model, RowsOf(inputs, 1, end), options), RowsOf(all, 1, end)));
-    }
+  for (const ConvCase& conv : AllConvCases()) ExpectRepeatableImages(conv, options_);
+}
+
+TEST_P(BF16, AttentionIsRoundedAndWithinRounding) {
+  // The sizes are odd, end inside a panel, or need two passes.
+  for (const auto& [keys, size] : {std::pair{32, 32}, {197, 64}, {83, 45}, {1061, 32}}) {
+    SCOPED_TRACE(keys);
+    GraphBuilder b;
+    const Value q = b.Input("q", DType::kF32, {kBatch, 50, 2 * size});
+    const Value k = b.Input("k", DType::kF32, {kBatch, keys, 2 * size});
+    const Value v = b.Input("v", DType::kF32, {kBatch, keys, 2 * size});
+    b.Output("y", Attention(q, k, v, {.heads = 2}));
+    const Model model = Seeded(b);
+    const TensorMap inputs = RandomInputs(model, 2);
+    const TensorMap actual = RunWith(model, inputs, options_);
+    const TensorMap exact = RunWith(model, inputs, {.devices = "cpu:0"});
+    EXPECT_TRUE(IsClose(actual, exact, 1e-2));
+    EXPECT_FALSE(IsClose(actual, exact, 1e-4));
+    EXPECT_TRUE(HasSameBytes(RunWith(model, RowsOf(inputs, 1, 2), options_), RowsOf(actual, 1, 2)));
   }
 }
 

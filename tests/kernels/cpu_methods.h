@@ -2,8 +2,11 @@
 #ifndef LAYERTAP_TESTS_KERNELS_CPU_METHODS_H_
 #define LAYERTAP_TESTS_KERNELS_CPU_METHODS_H_
 
+#include <cmath>
+
 #include "hwy/targets.h"
 #include "layertap/kernels/cpu/cpu_backend.h"
+#include "layertap/kernels/cpu/simd.h"
 #include "layertap/parallel/executor.h"
 #include "layertap/tests/kernels/cases.h"
 #include "layertap/tests/support/small_models.h"
@@ -30,6 +33,27 @@ inline Model Product(const Tensor& weight) {
   const Value x = b.Input("x", DType::kF32, {kBatch, weight.shape()[1]});
   b.Output("y", LinearWith(b.root() / "fc", x, b.root().Constant("weight", weight)));
   return Seeded(b);
+}
+
+// Checks each element of that product beside the size of its own terms, so that a large one cannot
+// hide a small one.
+inline void ExpectElements(const std::vector<float>& y, const Tensor& x, const Tensor& weight,
+                           double tolerance) {
+  const int64_t columns = weight.shape()[0];
+  const int64_t depth = weight.shape()[1];
+  int64_t wrong = 0;
+  for (int64_t i = 0; i < std::ssize(y); ++i) {
+    const float* a = x.values<float>().data() + i / columns * depth;
+    const float* b = weight.values<float>().data() + i % columns * depth;
+    double sum = 0;
+    double size = 0;
+    for (int64_t k = 0; k < depth; ++k) {
+      sum += double{a[k]} * b[k];
+      size += std::abs(double{a[k]} * b[k]);
+    }
+    wrong += std::abs(y[i] - sum) <= tolerance * size ? 0 : 1;
+  }
+  EXPECT_EQ(wrong, 0) << "at a depth of " << depth;
 }
 
 inline TensorMap RunWith(const Model& model, const TensorMap& inputs,
@@ -60,6 +84,33 @@ inline void ExpectRepeatableBytes(int64_t depth, ExecutorOptions options) {
   }
 }
 
+struct ConvCase {
+  // Of one image: channels, height and width.
+  Shape shape;
+  Conv2dOptions options;
+};
+
+// From "x" to "y". With `residual`, to a second convolution's sum with the first, after ReLU.
+inline Model Convolution(const ConvCase& conv, bool residual = false) {
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kF32, {kBatch, conv.shape[0], conv.shape[1], conv.shape[2]});
+  const Value y = Conv2d(b.root() / "first", x, conv.options);
+  b.Output("y", residual ? Relu(Abs(y) + Conv2d(b.root() / "second", x, conv.options)) : y);
+  return Seeded(b);
+}
+
+inline void ExpectRepeatableImages(const ConvCase& conv, ExecutorOptions options) {
+  SCOPED_TRACE(::testing::PrintToString(conv.shape));
+  const Model model = Convolution(conv, true);
+  const TensorMap inputs = RandomInputs(model, 4);
+  options.threads = 1;
+  const TensorMap all = RunWith(model, inputs, options);
+  options.threads = 3;
+  for (const int64_t end : {2, 4}) {
+    EXPECT_TRUE(HasSameBytes(RunWith(model, RowsOf(inputs, 1, end), options), RowsOf(all, 1, end)));
+  }
+}
+
 class WithInstructionSet : public ::testing::Test {
  protected:
   void Use(int64_t target) {
@@ -67,6 +118,19 @@ class WithInstructionSet : public ::testing::Test {
     hwy::SetSupportedTargetsForTest(target);
   }
   void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+};
+
+// AVX-512 has the instructions, and the others imitate them.
+class InBF16 : public WithInstructionSet, public ::testing::WithParamInterface<int64_t> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == HWY_AVX3 && !cpu::HasBF16()) GTEST_SKIP() << "this processor lacks it";
+    Use(GetParam());
+  }
+
+  const ExecutorOptions options_ = {.devices = "cpu:0",
+                                    .precision = Precision::kBF16,
+                                    .backends = {NewCpuBackend({.imitate_bf16 = true})}};
 };
 
 }  // namespace layertap::testing

@@ -14,27 +14,11 @@ class Paired : public WithInstructionSet {
     return {.devices = "cpu:0", .backends = {NewCpuBackend({.pair = pair})}};
   }
 
-  // Checks each element beside the size of its own terms, so that a large one cannot hide a small
-  // one. Returns whether the bytes differ from the plain product's.
+  // Returns whether the bytes differ from the plain product's.
   static bool CheckElements(const Tensor& x, const Tensor& weight) {
     const Model model = Product(weight);
     const TensorMap actual = RunWith(model, {{"x", x}}, Options());
-    const std::vector<float> y = Must(actual.Get("y")).ToFloats();
-    const int64_t columns = weight.shape()[0];
-    const int64_t depth = weight.shape()[1];
-    int64_t wrong = 0;
-    for (int64_t i = 0; i < std::ssize(y); ++i) {
-      const float* a = x.values<float>().data() + i / columns * depth;
-      const float* b = weight.values<float>().data() + i % columns * depth;
-      double sum = 0;
-      double size = 0;
-      for (int64_t k = 0; k < depth; ++k) {
-        sum += double{a[k]} * b[k];
-        size += std::abs(double{a[k]} * b[k]);
-      }
-      wrong += std::abs(y[i] - sum) <= 2e-6 * size ? 0 : 1;
-    }
-    EXPECT_EQ(wrong, 0);
+    ExpectElements(Must(actual.Get("y")).ToFloats(), x, weight, 2e-6);
     return !HasSameBytes(actual, RunWith(model, {{"x", x}}, Options(false)));
   }
 };

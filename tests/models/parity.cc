@@ -59,20 +59,24 @@ Tensor Photos(const Preprocessing& preprocessing) {
   return Must(Tensor::FromVector({2, 3, preprocessing.height, preprocessing.width}, values));
 }
 
-// The last image is faint noise with a white corner. There a channel is a large constant plus a
-// small signal, which rounding can bury.
-Tensor PhotosAndNight(const Preprocessing& preprocessing) {
+// The last two images are faint noise, one of them with a white corner. There a channel is a large
+// constant plus a small signal, which rounding can bury.
+Tensor PhotosNightAndFog(const Preprocessing& preprocessing) {
   const std::vector<float> table = PixelTable(preprocessing);
   const Tensor photos = Photos(preprocessing);
   std::vector<float> values = photos.ToFloats();
   Shape shape = photos.shape();
   const std::vector<float> noise = Noise("night", {3, shape[2], shape[3]}, 4, 4).ToFloats();
-  for (int64_t i = 0; i < std::ssize(noise); ++i) {
-    const bool white = i / shape[3] % shape[2] < shape[2] / 2 && i % shape[3] < shape[3] / 2;
-    values.push_back(
-        table[i / (shape[2] * shape[3]) * 256 + (white ? 255 : std::lround(noise[i]))]);
+  for (const bool fog : {false, true}) {
+    for (int64_t i = 0; i < std::ssize(noise); ++i) {
+      const bool white = i / shape[3] % shape[2] < shape[2] / 2 && i % shape[3] < shape[3] / 2;
+      const int64_t level = fog     ? 240 + std::lround(noise[i] / 4)
+                            : white ? 255
+                                    : std::lround(noise[i]);
+      values.push_back(table[i / (shape[2] * shape[3]) * 256 + level]);
+    }
+    ++shape[0];
   }
-  ++shape[0];
   return Must(Tensor::FromVector(shape, values));
 }
 
@@ -151,7 +155,7 @@ void ExpectParity(std::string_view name, ImageSize size, std::string_view spec) 
 
 void ExpectBF16KeepsDirections(std::string_view spec, const std::vector<std::string>& taps) {
   const Model model = Must(Extract(Must(LoadModel(spec)), taps));
-  const TensorMap inputs = {{"images", PhotosAndNight(*model.preprocessing())}};
+  const TensorMap inputs = {{"images", PhotosNightAndFog(*model.preprocessing())}};
   const TensorMap exact = Must(Must(Executor::Create(model, {.devices = "cpu"})).Run(inputs));
   if (!cpu::HasBF16()) hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() & ~HWY_AVX3);
   const Executor executor =

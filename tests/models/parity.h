@@ -21,7 +21,7 @@ void ExpectParity(std::string_view name, ImageSize size,
 void ExpectParity(std::string_view name, ImageSize size, std::string_view spec);
 
 // Expects a cosine of at least 0.999 between bf16 and f32 on the CPU, at each tap, for each photo
-// and for a nearly flat image. Where the processor lacks the instructions, they are imitated.
+// and for two nearly flat images. Where the processor lacks the instructions, they are imitated.
 void ExpectBF16KeepsDirections(std::string_view spec, const std::vector<std::string>& taps);
 
 // The weights that seed_weights in tools/references/common.py gives.

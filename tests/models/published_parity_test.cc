@@ -31,7 +31,9 @@ TEST(Published, BF16KeepsTheDirectionOfEachPooledRow) {
   for (const char* resnet : {"timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"}) {
     ExpectBF16KeepsDirections(resnet, {"layer2:mean", "layer3:mean", "layer4:mean"});
   }
-  ExpectBF16KeepsDirections("google/vit-base-patch16-224", {"@block.5:cls", "@block.11:cls"});
+  for (const char* vit : {"google/vit-base-patch16-224", "facebook/dinov2-small"}) {
+    ExpectBF16KeepsDirections(vit, {"@block.5:cls", "@block.11:cls"});
+  }
 }
 
 TEST(Published, AnArchitectureWithItsWeightsIsTheHubsModel) {
