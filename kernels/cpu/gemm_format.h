@@ -51,8 +51,8 @@ class GemmFormat {
   int64_t columns_;
 };
 
-// The format of a layer's weights: the context's method if the layer is large. The number of rows
-// has no say, so that a row's bytes do not depend on it.
+// The format of a layer's weights: the context's method if the layer is wide, and else int16 or the
+// plain one. The number of rows has no say, so that a row's bytes do not depend on it.
 GemmFormat LayerFormat(const Context& context, int64_t depth, int64_t columns);
 
 }  // namespace layertap::cpu

@@ -12,6 +12,8 @@
 #define LAYERTAP_KERNELS_CPU_SIMD_INT16_INL_H_
 #endif
 
+#include <algorithm>
+
 #include "layertap/kernels/cpu/simd_slab-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -61,6 +63,30 @@ class Int16Slab : public Slab {
     return hn::ReduceSum(Tag(), surplus) > 0;
   }
 
+  // The scaling is best if small weights meet large inputs. This says whether each column also does
+  // about as well as in bf16 if all inputs are of one size.
+  bool SuitsEvenInputs() const {
+    constexpr float kMostGrowth = 16;
+    const float largest = *std::max_element(slab_, slab_ + depth_);
+    float row_squares = 0;
+    for (int64_t k = 0; k < depth_; ++k) row_squares += slab_[k] / largest * (slab_[k] / largest);
+    const Vec share = Splat(row_squares / (kMostGrowth * kMostGrowth * static_cast<float>(depth_)));
+    bool suits = true;
+    EachColumnVector([&](float* header, float* weights) HWY_ATTR {
+      const Vec factor = Reciprocal(hn::Load(Tag(), header));
+      Vec squares = Splat(0);
+      Vec signal = Splat(0);
+      for (int64_t k = 0; k < depth_; ++k) {
+        const Vec scaled = Scaled(weights, k, factor);
+        const Vec term = hn::Mul(scaled, Splat(slab_[k] / largest));
+        squares = hn::MulAdd(scaled, scaled, squares);
+        signal = hn::MulAdd(term, term, signal);
+      }
+      suits = suits && hn::AllTrue(Tag(), hn::Le(hn::Mul(share, squares), signal));
+    });
+    return suits;
+  }
+
   // Leaves words in the first half of each panel, and in its header what a column's 1 stands for.
   void Round() const {
     EachColumnVector([&](float* header, float* weights) HWY_ATTR {
@@ -89,7 +115,7 @@ class Int16Slab : public Slab {
 
 inline bool RoundSlab(float* slab, int64_t depth, int64_t panels) {
   const Int16Slab weights(slab, depth, panels);
-  if (!weights.IsDense()) return false;
+  if (!weights.IsDense() || !weights.SuitsEvenInputs()) return false;
   weights.Round();
   return true;
 }

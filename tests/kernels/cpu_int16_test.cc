@@ -79,6 +79,25 @@ TEST_P(Int16, AnInputThatOnlyEmptiedColumnsUseDoesNotDrownTheRest) {
                       kTolerance));
 }
 
+TEST_P(Int16, NoColumnIsSpoiledByTheOthersSizes) {
+  const Tensor x = Matrix(7, 64, Unchanged);
+  for (const float large : {1e2F, 1e4F, 1e6F}) {
+    for (const int64_t used : {1, 8, 56}) {
+      SCOPED_TRACE(::testing::Message() << large << " on " << used << " inputs");
+      // One column is far larger than the others in some rows.
+      const Tensor weight = Matrix(64, 64, [&](float noise, int64_t n, int64_t k) {
+        return n == 0 && k < used ? noise * large : noise;
+      });
+      // The limit is bf16's error.
+      ExpectElements(Multiply(x, weight), x, weight, 10 * kTolerance);
+    }
+  }
+  // Training has all but emptied some rows, and one column everywhere.
+  CheckElements(x, Matrix(64, 64, [](float noise, int64_t n, int64_t k) {
+                  return n == 3 ? noise * 1e-7F : k < 12 ? noise * 1e-9F : noise;
+                }));
+}
+
 TEST_P(Int16, SparseOrTinyLayersStayPlain) {
   const Tensor x =
       Matrix(3, 64, [](float noise, int64_t, int64_t k) { return k < 32 ? noise * 1e6F : noise; });
