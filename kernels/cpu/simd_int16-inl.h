@@ -45,10 +45,11 @@ class Int16Slab : public Slab {
     MeasureColumns();
   }
 
-  // Whether the weights are finite, and under a quarter of them near 0, not counting empty rows and
-  // columns. In a sparse layer, a large input would blur the outputs that do not use it.
+  // Whether the weights are finite, none is 0 and under a quarter are near it, not counting empty
+  // rows and columns. A large input would blur the outputs that do not use it.
   bool IsDense() const {
     Vec surplus = Splat(0);
+    Vec zeros = Splat(0);
     EachColumnVector([&](float* header, float* weights) HWY_ATTR {
       const Vec size = hn::Load(Tag(), header);
       const Vec factor = Reciprocal(size);
@@ -58,9 +59,10 @@ class Int16Slab : public Slab {
         if (row_factors_[k] == 0) continue;
         const auto small = hn::Lt(hn::Abs(Scaled(weights, k, factor)), Splat(kSmall));
         surplus = hn::Add(surplus, hn::IfThenElse(small, hn::Mul(one, Splat(-3)), one));
+        zeros = hn::Add(zeros, hn::IfThenElseZero(hn::Eq(At(weights, k), Splat(0)), one));
       }
     });
-    return hn::ReduceSum(Tag(), surplus) > 0;
+    return hn::ReduceSum(Tag(), surplus) > 0 && hn::ReduceSum(Tag(), zeros) == 0;
   }
 
   // The scaling is best if small weights meet large inputs. This says whether each column also does
@@ -68,6 +70,8 @@ class Int16Slab : public Slab {
   bool SuitsEvenInputs() const {
     constexpr float kMostGrowth = 16;
     const float largest = *std::max_element(slab_, slab_ + depth_);
+    // Or the rows that count as empty would matter.
+    if (largest < 1e-10F) return false;
     float row_squares = 0;
     for (int64_t k = 0; k < depth_; ++k) row_squares += slab_[k] / largest * (slab_[k] / largest);
     const Vec share = Splat(row_squares / (kMostGrowth * kMostGrowth * static_cast<float>(depth_)));

@@ -100,13 +100,13 @@ TEST_P(Int16, NoColumnIsSpoiledByTheOthersSizes) {
 
 TEST_P(Int16, SparseOrTinyLayersStayPlain) {
   const Tensor x =
-      Matrix(3, 64, [](float noise, int64_t, int64_t k) { return k < 32 ? noise * 1e6F : noise; });
-  EXPECT_FALSE(CheckElements(x, Matrix(64, 64, [](float noise, int64_t n, int64_t k) {
-                               return n / 32 == k / 32 ? noise : 0;
-                             })));
+      Matrix(3, 64, [](float noise, int64_t, int64_t k) { return k == 5 ? noise * 1e6F : noise; });
+  const Element kinds[] = {
+      [](float noise, int64_t n, int64_t k) { return n / 32 == k / 32 ? noise : noise * 1e-6F; },
+      [](float noise, int64_t n, int64_t k) { return n == 9 && k == 5 ? 0 : noise; },
+      [](float noise, int64_t, int64_t k) { return noise * (k < 8 ? 1e-19F : 5e-21F); }};
+  for (const Element& kind : kinds) EXPECT_FALSE(CheckElements(x, Matrix(64, 64, kind)));
   EXPECT_FALSE(CheckElements(x, Matrix(31, 64, Unchanged)));
-  EXPECT_FALSE(CheckElements(
-      x, Matrix(64, 64, [](float noise, int64_t, int64_t) { return noise * 1e-25F; })));
 }
 
 TEST_P(Int16, ZerosStayExactAndWhatIsOutOfRangeSpoilsItsRow) {
