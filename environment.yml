@@ -14,6 +14,7 @@ dependencies:
   - libwebp-base=1.6.0
   - libtiff=4.7.2
   - giflib=6.1.3
+  - libavif=1.4.1
   - libarchive=3.8.7=lgpl*
   - nlohmann_json=3.12.0
   - libcurl=8.23.0

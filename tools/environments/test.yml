@@ -5,9 +5,11 @@ dependencies:
   - python=3.12
   - pytest=8
   - numpy=2
-  - pillow=12
   - pyarrow=24.0.0
   - safetensors
   - openmpi=5.0.11
   - huggingface_hub=1
   - graphviz=14
+  - pip
+  - pip:
+      - pillow==13.0.0
