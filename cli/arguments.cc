@@ -20,6 +20,9 @@ constexpr const char* kTapHelp =
 
 constexpr const char* kExifHelp = "Whether to turn photos upright. Default: apply";
 
+constexpr const char* kMemberHelp =
+    "Which picture of each sample in a .tar, such as jpg or depth.png. Default: all";
+
 constexpr const char* kTapFooter = R"(A TAP is [NAME=]NODE[:POOL]...
   NODE  layer3, blocks.5.mlp, blocks.*, @embedding, @logits, @stage.3, @block.-1
   POOL  mean, max, gem, cls, norm, map, gridN, flat, l2
@@ -60,6 +63,12 @@ void AddModel(CLI::App& command, ModelArguments& model) {
   command.add_option("MODEL", model.model, kModelHelp)->required()->option_text(" ");
   const Flags flags(command, "Model");
   flags.Add("--weights", "FILE", model.weights, "A checkpoint, in place of the model's own");
+  flags.Add("--weights-key", "KEY", model.weights_key,
+            "Which network of a checkpoint that holds several");
+  flags
+      .Add("--model-arg", "NAME=VALUE", model.model_args,
+           "An option that the weights cannot show, such as global_pool=max; may be repeated")
+      ->allow_extra_args(false);
   flags.Add("--image-size", "N|HxW", model.image_size, "The size of the model's input");
   flags
       .Add("--input-shape", "[NAME=]N,N...", model.input_shapes,
@@ -91,6 +100,11 @@ void AddExtractor(CLI::App& command, ExtractorArguments& extractor,
             "bilinear, bicubic, nearest, lanczos, box or hamming");
   flags.Add("--mean", "R,G,B", extractor.mean, "Subtracted from pixels that run from 0 to 1");
   flags.Add("--std", "R,G,B", extractor.std, "What they are then divided by");
+  flags.Add("--channels", "rgb|bgr", extractor.channels, "The order that the model takes");
+  flags.Add("--pixel-range", "LOW,HIGH|image", extractor.pixel_range,
+            "The stored values that mean black and white");
+  flags.Add("--background", "COLOUR", extractor.background,
+            "What transparent pictures are laid on: white, black, R,G,B or #RRGGBB");
 }
 
 void AddDevice(CLI::App& command, DeviceArguments& device) {
@@ -118,6 +132,7 @@ void AddExtract(CLI::App& command, ExtractArguments& extract) {
       ->option_text("...");
   const Flags images(command, "Images");
   images.Add("--exif", "apply|ignore", extract.exif, kExifHelp);
+  images.Add("--member", "ENDING", extract.member, kMemberHelp);
   images.Count("--max-pixels", extract.max_pixels, int64_t{1'000'000'000'000},
                "Skip larger images. Default: 250000000");
   images.Add("--on-error", "skip|fail", extract.on_error, "For an unreadable image. Default: skip");
@@ -196,7 +211,9 @@ void AddView(CLI::App& command, ViewArguments& view) {
   command.add_option("IMAGE", view.inputs, "Images, folders, .txt lists of paths or .tar archives")
       ->required()
       ->option_text("...");
-  Flags(command, "Images").Add("--exif", "apply|ignore", view.exif, kExifHelp);
+  const Flags images(command, "Images");
+  images.Add("--exif", "apply|ignore", view.exif, kExifHelp);
+  images.Add("--member", "ENDING", view.member, kMemberHelp);
   AddDevice(command, view.device);
   command.footer(
       std::string(kTapFooter) +

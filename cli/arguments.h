@@ -17,6 +17,8 @@ struct ModelArguments {
   std::string image_size;
   std::string preprocess_like;
   std::vector<std::string> input_shapes;
+  std::string weights_key;
+  std::vector<std::string> model_args;
 };
 
 struct ExtractorArguments : ModelArguments {
@@ -27,6 +29,9 @@ struct ExtractorArguments : ModelArguments {
   std::string interpolation;
   std::string mean;
   std::string std;
+  std::string channels;
+  std::string pixel_range;
+  std::string background;
 };
 
 struct DeviceArguments {
@@ -44,6 +49,7 @@ struct ExtractArguments {
   std::string format = "npy";
   std::string output_dtype = "f32";
   std::string exif = "apply";
+  std::string member;
   int64_t max_pixels = 0;
   std::string on_error = "skip";
   std::string shard = "0/1";
@@ -89,6 +95,7 @@ struct ViewArguments {
   std::vector<std::string> inputs;
   std::string output;
   std::string exif = "apply";
+  std::string member;
   bool quiet = false;
 };
 

@@ -85,6 +85,41 @@ absl::StatusOr<PreprocessingChanges> ToChanges(const ExtractorArguments& argumen
   return changes;
 }
 
+absl::StatusOr<OpenedModel> OpenModel(const ModelArguments& arguments, Console& console,
+                                      LoadOptions options) {
+  options.weights = arguments.weights;
+  options.weights_key = arguments.weights_key;
+  for (const std::string& argument : arguments.model_args) {
+    const size_t equals = argument.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+      return BadUsage(absl::StrCat("--model-arg takes NAME=VALUE, not ", Quote(argument)));
+    }
+    options.model_args[argument.substr(0, equals)] = argument.substr(equals + 1);
+  }
+  if (!arguments.image_size.empty()) {
+    LAYERTAP_ASSIGN_OR_RETURN(options.image_size, ParseImageSize(arguments.image_size));
+  }
+  options.preprocess_like = arguments.preprocess_like;
+  for (const std::string& shape : arguments.input_shapes) {
+    LAYERTAP_RETURN_IF_ERROR(AddInputShape(shape, options.input_shapes));
+  }
+  options.callbacks.on_message = [&](std::string_view line) { console.Say(line); };
+  options.callbacks.on_download = [&](const DownloadProgress& download) {
+    if (download.finished) {
+      console.Say(
+          absl::StrCat("downloaded ", download.name, " (", FormatBytes(download.done_bytes), ")"));
+    } else {
+      console.Show({absl::StrCat("downloading ", BaseName(download.name)), download.done_bytes,
+                    download.total_bytes, true});
+    }
+  };
+  std::vector<std::string> files;
+  options.on_file = [&](const std::string& path) { files.push_back(path); };
+  LAYERTAP_ASSIGN_OR_RETURN(Model model, LoadModel(arguments.model, options));
+  for (const std::string& note : model.notes()) console.Say(Printable(note));
+  return OpenedModel{std::move(model), std::move(files)};
+}
+
 }  // namespace
 
 absl::Status BadUsage(std::string_view message) {
@@ -113,44 +148,24 @@ absl::StatusOr<ExecutorOptions> ToExecutorOptions(const DeviceArguments& argumen
                          .precision = static_cast<Precision>(precision)};
 }
 
-absl::StatusOr<Model> OpenModel(const ModelArguments& arguments, Console& console,
-                                const std::vector<std::string>& inputs) {
-  LoadOptions options = {.weights = arguments.weights};
-  if (!arguments.image_size.empty()) {
-    LAYERTAP_ASSIGN_OR_RETURN(options.image_size, ParseImageSize(arguments.image_size));
-  }
-  options.preprocess_like = arguments.preprocess_like;
-  options.input_shapes = ArrayShapes(inputs);
-  for (const std::string& shape : arguments.input_shapes) {
-    LAYERTAP_RETURN_IF_ERROR(AddInputShape(shape, options.input_shapes));
-  }
-  options.callbacks.on_message = [&](std::string_view line) { console.Say(line); };
-  options.callbacks.on_download = [&](const DownloadProgress& download) {
-    if (download.finished) {
-      console.Say(
-          absl::StrCat("downloaded ", download.name, " (", FormatBytes(download.done_bytes), ")"));
-    } else {
-      console.Show({absl::StrCat("downloading ", BaseName(download.name)), download.done_bytes,
-                    download.total_bytes, true});
-    }
-  };
-  LAYERTAP_ASSIGN_OR_RETURN(Model model, LoadModel(arguments.model, options));
-  for (const std::string& note : model.notes()) console.Say(Printable(note));
-  return model;
+absl::StatusOr<OpenedModel> OpenGraph(const ModelArguments& arguments, Console& console) {
+  return OpenModel(arguments, console, {.graph_only = true});
 }
 
 absl::StatusOr<OpenedExtractor> OpenExtractor(
     const ExtractorArguments& arguments, Console& console, const std::vector<std::string>& inputs,
     std::vector<std::string> (*default_taps)(const Model&)) {
   LAYERTAP_ASSIGN_OR_RETURN(const PreprocessingChanges changes, ToChanges(arguments));
-  LAYERTAP_ASSIGN_OR_RETURN(const Model model, OpenModel(arguments, console, inputs));
+  LAYERTAP_ASSIGN_OR_RETURN(const OpenedModel opened,
+                            OpenModel(arguments, console, {.input_shapes = ArrayShapes(inputs)}));
+  const Model& model = opened.model;
   std::vector<std::string> taps = arguments.taps;
   if (taps.empty() && Extension(arguments.model) != "ltap") {
     taps = default_taps != nullptr ? default_taps(model) : std::vector<std::string>{"@embedding"};
   }
   LAYERTAP_ASSIGN_OR_RETURN(Extractor extractor,
                             MakeExtractor(model, taps, changes, arguments.roles));
-  return OpenedExtractor{model, std::move(extractor)};
+  return OpenedExtractor{model, std::move(extractor), opened.files};
 }
 
 }  // namespace layertap::cli

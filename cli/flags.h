@@ -24,17 +24,23 @@ absl::StatusOr<int> Choose(std::string_view flag, std::string_view value,
 
 absl::StatusOr<ExecutorOptions> ToExecutorOptions(const DeviceArguments& arguments);
 
-// Shows downloads and the load's notes on the console. Arrays among a job's `inputs` fix the sizes
-// that the model leaves open.
-absl::StatusOr<Model> OpenModel(const ModelArguments& arguments, Console& console,
-                                const std::vector<std::string>& inputs = {});
+struct OpenedModel {
+  Model model;
+  // The local files that it was read from.
+  std::vector<std::string> files;
+};
+
+// For a command that only looks at the graph. Shows downloads and the load's notes on the console.
+absl::StatusOr<OpenedModel> OpenGraph(const ModelArguments& arguments, Console& console);
 
 struct OpenedExtractor {
   Model whole;
   Extractor extractor;
+  std::vector<std::string> files;
 };
 
 // Without taps, an .ltap keeps its outputs, and another model gets `default_taps` or @embedding.
+// Arrays among a job's `inputs` fix the sizes that the model leaves open.
 absl::StatusOr<OpenedExtractor> OpenExtractor(
     const ExtractorArguments& arguments, Console& console,
     const std::vector<std::string>& inputs = {},

@@ -63,7 +63,8 @@ std::string AsTable(const ModelSummary& summary) {
 }  // namespace
 
 absl::Status Run(const NodesArguments& arguments, Console& console) {
-  LAYERTAP_ASSIGN_OR_RETURN(const Model model, OpenModel(arguments.model, console));
+  LAYERTAP_ASSIGN_OR_RETURN(const OpenedModel opened, OpenGraph(arguments.model, console));
+  const Model& model = opened.model;
   ModelSummary summary = Summarize(model);
   if (!arguments.pattern.empty()) {
     LAYERTAP_ASSIGN_OR_RETURN(const std::vector<std::string> names,

@@ -2,11 +2,14 @@
 #ifndef LAYERTAP_DATA_IMAGE_H_
 #define LAYERTAP_DATA_IMAGE_H_
 
+#include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "layertap/core/tensor.h"
+#include "layertap/graph/preprocessing.h"
 
 namespace layertap {
 
@@ -19,6 +22,9 @@ struct DecodeOptions {
   int64_t max_pixels = kDefaultMaxPixels;
   // Turn the picture as its EXIF orientation says.
   bool apply_exif = true;
+  // As in Preprocessing.
+  std::optional<Preprocessing::PixelRange> pixel_range;
+  std::optional<std::array<uint8_t, 3>> background;
   // Called with the number of pixels before memory is taken for them. It may block.
   std::function<void(int64_t)> before_allocation;
 };
@@ -36,6 +42,11 @@ class Image {
   uint8_t* row(int64_t y) { return pixels_ + y * stride(); }
   const uint8_t* row(int64_t y) const { return pixels_ + y * stride(); }
 
+  // Whether the pixels are other than the first frame's stored colours (of 16 bits, the high
+  // bytes): scaled from a range, laid on a background, converted, or put together from pages.
+  bool adjusted() const { return adjusted_; }
+  void set_adjusted() { adjusted_ = true; }
+
   // The picture as it is meant to be seen, given an EXIF orientation from 2 to 8.
   absl::StatusOr<Image> Upright(int orientation) const;
 
@@ -45,6 +56,7 @@ class Image {
 
   TensorBuffer buffer_;
   uint8_t* pixels_;
+  bool adjusted_ = false;
 };
 
 }  // namespace layertap

@@ -3,6 +3,8 @@
 #define LAYERTAP_GRAPH_PREPROCESSING_H_
 
 #include <array>
+#include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -29,6 +31,21 @@ struct Preprocessing {
     kDivideF32,    // timm and torchvision
     kMultiplyF64,  // transformers
   };
+  // Which axis a resize takes first. Each pass rounds to bytes, so the order shows in the pixels.
+  enum class ResizeOrder {
+    kPillow12,  // Always the width.
+    kPillow13,  // The height, if it shrinks by more than twice as many pixels as the width.
+  };
+  enum class Channels { kRgb, kBgr, kGrey };
+  // The stored values that mean black and white.
+  struct PixelRange {
+    bool operator==(const PixelRange&) const = default;
+
+    double low = 0;
+    double high = 0;
+    // In place of `low` and `high`, each picture's own darkest and brightest values.
+    bool of_image = false;
+  };
 
   bool operator==(const Preprocessing&) const = default;
 
@@ -45,6 +62,12 @@ struct Preprocessing {
   // Red, green and blue.
   std::array<float, 3> mean = {0.485F, 0.456F, 0.406F};
   std::array<float, 3> std = {0.229F, 0.224F, 0.225F};
+  ResizeOrder resize_order = ResizeOrder::kPillow13;
+  Channels channels = Channels::kRgb;
+  // By default, the range that a picture's file states, or else that of its type.
+  std::optional<PixelRange> pixel_range;
+  // Red, green and blue of what transparent pictures are laid on.
+  std::optional<std::array<uint8_t, 3>> background;
 };
 
 // The largest height or width of a model's input, and of the resize before the crop.

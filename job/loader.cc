@@ -182,6 +182,8 @@ absl::Status Loader::LoadImage(Claim& claim, Outcome& outcome) {
   };
   std::unique_lock large(large_picture_, std::defer_lock);
   DecodeOptions decoding = options_.decoding;
+  decoding.pixel_range = options_.preprocessing->pixel_range;
+  decoding.background = options_.preprocessing->background;
   decoding.before_allocation = [&](int64_t pixels) {
     if (pixels > kLargePicture) large.lock();
   };

@@ -3,6 +3,7 @@
 #define LAYERTAP_MODELS_LOAD_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -36,6 +37,16 @@ struct LoadOptions {
   // only one. Their first size is the number of rows, and does not matter. Other models ignore
   // them.
   std::map<std::string, Shape> input_shapes;
+
+  // Which network of a checkpoint that holds several: a key, a prefix, or part of one.
+  std::string weights_key;
+  // What the weights cannot show, as timm's `model_args` or as fields of a transformers config. A
+  // value is JSON, or else a plain word.
+  std::map<std::string, std::string> model_args;
+  // The caller only looks at the graph, so an architecture may come without `weights`.
+  bool graph_only = false;
+  // Called with the path of each local file that the model is read from.
+  std::function<void(const std::string&)> on_file;
 };
 
 // `spec` is one of these. A path that exists wins over a hub id of the same spelling.

@@ -58,9 +58,12 @@ class Mailbox {
 
 Model Load(const nb::str& spec, const nb::str& weights,
            std::optional<std::array<int, 2>> image_size, const nb::str& preprocess_like,
-           const nb::dict& input_shapes, const nb::object& on_message) {
+           const nb::dict& input_shapes, const nb::str& weights_key, const nb::dict& model_args,
+           const nb::object& on_message) {
   LoadOptions options = {.weights = FromText(weights),
-                         .preprocess_like = FromText(preprocess_like)};
+                         .preprocess_like = FromText(preprocess_like),
+                         .weights_key = FromText(weights_key)};
+  for (const auto [name, value] : model_args) options.model_args[FromText(name)] = FromText(value);
   if (image_size) options.image_size = {(*image_size)[0], (*image_size)[1]};
   for (const auto [name, shape] : input_shapes) {
     options.input_shapes[FromText(name)] = nb::cast<Shape>(shape);
@@ -230,7 +233,7 @@ NB_MODULE(_native, module) {
            "max_pixels"_a.none(), "skip_unreadable"_a);
 
   module.def("load", &Load, "spec"_a, "weights"_a, "image_size"_a.none(), "preprocess_like"_a,
-             "input_shapes"_a, "on_message"_a);
+             "input_shapes"_a, "weights_key"_a, "model_args"_a, "on_message"_a);
 }
 
 }  // namespace layertap::python

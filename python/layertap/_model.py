@@ -1,5 +1,6 @@
 """Loading a model, and looking at it."""
 
+import json
 import logging
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -106,6 +107,8 @@ def load(
     model: PathLike,
     *,
     weights: PathLike | None = None,
+    weights_key: str | None = None,
+    model_args: Mapping[str, object] | None = None,
     image_size: int | tuple[int, int] | None = None,
     preprocess_like: PathLike | None = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
@@ -116,6 +119,9 @@ def load(
         model: A hub id ("timm/resnet50.a1_in1k"), a folder in the hub's layout, an .ltap or .onnx
             file, or an architecture ("torchvision:vit_b_16") with `weights`.
         weights: A checkpoint, in place of the model's own.
+        weights_key: Which network of a checkpoint that holds several: a key, a prefix or part of one.
+        model_args: What the weights cannot show, as timm's `model_args` or as fields of a
+            transformers config.
         image_size: The side, or the height and width, of the model's input.
         preprocess_like: For ONNX, a model whose preprocessing to take.
         input_shapes: For ONNX, shapes that fix the sizes which its inputs leave open.
@@ -129,6 +135,8 @@ def load(
             raise ValueError(f"image_size takes one side, or (height, width), not {image_size!r}")
     if not isinstance(input_shapes, Mapping | None):
         raise _arguments.wrong_type("input_shapes", "a dict of shapes by input", input_shapes)
+    if not isinstance(model_args, Mapping | None):
+        raise _arguments.wrong_type("model_args", "a dict of values by name", model_args)
     graph = _native.load(
         spec,
         "" if weights is None else _arguments.path("weights", weights),
@@ -137,6 +145,11 @@ def load(
         {
             _arguments.text("a key of input_shapes", name): _arguments.counts("input_shapes", shape)
             for name, shape in (input_shapes or {}).items()
+        },
+        "" if weights_key is None else _arguments.text("weights_key", weights_key),
+        {
+            _arguments.text("a key of model_args", name): json.dumps(value)
+            for name, value in (model_args or {}).items()
         },
         logger.warning,
     )

@@ -49,5 +49,7 @@ def load(
     image_size: Sequence[int] | None,
     preprocess_like: str,
     input_shapes: dict,
+    weights_key: str,
+    model_args: dict,
     on_message: object,
 ) -> Model: ...

@@ -7,9 +7,12 @@ dependencies:
   - torchvision=0.25.0=cpu*
   - timm=1.0.27
   - transformers=5.17.0
-  - pillow=12.3.0
   - safetensors
   - scikit-image=0.26.0
   - onnx
   - onnxscript
   - onnxruntime=*=*cpu*
+  - pytest=8
+  - pip
+  - pip:
+      - pillow==13.0.0

@@ -7,5 +7,5 @@ dependencies:
   - pip
   - pip:
       - numpy==2.*
-      - pillow==12.*
+      - pillow==13.*
       - ray[data]==2.60.1
