@@ -18,7 +18,8 @@ namespace layertap::cli {
 namespace {
 
 JobObserver Observe(Console& console) {
-  constexpr std::array<std::string_view, 3> kPhases = {"listing", "extracting", "merging"};
+  constexpr std::array<std::string_view, 4> kPhases = {"listing", "extracting", "merging",
+                                                       "checking"};
   return {.should_stop = Interrupted,
           .on_progress =
               [&console, kPhases](const JobProgress& progress) {
@@ -35,7 +36,8 @@ absl::StatusOr<JobOptions> ToJobOptions(const ExtractArguments& arguments) {
                         .model_name = arguments.extractor.model,
                         .overwrite = arguments.overwrite,
                         .prune = arguments.prune,
-                        .dry_run = arguments.dry_run};
+                        .dry_run = arguments.dry_run,
+                        .member = arguments.member};
   if (!arguments.extractor.weights.empty())
     options.model_name += " with " + arguments.extractor.weights;
   if (arguments.max_pixels > 0) options.max_pixels = arguments.max_pixels;
@@ -74,6 +76,7 @@ absl::Status Run(const ExtractArguments& arguments, Console& console) {
     console.set_shard_name(absl::StrCat(options.shard.index, "/", options.shard.count));
   LAYERTAP_ASSIGN_OR_RETURN(const OpenedExtractor opened,
                             OpenExtractor(arguments.extractor, console, options.inputs));
+  options.model_files = opened.files;
   DropUnneededArrays(opened.whole.inputs(), opened.extractor.model.inputs(), options.inputs);
   if (options.dry_run) {
     LAYERTAP_ASSIGN_OR_RETURN(const JobReport report, RunJob(opened.extractor, options));

@@ -88,7 +88,7 @@ class FlatWriter final : public FeatureWriter {
     return absl::OkStatus();
   }
 
-  absl::Status Append(std::string_view /*path*/, std::string_view row) override {
+  absl::Status Append(const RowOrigin& /*origin*/, std::string_view row) override {
     constexpr int64_t kBufferBytes = 1 << 20;
     --rows_left_;
     buffered_ += row.size();

@@ -15,13 +15,19 @@
 
 namespace layertap {
 
+// What Parquet stores beside a row's features.
+struct RowOrigin {
+  // In UTF-8.
+  std::string_view path;
+  bool vanished = false;
+};
+
 // Its memory does not depend on the number of rows.
 class FeatureWriter {
  public:
   virtual ~FeatureWriter() = default;
 
-  // `path` is the input's, in UTF-8. Only Parquet stores it.
-  virtual absl::Status Append(std::string_view path, std::string_view row) = 0;
+  virtual absl::Status Append(const RowOrigin& origin, std::string_view row) = 0;
   // Returns when the files are whole and on the disk.
   virtual absl::Status Finish() = 0;
 };

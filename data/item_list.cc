@@ -1,5 +1,6 @@
 #include "layertap/data/item_list.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
@@ -12,6 +13,22 @@ namespace {
 constexpr std::array kOptionalFields = {&Item::cls, &Item::txt, &Item::problem};
 
 }  // namespace
+
+std::string Source::PathOf(std::string_view key) const {
+  return kind == Kind::kFiles ? PathIn(root, key) : root + "/" + std::string(key);
+}
+
+std::vector<std::string> Source::files() const {
+  return kind == Kind::kTar ? std::vector{root} : arrays;
+}
+
+bool Source::HasChanged() const {
+  const std::vector<std::string> paths = files();
+  for (size_t i = 0; i < std::min(paths.size(), stamps.size()); ++i) {
+    if (!StampOf(paths[i]).HasSizeAndTimesOf(stamps[i])) return true;
+  }
+  return false;
+}
 
 int ItemList::AddSource(Source source) {
   sources_.push_back(std::move(source));
@@ -27,14 +44,13 @@ void ItemList::Add(const Item& item) {
     text_.push_back(static_cast<char>(tag));
     text_.append(reinterpret_cast<const char*>(&length), sizeof length).append(*field);
   }
-  entries_.push_back({text_.size(), item.size, item.modified_ns, item.source,
-                      static_cast<uint32_t>(item.position)});
+  entries_.push_back({text_.size(), item.stamp, item.source, static_cast<uint32_t>(item.position)});
 }
 
 Item ItemList::operator[](int64_t index) const {
   const Entry& entry = entries_[index];
   const uint64_t begin = index == 0 ? 0 : entries_[index - 1].text_end;
-  Item item = {entry.source, text_.data() + begin, entry.size, entry.modified_ns, entry.position};
+  Item item = {entry.source, text_.data() + begin, entry.stamp, entry.position};
   for (uint64_t at = begin + item.key.size() + 1; at < entry.text_end;) {
     uint32_t length = 0;
     std::memcpy(&length, &text_[at + 1], sizeof length);

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "layertap/data/stamp.h"
+
 namespace layertap {
 
 // Where a run of items comes from.
@@ -21,6 +23,12 @@ struct Source {
   };
 
   bool operator==(const Source&) const = default;
+  // The absolute path of the item with this key. It names a file only for kFiles.
+  std::string PathOf(std::string_view key) const;
+  // The files that `stamps` belong to.
+  std::vector<std::string> files() const;
+  // Whether one of them differs from its stamp now, or is gone.
+  bool HasChanged() const;
 
   Kind kind = Kind::kFiles;
   // Absolute.
@@ -29,6 +37,12 @@ struct Source {
   std::string shown_root;
   // One absolute path for each of the model's inputs, in their order.
   std::vector<std::string> arrays;
+  // Of the archive or of each array, when it was listed.
+  std::vector<Stamp> stamps;
+  // Of an archive: the ListingOptions::member that it was listed with, and how many of its members
+  // gave no item.
+  std::string member;
+  int64_t passed_over = 0;
 };
 
 struct Item {
@@ -37,10 +51,9 @@ struct Item {
   // An index into ItemList::sources.
   int source = 0;
   std::string_view key;
-  // With the key, these tell whether an item has changed. The size is -1 for an item that the
-  // listing could not reach.
-  int64_t size = -1;
-  int64_t modified_ns = 0;
+  // A tar member has only a size and a modification time, and an array's row has nothing. For
+  // these, Source::stamps tell whether they have changed.
+  Stamp stamp;
   // The number of the tar member or of the array's row.
   int64_t position = 0;
   // The text of the tar sample's .cls and .txt members.
@@ -50,7 +63,7 @@ struct Item {
   std::optional<std::string_view> problem;
 };
 
-// Holds millions of items in 33 bytes each, plus their text.
+// Holds millions of items in 49 bytes each, plus their text.
 class ItemList {
  public:
   static constexpr int64_t kMaxItems = (int64_t{1} << 31) - 1;
@@ -71,8 +84,7 @@ class ItemList {
  private:
   struct Entry {
     uint64_t text_end;
-    int64_t size;
-    int64_t modified_ns;
+    Stamp stamp;
     int32_t source;
     uint32_t position;
   };

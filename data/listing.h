@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -16,20 +17,29 @@ struct Listing {
   ItemList items;
   // Files that are plainly not images, and folders that a link leads to a second time.
   int64_t passed_over = 0;
-  // How many of those are tar archives.
-  int64_t archives_passed_over = 0;
 };
 
 struct ListingOptions {
-  // A folder to stay out of: the job's own output.
-  std::string excluded_folder;
+  // The job's result folder. Its own files are not counted as passed over.
+  std::string output;
+  // Of each sample in an archive, only the picture with this ending, in any letter case.
+  std::string member;
+  // What this release listed before. Files and archives that are unchanged since are not opened.
+  const ItemList* earlier = nullptr;
   // Called for each file with the number of items so far. An error ends the listing.
   std::function<absl::Status(int64_t)> on_file = [](int64_t) { return absl::OkStatus(); };
 };
 
-// Each input is an image, a folder (recursive, sorted by the bytes of each path), a list of paths
-// (.txt, .lst) or a tar archive. An input that is missing is an error. A file within one that
-// cannot be reached becomes an item with a `problem`.
+// A tar archive, or one of a kind that is never opened, such as .zip.
+bool IsArchiveName(std::string_view path);
+
+// Each input is an image, a folder (recursive, sorted by the bytes of each path), a tar archive, or
+// a list of any of these (.txt, .lst). A file that is given twice counts once, unless it is lists
+// that repeat it. An input that is missing is an error.
+//
+// A file within an input that cannot be reached becomes an item with a `problem`. So does an
+// archive that lies in a folder and is not named itself, but as many of those as pictures are an
+// error.
 absl::StatusOr<Listing> ListImages(const std::vector<std::string>& inputs,
                                    const ListingOptions& options = {});
 

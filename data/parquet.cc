@@ -2,6 +2,7 @@
 #include <arrow/array/array_binary.h>
 #include <arrow/array/array_nested.h>
 #include <arrow/array/builder_binary.h>
+#include <arrow/array/builder_primitive.h>
 #include <arrow/array/util.h>
 #include <arrow/io/file.h>
 #include <arrow/record_batch.h>
@@ -69,6 +70,9 @@ class ParquetWriter final : public FeatureWriter {
           arrow::field(column.name, ListType(column), false,
                        arrow::key_value_metadata({"shape"}, {ToString(column.shape)})));
     }
+    std::string vanished = "vanished";
+    while (std::ranges::count(layout_.columns, vanished, &Column::name) > 0) vanished += '_';
+    fields.push_back(arrow::field(vanished, arrow::boolean(), false));
     schema_ = arrow::schema(fields);
     return Write([&] {
       ARROW_ASSIGN_OR_RAISE(file_, arrow::io::FileOutputStream::Open(path_));
@@ -83,14 +87,15 @@ class ParquetWriter final : public FeatureWriter {
     });
   }
 
-  absl::Status Append(std::string_view path, std::string_view row) override {
-    buffered_ += path.size() + row.size();
+  absl::Status Append(const RowOrigin& origin, std::string_view row) override {
+    buffered_ += origin.path.size() + row.size();
     for (size_t i = 0; i < values_.size(); ++i) {
       values_[i] += row.substr(0, layout_.columns[i].row_bytes());
       row.remove_prefix(layout_.columns[i].row_bytes());
     }
     return Write([&] {
-      ARROW_RETURN_NOT_OK(paths_.Append(path));
+      ARROW_RETURN_NOT_OK(paths_.Append(origin.path));
+      ARROW_RETURN_NOT_OK(vanished_.Append(origin.vanished));
       return buffered_ < kRowGroupBytes ? arrow::Status::OK() : Flush();
     });
   }
@@ -123,6 +128,7 @@ class ParquetWriter final : public FeatureWriter {
       arrays.push_back(std::make_shared<arrow::FixedSizeListArray>(ListType(column), rows,
                                                                    arrow::MakeArray(elements)));
     }
+    ARROW_RETURN_NOT_OK(vanished_.Finish(&arrays.emplace_back()));
     ARROW_RETURN_NOT_OK(writer_->WriteTable(*arrow::Table::Make(schema_, arrays), rows));
     for (std::string& values : values_) values.clear();
     buffered_ = 0;
@@ -133,6 +139,7 @@ class ParquetWriter final : public FeatureWriter {
   std::string path_;
   std::vector<std::string> values_;
   arrow::StringBuilder paths_;
+  arrow::BooleanBuilder vanished_;
   int64_t buffered_ = 0;
   std::shared_ptr<arrow::Schema> schema_;
   std::shared_ptr<arrow::io::FileOutputStream> file_;
@@ -190,7 +197,7 @@ absl::Status Unpack(const FeatureLayout& layout, const std::string& path, const 
 
 }  // namespace
 
-extern "C" const ParquetLibrary* LayertapParquetV1() {
+extern "C" const ParquetLibrary* LayertapParquetV2() {
   static constexpr ParquetLibrary kLibrary = {CreateWriter, Unpack};
   return &kLibrary;
 }

@@ -14,7 +14,7 @@ absl::StatusOr<const ParquetLibrary*> LoadParquetLibrary() {
                     ": copy it there, or choose --format npy");
   }
   void* library = dlopen(path->c_str(), RTLD_LAZY | RTLD_LOCAL);
-  void* entry = library != nullptr ? dlsym(library, "LayertapParquetV1") : nullptr;
+  void* entry = library != nullptr ? dlsym(library, "LayertapParquetV2") : nullptr;
   if (entry == nullptr) return FailedPrecondition("cannot load Parquet support: ", dlerror());
   return reinterpret_cast<const ParquetLibrary* (*)()>(entry)();
 }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 
 #include "absl/strings/ascii.h"
@@ -47,6 +48,11 @@ std::string AbsolutePath(const std::string& path) {
 bool Exists(const std::string& path) {
   struct stat status{};
   return lstat(path.c_str(), &status) == 0;
+}
+
+bool IsSameFile(const std::string& a, const std::string& b) {
+  std::error_code missing;
+  return std::filesystem::equivalent(a, b, missing);
 }
 
 absl::StatusOr<std::vector<std::string>> ListFolder(const std::string& path) {

@@ -1,4 +1,4 @@
-// Paths as bytes. Only AbsolutePath, Exists, ListFolder and MakeFolders touch the disk.
+// Paths as bytes. The functions from AbsolutePath on touch the disk.
 #ifndef LAYERTAP_DATA_PATHS_H_
 #define LAYERTAP_DATA_PATHS_H_
 
@@ -23,6 +23,8 @@ std::string PathIn(std::string_view folder, std::string_view name);
 std::string AbsolutePath(const std::string& path);
 // True for a dangling link too.
 bool Exists(const std::string& path);
+// Whether both exist and lead to one file, by links or otherwise.
+bool IsSameFile(const std::string& a, const std::string& b);
 // The names in a folder, sorted by their bytes.
 absl::StatusOr<std::vector<std::string>> ListFolder(const std::string& path);
 // Creates the folder and those above it.

@@ -1,6 +1,7 @@
 #include "layertap/job/arrays.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "layertap/core/errors.h"
@@ -31,24 +32,19 @@ absl::StatusOr<std::pair<size_t, std::string>> Bind(const std::string& input,
 
 absl::Status AddRows(const std::vector<std::string>& paths, const std::vector<Port>& ports,
                      ItemList& items) {
-  LAYERTAP_ASSIGN_OR_RETURN(const std::vector<NpyArray> arrays, OpenArrays(paths, ports));
   Source source = {Source::Kind::kArrays, AbsolutePath(paths[0]), paths[0]};
-  // Sums, so that a change to any of the files counts.
-  int64_t size = 0;
-  uint64_t modified_ns = 0;
-  for (const NpyArray& array : arrays) {
-    LAYERTAP_ASSIGN_OR_RETURN(const struct stat status, array.file().Stat());
-    size += status.st_size;
-    modified_ns += ModifiedNs(status);
-    source.arrays.push_back(AbsolutePath(array.file().path()));
+  for (const std::string& path : paths) {
+    source.arrays.push_back(AbsolutePath(path));
+    source.stamps.push_back(StampOf(path));
   }
+  LAYERTAP_ASSIGN_OR_RETURN(const std::vector<NpyArray> arrays, OpenArrays(paths, ports));
   const int64_t rows = arrays[0].shape()[0];
   if (rows > ItemList::kMaxItems - items.size()) {
     return InvalidArgument("a job takes at most ", ItemList::kMaxItems, " inputs");
   }
   const int number = items.AddSource(std::move(source));
   for (int64_t row = 0; row < rows; ++row) {
-    items.Add({number, absl::StrCat(row), size, static_cast<int64_t>(modified_ns), row});
+    items.Add({.source = number, .key = absl::StrCat(row), .position = row});
   }
   return absl::OkStatus();
 }
@@ -87,10 +83,12 @@ absl::StatusOr<Listing> ListArrays(const std::vector<std::string>& inputs,
                                    const std::vector<Port>& ports) {
   Listing listing;
   std::vector<std::string> paths(ports.size());
+  std::set<std::string> given;
   for (const std::string& input : inputs) {
     LAYERTAP_ASSIGN_OR_RETURN(const auto binding, Bind(input, ports));
     const auto& [port, path] = binding;
     if (ports.size() == 1) {
+      if (!given.insert(AbsolutePath(path)).second) continue;
       LAYERTAP_RETURN_IF_ERROR(AddRows({path}, ports, listing.items));
     } else if (!std::exchange(paths[port], path).empty()) {
       return InvalidArgument("input ", Quote(ports[port].name), " is given twice");

@@ -24,8 +24,8 @@ std::map<std::string, Shape> ArrayShapes(const std::vector<std::string>& inputs)
 void DropUnneededArrays(const std::vector<Port>& whole, const std::vector<Port>& needed,
                         std::vector<std::string>& inputs);
 
-// A model with one input takes any number of files, one after another. A model with several takes
-// NAME=FILE.npy once for each, all with the same number of rows.
+// A model with one input takes any number of files, one after another, each once. A model with
+// several takes NAME=FILE.npy once for each, all with the same number of rows.
 absl::StatusOr<Listing> ListArrays(const std::vector<std::string>& inputs,
                                    const std::vector<Port>& ports);
 

@@ -127,19 +127,42 @@ absl::StatusOr<Engine> StartEngine(const Extractor& extractor, const JobOptions&
       .preprocessing = settings.preprocessing,
       .decoding = {options.max_pixels, options.apply_exif},
       .decoders = std::min(own.threads > 0 ? own.threads : UsableCores(), kMaxDecoders)};
-  Engine engine = {std::move(settings), std::move(executor), std::move(loading)};
+  Engine engine = {std::move(settings), extractor.model, std::move(executor), std::move(loading)};
   SizeQueues(engine);
   return engine;
 }
 
-absl::StatusOr<Listing> ListInputs(const Engine& engine, const JobOptions& options) {
+absl::StatusOr<Settings> SettingsToContinue(const Engine& engine, const Settings& stored) {
+  constexpr auto kOld = Preprocessing::ResizeOrder::kPillow12;
+  Settings settings = engine.settings;
+  if (!settings.preprocessing || !stored.preprocessing ||
+      stored.preprocessing->resize_order != kOld ||
+      std::exchange(settings.preprocessing->resize_order, kOld) == kOld) {
+    return settings;
+  }
+  LAYERTAP_ASSIGN_OR_RETURN(const Model model,
+                            engine.model.WithPreprocessing(*settings.preprocessing));
+  LAYERTAP_ASSIGN_OR_RETURN(settings.model_hash, Fingerprint(model));
+  return settings;
+}
+
+LoaderOptions LoadingFor(const Engine& engine, const Settings& settings) {
+  LoaderOptions loading = engine.loading;
+  loading.preprocessing = settings.preprocessing;
+  return loading;
+}
+
+absl::StatusOr<Listing> ListInputs(const Engine& engine, const JobOptions& options,
+                                   const ItemList* earlier) {
   const auto on_file = [&](int64_t found) {
     if (found >= ItemList::kMaxItems)
       return InvalidArgument("a job takes at most ", ItemList::kMaxItems, " inputs");
     return options.observer.Report({JobProgress::Phase::kListing, found});
   };
   const bool images = engine.settings.preprocessing.has_value();
-  LAYERTAP_ASSIGN_OR_RETURN(Listing listing, images ? ListImages(options.inputs, {options.output, on_file})
+  if (!images && !options.member.empty())
+    return InvalidArgument("--member does not go with arrays");
+  LAYERTAP_ASSIGN_OR_RETURN(Listing listing, images ? ListImages(options.inputs, {options.output, options.member, earlier, on_file})
                                                     : ListArrays(options.inputs, engine.loading.ports));
   if (listing.items.size() > 0) return listing;
   const std::string where = options.inputs.size() == 1 ? Quote(options.inputs[0]) : "the inputs";
@@ -147,9 +170,7 @@ absl::StatusOr<Listing> ListInputs(const Engine& engine, const JobOptions& optio
   return NotFound(
       "there is no image in ", where,
       listing.passed_over > 0 ? absl::StrCat(" (other files: ", listing.passed_over, ")") : "",
-      listing.archives_passed_over > 0
-          ? "; to read archives, name them: FOLDER/*.tar"
-          : "; an input is an image, a folder, a .txt list of paths, a .tar or an .npy");
+      "; an input is an image, a folder, a .txt list of paths, a .tar or an .npy");
 }
 
 }  // namespace layertap

@@ -17,6 +17,8 @@ namespace layertap {
 
 struct Engine {
   Settings settings;
+  // As it was given, without its input of pixels.
+  Model model;
   Executor executor;
   LoaderOptions loading;
   int64_t weight_bytes = 0;
@@ -30,8 +32,14 @@ absl::Status CheckOneRowEach(const Model& model);
 // Fails as CheckOneRowEach does, and for inputs of a kind that the model does not take.
 absl::StatusOr<Engine> StartEngine(const Extractor& extractor, const JobOptions& options);
 
-// Fails if there is no item.
-absl::StatusOr<Listing> ListInputs(const Engine& engine, const JobOptions& options);
+// The engine's settings, except that a folder which resizes as Pillow 12 did keeps doing so.
+absl::StatusOr<Settings> SettingsToContinue(const Engine& engine, const Settings& stored);
+// How to load the items of a plan with such settings.
+LoaderOptions LoadingFor(const Engine& engine, const Settings& settings);
+
+// Fails if there is no item. `earlier` is as in ListingOptions.
+absl::StatusOr<Listing> ListInputs(const Engine& engine, const JobOptions& options,
+                                   const ItemList* earlier = nullptr);
 
 }  // namespace layertap
 

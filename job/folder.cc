@@ -1,5 +1,6 @@
 #include "layertap/job/folder.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -7,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <map>
 #include <utility>
 
 #include "layertap/core/errors.h"
@@ -25,8 +27,26 @@ absl::Status Remove(const std::string& path) {
                                                       : FileError("remove", path);
 }
 
+// Fails if there is a file at `to`.
 absl::Status Move(const std::string& from, const std::string& to) {
-  return std::rename(from.c_str(), to.c_str()) == 0 ? absl::OkStatus() : FileError("replace", to);
+  int result = renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE);
+  // Network file systems cannot make that one step.
+  if (result != 0 && (errno == EINVAL || errno == ENOSYS)) {
+    if (Exists(to)) return InTheWay(to);
+    result = std::rename(from.c_str(), to.c_str());
+  }
+  return result == 0 ? absl::OkStatus() : errno == EEXIST ? InTheWay(to) : FileError("create", to);
+}
+
+std::vector<std::string> ItemFiles() {
+  return {std::string(kItemsFile), std::string(kSkippedFile)};
+}
+
+// All but the manifest.
+std::vector<std::string> FilesOf(const FeatureLayout& layout) {
+  std::vector<std::string> names = layout.files();
+  std::ranges::move(ItemFiles(), std::back_inserter(names));
+  return names;
 }
 
 // None if the folder is not there.
@@ -46,8 +66,11 @@ absl::Status RemoveEndingWith(const std::string& folder, std::string_view ending
 
 }  // namespace
 
-ResultFolder::ResultFolder(std::string path)
-    : path_(std::move(path)), hidden_(PathIn(path_, ".layertap")) {}
+ResultFolder::ResultFolder(std::string path, std::function<absl::Status()> may_go_on)
+    : path_(std::move(path)),
+      hidden_(PathIn(path_, ".layertap")),
+      may_go_on_(std::move(may_go_on)),
+      written_(path_, hidden_ + "/stamps", may_go_on_) {}
 
 absl::Status ResultFolder::Create() const { return MakeFolders(parts_path()); }
 
@@ -80,76 +103,119 @@ absl::Status ResultFolder::ApplyJournals(Plan& plan) const {
   return absl::OkStatus();
 }
 
-std::vector<std::string> ResultFolder::OwnFiles(const Plan* plan) const {
-  std::optional<std::vector<std::string>> files;
-  if (plan != nullptr) {
-    files = plan->settings.layout.files();
-  } else if (const auto text = ReadFile(PathIn(path_, kManifestFile), kMaxManifestBytes);
-             text.ok()) {
-    files = FeatureFilesIn(*text);
-  }
-  if (!files) return {};
-  files->insert(files->begin(),
-                {std::string(kManifestFile), std::string(kItemsFile), std::string(kSkippedFile)});
-  return *files;
+std::optional<std::vector<WrittenFile>> ResultFolder::FilesInManifest() const {
+  return FilesIn(ReadFile(PathIn(path_, kManifestFile), kMaxManifestBytes).value_or(""));
 }
 
-std::optional<int64_t> ResultFolder::SizeOf(const std::string& name, bool staged) const {
-  struct stat status{};
-  const bool found = (staged && stat(PathIn(stage_path(), name).c_str(), &status) == 0) ||
-                     stat(PathIn(path_, name).c_str(), &status) == 0;
-  return found ? std::optional(status.st_size) : std::nullopt;
+bool ResultFolder::IsStaged(const Plan& plan, const std::string& name) const {
+  return plan.complete && Exists(PathIn(stage_path(), name));
+}
+
+bool ResultFolder::Has(const Plan& plan, const std::vector<std::string>& names) const {
+  return std::ranges::all_of(names, [&](const std::string& name) {
+    const auto file = std::ranges::find(plan.finished.files, name, &WrittenFile::name);
+    return file != plan.finished.files.end() && (IsStaged(plan, name) || written_.IsPresent(*file));
+  });
 }
 
 bool ResultFolder::HasFinishedFeatures(const Plan& plan) const {
-  return std::ranges::equal(
-      plan.settings.layout.files(), plan.finished_file_bytes,
-      [&](const std::string& name, int64_t bytes) { return SizeOf(name, plan.complete) == bytes; });
+  return Has(plan, plan.settings.layout.files());
 }
 
-bool ResultFolder::HasItemFiles() const {
-  return SizeOf(std::string(kItemsFile), true) && SizeOf(std::string(kSkippedFile), true);
+bool ResultFolder::HasItemFiles(const Plan& plan) const { return Has(plan, ItemFiles()); }
+
+absl::Status ResultFolder::CheckManifestIsOurs() const {
+  const std::string path = PathIn(path_, kManifestFile);
+  return !Exists(path) || FilesInManifest() ? absl::OkStatus() : InTheWay(path);
+}
+
+absl::Status ResultFolder::CheckRoomFor(const Plan& plan) const {
+  const std::vector<WrittenFile> written = WrittenBy(plan);
+  for (const std::string& name : FilesOf(plan.settings.layout)) {
+    LAYERTAP_RETURN_IF_ERROR(
+        written_.CheckReplaceable(name, IsStaged(plan, name) ? plan.replaced : written));
+  }
+  return CheckManifestIsOurs();
+}
+
+absl::StatusOr<std::vector<std::string>> ResultFolder::FilesToClear(
+    const std::vector<WrittenFile>& written, const FeatureLayout& layout) const {
+  LAYERTAP_RETURN_IF_ERROR(CheckManifestIsOurs());
+  std::vector<std::string> own = {std::string(kManifestFile)};
+  for (const WrittenFile& file : written) {
+    if (written_.IsPresent(file)) own.push_back(file.name);
+  }
+  for (const std::string& name : FilesOf(layout)) {
+    if (std::ranges::count(own, name) == 0)
+      LAYERTAP_RETURN_IF_ERROR(written_.CheckReplaceable(name, written));
+  }
+  return own;
 }
 
 int64_t ResultFolder::BytesIn(const std::vector<std::string>& own_files) const {
   int64_t bytes = 0;
-  for (const std::string& name : own_files) bytes += SizeOf(name, false).value_or(0);
-  for (const std::string& name : NamesIn(parts_path()).value_or(std::vector<std::string>())) {
-    bytes += SizeOf(".layertap/parts/" + name, false).value_or(0);
-  }
+  const auto add = [&](const std::string& folder, const std::vector<std::string>& names) {
+    struct stat status{};
+    for (const std::string& name : names) {
+      if (lstat(PathIn(folder, name).c_str(), &status) == 0) bytes += status.st_size;
+    }
+  };
+  add(path_, own_files);
+  add(parts_path(), NamesIn(parts_path()).value_or(std::vector<std::string>()));
   return bytes;
 }
 
 absl::Status ResultFolder::Clear(const std::vector<std::string>& own_files) const {
+  LAYERTAP_RETURN_IF_ERROR(may_go_on_());
   for (const std::string& name : own_files) LAYERTAP_RETURN_IF_ERROR(Remove(PathIn(path_, name)));
   LAYERTAP_RETURN_IF_ERROR(RemoveStage());
   LAYERTAP_RETURN_IF_ERROR(Remove(state_path()));
-  return RemoveEndingWith(parts_path(), "");
+  return RemoveParts();
+}
+
+absl::Status ResultFolder::RemoveParts() const {
+  LAYERTAP_RETURN_IF_ERROR(RemoveEndingWith(parts_path(), ".journal"));
+  return RemoveEndingWith(parts_path(), ".rows");
 }
 
 absl::Status ResultFolder::Store(const Plan& plan) const {
+  LAYERTAP_RETURN_IF_ERROR(may_go_on_());
   LAYERTAP_RETURN_IF_ERROR(WritePlan(plan, state_path()));
   return Settle(plan);
 }
 
 absl::Status ResultFolder::Settle(const Plan& plan) const {
   if (plan.complete) {
-    LAYERTAP_RETURN_IF_ERROR(Publish());
-    LAYERTAP_RETURN_IF_ERROR(RemoveEndingWith(parts_path(), ""));
+    LAYERTAP_RETURN_IF_ERROR(Publish(plan.replaced, plan.finished.files));
+    LAYERTAP_RETURN_IF_ERROR(RemoveParts());
   }
   LAYERTAP_RETURN_IF_ERROR(RemoveStage());
   LAYERTAP_RETURN_IF_ERROR(RemoveEndingWith(hidden_, ".tmp"));
-  return plan.complete && !HasFinishedFeatures(plan) ? absl::OkStatus() : UpdateManifest(plan);
+  if (plan.complete && !(HasFinishedFeatures(plan) && HasItemFiles(plan))) return absl::OkStatus();
+  return UpdateManifest(plan);
 }
 
 // The old files go before any new one comes, so that rows and items are never out of step.
-absl::Status ResultFolder::Publish() const {
+absl::Status ResultFolder::Publish(const std::vector<WrittenFile>& replaced,
+                                   const std::vector<WrittenFile>& staged) const {
   LAYERTAP_ASSIGN_OR_RETURN(std::vector<std::string> names, NamesIn(stage_path()));
   std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
   if (names.empty()) return absl::OkStatus();
-  for (const std::string& name : names) LAYERTAP_RETURN_IF_ERROR(Remove(PathIn(path_, name)));
+  std::vector<std::string> old;
   for (const std::string& name : names) {
+    if (!Exists(PathIn(path_, name))) continue;
+    LAYERTAP_RETURN_IF_ERROR(written_.CheckReplaceable(name, replaced));
+    old.push_back(PathIn(path_, name));
+  }
+  for (const std::string& path : old) LAYERTAP_RETURN_IF_ERROR(Remove(path));
+  std::map<std::string, int64_t> modified_ns;
+  for (const std::string& name : names) {
+    modified_ns[name] = StampOf(PathIn(stage_path(), name)).modified_ns;
     LAYERTAP_RETURN_IF_ERROR(Move(PathIn(stage_path(), name), PathIn(path_, name)));
+  }
+  for (const WrittenFile& file : staged) {
+    const Stamp stamp = StampOf(PathIn(path_, file.name));
+    if (stamp.modified_ns == modified_ns[file.name]) written_.Remember(file, stamp);
   }
   return SyncParentFolder(hidden_);
 }
@@ -161,8 +227,16 @@ absl::Status ResultFolder::UpdateManifest(const Plan& plan) const {
   // It is written out of sight, so that a kill leaves nothing among the user's files.
   const std::string temporary = hidden_ + "/manifest.tmp";
   LAYERTAP_RETURN_IF_ERROR(WriteFileAtomically(temporary, text));
-  LAYERTAP_RETURN_IF_ERROR(Move(temporary, path));
+  if (!FilesInManifest()) {
+    LAYERTAP_RETURN_IF_ERROR(Move(temporary, path));
+  } else if (std::rename(temporary.c_str(), path.c_str()) != 0) {
+    return FileError("replace", path);
+  }
   return SyncParentFolder(path);
+}
+
+absl::StatusOr<WrittenFile> ResultFolder::DescribeStaged(std::string_view name) const {
+  return written_.Describe(PathIn(stage_path(), name));
 }
 
 absl::Status ResultFolder::ResetStage() const {

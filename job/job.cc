@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <optional>
+#include <random>
 #include <thread>
 #include <utility>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 #include "layertap/data/paths.h"
 #include "layertap/job/engine.h"
@@ -14,6 +16,7 @@
 #include "layertap/job/merge.h"
 #include "layertap/job/opening.h"
 #include "layertap/job/pipeline.h"
+#include "layertap/job/planning.h"
 #include "layertap/job/records.h"
 #include "layertap/job/space.h"
 #include "layertap/job/stopwatch.h"
@@ -21,34 +24,16 @@
 namespace layertap {
 namespace {
 
-int64_t Saturate(double bytes) { return static_cast<int64_t>(std::min(bytes, 9e18)); }
+// How often a job lists inputs anew that have changed under it.
+constexpr int kMaxRelistings = 3;
 
-// The state, the journals and items.jsonl, roughly.
-double BookkeepingBytes(const Plan& plan) {
-  constexpr int kBytesForEachItem = 200;
-  double bytes = 0;
-  for (int64_t i = 0; i < plan.items.size(); ++i) {
-    const Item item = plan.items[i];
-    bytes += kBytesForEachItem + plan.items.sources()[item.source].shown_root.size() +
-             2 * (item.key.size() + item.txt.value_or("").size());
-  }
-  return bytes;
-}
-
-absl::StatusOr<DiskSpace> MeasureSpace(const ResultFolder& folder, const Opening& opening) {
-  const Plan& plan = opening.plan;
-  const JobCounts counts = Count(plan);
-  const auto row_bytes = static_cast<double>(plan.settings.layout.row_bytes());
-  const double features = (counts.rows + counts.pending) * row_bytes;
-  const double bookkeeping = BookkeepingBytes(plan);
-  const bool parquet = plan.settings.layout.format == FeatureFormat::kParquet;
-  double needed = counts.pending * row_bytes + 2 * bookkeeping;
-  if (parquet || !FeaturesAreCurrent(plan)) needed += features;
-  if (parquet) needed += plan.finished_rows * row_bytes;
-  DiskSpace disk = {Saturate(features + bookkeeping), plan.complete ? 0 : Saturate(needed)};
-  LAYERTAP_ASSIGN_OR_RETURN(disk.free, folder.FreeBytes());
-  if (opening.files_to_remove) disk.free += folder.BytesIn(*opening.files_to_remove);
-  return disk;
+void Add(const JobTotals& more, JobTotals& totals) {
+  totals.rows += more.rows;
+  totals.skipped += more.skipped;
+  totals.waits.reading += more.waits.reading;
+  totals.waits.decoding += more.waits.decoding;
+  totals.waits.inference += more.waits.inference;
+  totals.waits.writing += more.waits.writing;
 }
 
 class Job {
@@ -57,28 +42,25 @@ class Job {
       : engine_(std::move(engine)),
         options_(options),
         observer_(options.observer),
-        folder_(options.output) {
+        folder_(options.output, [this] {
+          LAYERTAP_RETURN_IF_ERROR(observer_.CheckStop());
+          return locks_ ? locks_->CheckClaim() : absl::OkStatus();
+        }) {
     report_ = {.layout = engine_.settings.layout,
-               .preprocessing = DescribePreprocessing(engine_.settings),
                .weight_bytes = engine_.weight_bytes,
                .working_bytes = engine_.working_bytes};
   }
 
   absl::StatusOr<JobReport> DryRun() {
-    LAYERTAP_RETURN_IF_ERROR(Open({folder_.ReadState()}).status());
+    LAYERTAP_ASSIGN_OR_RETURN(const Opening opening,
+                              OpenJob(folder_, {folder_.ReadState()}, engine_, options_));
+    LAYERTAP_RETURN_IF_ERROR(Note(opening));
     return report_;
   }
 
   absl::StatusOr<JobReport> Run() {
-    // A mistake in the inputs should leave no folder behind. Of several shards, only one lists.
-    if (options_.shard.count == 1 && !Exists(folder_.lock_path())) {
-      LAYERTAP_ASSIGN_OR_RETURN(early_listing_, ListInputs(engine_, options_));
-    }
-    LAYERTAP_RETURN_IF_ERROR(LockShard());
     LAYERTAP_ASSIGN_OR_RETURN(Opening opening, Begin());
-    if (opening.plan.complete) return report_;
-    absl::Status status = Compute(opening.plan, opening.todo);
-    if (status.ok()) status = End(opening.plan);
+    absl::Status status = CatchOutOfMemory([&] { return Work(std::move(opening)); });
     if (status.ok()) return report_;
     if (!absl::IsResourceExhausted(status)) return status;
     return absl::ResourceExhaustedError(
@@ -98,32 +80,27 @@ class Job {
         Quote(folder_.path()), ": wait for it, or stop it");
   }
 
-  absl::Status LockFolder() const {
+  absl::Status LockFolder() {
+    // Processes that stepped back for each other must not try again at the same moment.
+    std::minstd_rand random(std::random_device{}());
     for (int tries = 0;; ++tries) {
       LAYERTAP_ASSIGN_OR_RETURN(const bool locked, locks_->TryLockFolder());
       if (locked) return absl::OkStatus();
       LAYERTAP_RETURN_IF_ERROR(observer_.CheckStop());
       if (tries == 100)
         observer_.on_message("waiting while another shard lists the inputs or merges");
-      std::this_thread::sleep_for(std::chrono::milliseconds(tries < 100 ? 20 : 250));
+      std::this_thread::sleep_for(std::chrono::milliseconds(random() % (tries < 100 ? 40 : 500)));
     }
   }
 
-  absl::StatusOr<Listing> List() {
-    if (early_listing_) return *std::exchange(early_listing_, std::nullopt);
-    return ListInputs(engine_, options_);
-  }
-
-  absl::StatusOr<Opening> Open(FolderState state) {
-    LAYERTAP_ASSIGN_OR_RETURN(
-        Opening opening,
-        OpenJob(folder_, std::move(state), engine_.settings, options_, [&] { return List(); }));
+  absl::Status Note(const Opening& opening) {
     LAYERTAP_ASSIGN_OR_RETURN(report_.disk, MeasureSpace(folder_, opening));
-    report_.assigned = opening.todo.size();
-    report_.pruned = opening.pruned;
+    report_.preprocessing = DescribePreprocessing(opening.plan.settings);
+    report_.assigned += opening.todo.size();
+    report_.pruned += opening.pruned;
     report_.passed_over = opening.plan.passed_over;
     Note(opening.plan);
-    return opening;
+    return absl::OkStatus();
   }
 
   void Note(const Plan& plan) {
@@ -133,24 +110,76 @@ class Job {
 
   absl::Status CheckCanRun(const Plan& plan) const {
     LAYERTAP_RETURN_IF_ERROR(CheckSpace(report_.disk, folder_.path()));
+    if (!plan.complete) LAYERTAP_RETURN_IF_ERROR(CheckOpenFiles(plan));
     if (!options_.fail_on_error || plan.reasons.empty()) return absl::OkStatus();
     const auto& [item, reason] = *plan.reasons.begin();
     return InvalidArgument(Quote(plan.items.ShownPath(plan.items[item])), ": ", Printable(reason));
   }
 
   absl::StatusOr<Opening> Begin() {
+    FolderState state;
+    // A mistake in the inputs should leave no folder behind. Of several shards, only one lists.
+    if (options_.shard.count == 1 && !Exists(folder_.lock_path())) {
+      LAYERTAP_ASSIGN_OR_RETURN(state.listing, ListInputs(engine_, options_));
+    }
+    LAYERTAP_RETURN_IF_ERROR(LockShard());
     LAYERTAP_RETURN_IF_ERROR(LockFolder());
-    FolderState state = {folder_.ReadState()};
+    state.stored = folder_.ReadState();
     if (state.stored.ok() && *state.stored)
       LAYERTAP_RETURN_IF_ERROR(folder_.Settle(**state.stored));
     LAYERTAP_ASSIGN_OR_RETURN(state.others_running, locks_->OthersHaveJoined());
-    LAYERTAP_ASSIGN_OR_RETURN(Opening opening, Open(std::move(state)));
+    LAYERTAP_ASSIGN_OR_RETURN(Opening opening,
+                              OpenJob(folder_, std::move(state), engine_, options_));
+    LAYERTAP_RETURN_IF_ERROR(Follow(opening));
+    return opening;
+  }
+
+  // Stores the plan if it is new, and unlocks the folder.
+  absl::Status Follow(const Opening& opening) {
+    LAYERTAP_RETURN_IF_ERROR(Note(opening));
     LAYERTAP_RETURN_IF_ERROR(CheckCanRun(opening.plan));
     if (opening.files_to_remove) LAYERTAP_RETURN_IF_ERROR(folder_.Clear(*opening.files_to_remove));
     if (opening.is_new) LAYERTAP_RETURN_IF_ERROR(folder_.Store(opening.plan));
+    folder_.SaveStamps(opening.plan);
     if (!opening.plan.complete) LAYERTAP_RETURN_IF_ERROR(locks_->Join());
-    LAYERTAP_RETURN_IF_ERROR(locks_->UnlockFolder());
-    return opening;
+    return locks_->UnlockFolder();
+  }
+
+  // The last shard to finish finds nothing pending. It merges, unless inputs have changed
+  // meanwhile.
+  absl::Status Work(Opening opening) {
+    Plan& plan = opening.plan;
+    for (int relistings = 0; !plan.complete; ++relistings) {
+      const bool just_checked =
+          opening.is_new && std::ranges::all_of(plan.outcomes, [](const Outcome& each) {
+            return each.done() || each.skipped();
+          });
+      LAYERTAP_RETURN_IF_ERROR(Compute(plan, opening.todo));
+      LAYERTAP_RETURN_IF_ERROR(LockFolder());
+      LAYERTAP_RETURN_IF_ERROR(CatchUp(opening));
+      if (plan.complete || Count(plan).pending > 0) break;
+      LAYERTAP_ASSIGN_OR_RETURN(const std::optional<std::string> changed,
+                                just_checked ? std::nullopt : FindChangedInput(plan, observer_));
+      const bool of_format_1 = plan.format_version != kFolderFormatVersion;
+      if (!changed && !of_format_1) {
+        LAYERTAP_RETURN_IF_ERROR(Merge(folder_, plan, observer_));
+        folder_.SaveStamps(plan);
+        break;
+      }
+      if (relistings == kMaxRelistings) {
+        return FailedPrecondition(
+            Quote(*changed), " keeps changing while the job reads it. The work ",
+            "so far is saved: run the same command once the inputs are at rest");
+      }
+      if (!of_format_1) {
+        observer_.on_message(Quote(*changed) +
+                             " has changed under the job, which lists its inputs again");
+      }
+      LAYERTAP_ASSIGN_OR_RETURN(opening, ReopenJob(folder_, std::move(plan), engine_, options_));
+      LAYERTAP_RETURN_IF_ERROR(Follow(opening));
+    }
+    Note(plan);
+    return absl::OkStatus();
   }
 
   absl::Status Compute(const Plan& plan, const std::vector<int32_t>& todo) {
@@ -163,28 +192,38 @@ class Job {
     LAYERTAP_ASSIGN_OR_RETURN(const std::unique_ptr<PartWriter> part,
                               PartWriter::Create(folder_, plan.id, engine_.executor.backend()));
     LAYERTAP_ASSIGN_OR_RETURN(
-        report_.totals, RunPipeline(plan, todo, engine_.executor,
-                                    {engine_.loading, options_.fail_on_error}, *part, observer_));
-    report_.seconds = stopwatch.seconds();
+        const JobTotals totals,
+        RunPipeline(plan, todo, engine_.executor,
+                    {LoadingFor(engine_, plan.settings), options_.fail_on_error}, *part,
+                    observer_));
+    Add(totals, report_.totals);
+    report_.seconds += stopwatch.seconds();
     return absl::OkStatus();
   }
 
-  // The last shard to get here finds nothing pending, and merges.
-  absl::Status End(Plan& plan) {
-    LAYERTAP_RETURN_IF_ERROR(LockFolder());
+  // Brings the plan up to what all processes have stored. Fails unless this one's work is in that,
+  // so that shards cannot all succeed and leave the job unfinished.
+  absl::Status CatchUp(Opening& opening) const {
+    Plan& plan = opening.plan;
+    const auto displaced = [&] {
+      return FailedPrecondition("another job has changed ", Quote(folder_.path()),
+                                " under this one: let it end, and run the same command again");
+    };
     LAYERTAP_ASSIGN_OR_RETURN(const Plan stored,
                               ReadPlan(folder_.state_path(), /*with_items=*/false));
-    if (stored.complete || stored.id != plan.id) {
+    const bool same = stored.id == plan.id;
+    const bool same_job =
+        stored.request == plan.request && Differences(stored.settings, plan.settings).empty();
+    if (!same_job || !(same || stored.complete || stored.follows == plan.id)) return displaced();
+    if (stored.complete || !same) {
       // Another shard has got here first, and may have been killed before it had settled.
       plan = {};
       LAYERTAP_ASSIGN_OR_RETURN(plan, ReadPlan(folder_.state_path()));
       LAYERTAP_RETURN_IF_ERROR(folder_.Settle(plan));
     }
     LAYERTAP_RETURN_IF_ERROR(folder_.ApplyJournals(plan));
-    if (!plan.complete && Count(plan).pending == 0)
-      LAYERTAP_RETURN_IF_ERROR(Merge(folder_, plan, observer_));
-    Note(plan);
-    return absl::OkStatus();
+    const auto is_pending = [&](int32_t item) { return plan.outcomes[item].pending(); };
+    return same && std::ranges::any_of(opening.todo, is_pending) ? displaced() : absl::OkStatus();
   }
 
   Engine engine_;
@@ -192,21 +231,12 @@ class Job {
   const JobObserver& observer_;
   ResultFolder folder_;
   std::optional<FolderLocks> locks_;
-  std::optional<Listing> early_listing_;
   JobReport report_;
 };
 
 }  // namespace
 
-absl::Status CheckSpace(const DiskSpace& disk, const std::string& folder) {
-  if (disk.needed <= disk.free) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      absl::StrCat("the job needs ", FormatBytes(disk.needed), " in ", Quote(folder),
-                   ", merge space included, and only ", FormatBytes(disk.free),
-                   " is free: make room, pool the taps, or use --output-dtype f16"));
-}
-
-absl::StatusOr<JobReport> RunJob(const Extractor& extractor, const JobOptions& options) {
+absl::StatusOr<JobReport> RunJob(const Extractor& extractor, const JobOptions& options) try {
   if (options.output.empty()) return InvalidArgument("the output folder has no name");
   if (Exists(options.output) && !Exists(options.output + "/")) {
     return InvalidArgument("the output ", Quote(options.output), " is not a folder");
@@ -214,6 +244,8 @@ absl::StatusOr<JobReport> RunJob(const Extractor& extractor, const JobOptions& o
   LAYERTAP_ASSIGN_OR_RETURN(Engine engine, StartEngine(extractor, options));
   Job job(std::move(engine), options);
   return options.dry_run ? job.DryRun() : job.Run();
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 }  // namespace layertap

@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -22,25 +23,31 @@
 #include "layertap/data/npy.h"
 #include "layertap/data/tar.h"
 #include "layertap/graph/model.h"
-#include "layertap/job/records.h"
+#include "layertap/job/observer.h"
+#include "layertap/job/plan.h"
 
 namespace layertap {
 
 struct LoaderOptions {
-  // The model's inputs. With `preprocessing`, that is one input of pixels.
+  // The model's inputs. With `preprocessing`, that is one input of pixels, or none.
   std::vector<Port> ports;
   std::optional<Preprocessing> preprocessing;
   DecodeOptions decoding;
   int64_t batch_items = 1;
   // How many pictures are decoded at once. Twice as many are read at once.
   int decoders = 1;
+  // Every item is hashed. A picture is also decoded if this agrees.
+  std::function<bool(std::string_view bytes)> should_decode = [](std::string_view) { return true; };
 
   // The most batches that are loaded before anyone takes them.
   int64_t batches_ahead() const { return 2 + (2 * decoders + batch_items - 1) / batch_items; }
 };
 
+// The options for reading the same items only for their hashes.
+LoaderOptions HashingOnly(LoaderOptions options);
+
 struct LoadedBatch {
-  // One for each item, in order: done, or skipped with a reason.
+  // One for each item, in order: done, outdated, or skipped with a reason.
   std::vector<ItemResult> results;
   // One row for each item that is done.
   TensorMap inputs;
@@ -71,13 +78,15 @@ class Loader {
     int64_t unfinished = 0;
     absl::Status status;
   };
-  struct Claim;
+  struct Task;
 
   void Work();
-  std::optional<Claim> ClaimNext();
+  void Load(Task& task);
+  void Fail(absl::Status failure);
+  std::optional<Task> ClaimNext();
   void StartBatch(int64_t items);
-  absl::Status LoadArrays(const Claim& claim);
-  absl::Status LoadImage(Claim& claim, Outcome& outcome);
+  absl::Status LoadArrays(const Task& task, Outcome& outcome);
+  absl::Status LoadImage(Task& task, ItemResult& result);
 
   const ItemList& items_;
   const std::span<const int32_t> todo_;
@@ -98,6 +107,8 @@ class Loader {
   int64_t taken_ = 0;
   int decoding_ = 0;
   bool stopping_ = false;
+  // Why a thread could not start or go on. No batch is given out after that.
+  absl::Status failure_;
 
   // Very large pictures are decoded one at a time.
   std::mutex large_picture_;
@@ -105,6 +116,11 @@ class Loader {
   std::atomic<double> decoding_seconds_ = 0;
   std::vector<std::thread> workers_;
 };
+
+// Passes each batch to `use`, in order, and reports its progress as checking.
+absl::Status LoadAll(const ItemList& items, std::span<const int32_t> todo,
+                     const LoaderOptions& options, const JobObserver& observer,
+                     const std::function<absl::Status(LoadedBatch)>& use);
 
 }  // namespace layertap
 

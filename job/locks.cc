@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "layertap/core/errors.h"
+#include "layertap/data/paths.h"
 
 namespace layertap {
 namespace {
@@ -39,9 +40,17 @@ absl::StatusOr<bool> FolderLocks::TryLockShard(const Shard& shard) const {
   return Try(F_WRLCK, kShardsStart + begin, end - begin);
 }
 
-absl::StatusOr<bool> FolderLocks::TryLockFolder() const { return Try(F_WRLCK, kFolderByte, 1); }
+absl::StatusOr<bool> FolderLocks::TryLockFolder() {
+  LAYERTAP_ASSIGN_OR_RETURN(const bool locked, Try(F_WRLCK, kFolderByte, 1));
+  if (!locked) return false;
+  LAYERTAP_ASSIGN_OR_RETURN(claim_, Claim::Try(std::string(FolderOf(path_))));
+  return claim_ != nullptr;
+}
 
-absl::Status FolderLocks::UnlockFolder() const { return Try(F_UNLCK, kFolderByte, 1).status(); }
+absl::Status FolderLocks::UnlockFolder() {
+  claim_ = nullptr;
+  return Try(F_UNLCK, kFolderByte, 1).status();
+}
 
 absl::Status FolderLocks::Join() const { return Try(F_RDLCK, kJoinedByte, 1).status(); }
 

@@ -3,10 +3,12 @@
 #define LAYERTAP_JOB_LOCKS_H_
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "layertap/core/file.h"
+#include "layertap/job/claim.h"
 #include "layertap/job/shard.h"
 
 namespace layertap {
@@ -20,9 +22,12 @@ class FolderLocks {
   // False if another process holds a shard that overlaps this one, whatever its count of shards.
   absl::StatusOr<bool> TryLockShard(const Shard& shard) const;
 
-  // Whoever reads or changes the plan or the finished files holds this.
-  absl::StatusOr<bool> TryLockFolder() const;
-  absl::Status UnlockFolder() const;
+  // Whoever reads or changes the plan or the finished files holds this. No result depends on the
+  // other locks, so only this one takes a Claim too, in case other machines do not see the lock.
+  absl::StatusOr<bool> TryLockFolder();
+  absl::Status UnlockFolder();
+  // Fails if the folder was locked, and another process has taken over.
+  absl::Status CheckClaim() const { return claim_ == nullptr ? absl::OkStatus() : claim_->Check(); }
 
   // Tells others that this process follows the stored plan. Call these with the folder locked.
   absl::Status Join() const;
@@ -35,6 +40,7 @@ class FolderLocks {
 
   std::string path_;
   Descriptor file_;
+  std::unique_ptr<Claim> claim_;
 };
 
 }  // namespace layertap

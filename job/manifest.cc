@@ -14,7 +14,6 @@
 #include "layertap/data/json_text.h"
 #include "layertap/data/preprocess.h"
 #include "layertap/data/tar.h"
-#include "layertap/job/records.h"
 
 namespace layertap {
 namespace {
@@ -40,7 +39,8 @@ Json PreprocessingJson(const Settings& settings) {
           {"hash", HexDigest(DescribePreprocessing(settings))}};
 }
 
-Json TapsJson(const Settings& settings) {
+Json TapsJson(const Plan& plan) {
+  const Settings& settings = plan.settings;
   Json taps = Json::array();
   for (size_t i = 0; i < settings.origins.size(); ++i) {
     const Column& column = settings.layout.columns[i];
@@ -50,8 +50,19 @@ Json TapsJson(const Settings& settings) {
                     {"pools", settings.origins[i].pools},
                     {"dtype", DTypeName(column.dtype)},
                     {"shape", column.shape}});
+    if (i < plan.finished.samples.size()) taps.back()["sample_crc32"] = plan.finished.samples[i];
   }
   return taps;
+}
+
+Json FilesJson(const std::vector<WrittenFile>& written) {
+  Json files = Json::array();
+  for (const WrittenFile& file : written) {
+    files.push_back({{"file", file.name}});
+    if (file.bytes >= 0) files.back()["bytes"] = file.bytes;
+    if (file.content.known()) files.back()["xxh128"] = file.content.ToHex();
+  }
+  return files;
 }
 
 std::string PathFields(const Plan& plan, const Item& item) {
@@ -111,13 +122,14 @@ std::string ManifestText(const Plan& plan) {
   const Settings& settings = plan.settings;
   Json manifest = {
       {"format", kFormatName},
-      {"format_version", kFolderFormatVersion},
+      {"format_version", plan.format_version},
       {"complete", plan.complete},
       {"model", {{"name", AsUtf8(settings.model_name)}, {"hash", settings.model_hash}}},
       {"preprocessing", PreprocessingJson(settings)},
       {"precision", settings.precision},
       {"file_format", FormatName(settings.layout.format)},
-      {"taps", TapsJson(settings)}};
+      {"taps", TapsJson(plan)},
+      {"files", FilesJson(plan.finished.files)}};
   if (plan.complete) {
     const JobCounts counts = Count(plan);
     manifest["backends"] = plan.backends;
@@ -130,18 +142,28 @@ std::string ManifestText(const Plan& plan) {
   return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::optional<std::vector<std::string>> FeatureFilesIn(std::string_view manifest) {
+std::optional<std::vector<WrittenFile>> FilesIn(std::string_view manifest) {
   const Json json = Json::parse(manifest, nullptr, false);
   const auto text = [](const Json& object, const char* key) {
     return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
   };
   if (text(json, "format") != kFormatName || !json.contains("taps")) return std::nullopt;
-  std::vector<std::string> files;
-  for (const Json& tap : json["taps"]) {
-    const std::string file = text(tap, "file");
-    const bool ours =
-        file.ends_with(".npy") || file == "features.safetensors" || file == "features.parquet";
-    if (ours && file.find('/') == std::string::npos) files.push_back(file);
+  std::vector<WrittenFile> files;
+  // Format 1 names only its taps' files, even before they are written.
+  const bool listed = json.contains("files");
+  if (listed || (json.contains("complete") && json["complete"] == true)) {
+    for (const Json& entry : json[listed ? "files" : "taps"]) {
+      const std::string name = text(entry, "file");
+      const bool ours = name.ends_with(".npy") || name == "features.safetensors" ||
+                        name == "features.parquet" || name == kItemsFile || name == kSkippedFile;
+      if (!ours || name.find('/') != std::string::npos) continue;
+      const bool sized = entry.contains("bytes") && entry["bytes"].is_number_integer();
+      files.push_back({name, sized ? entry["bytes"].get<int64_t>() : -1});
+    }
+  }
+  for (const std::string_view list : {kItemsFile, kSkippedFile}) {
+    if (std::ranges::count(files, list, &WrittenFile::name) == 0)
+      files.push_back({std::string(list)});
   }
   return files;
 }

@@ -12,15 +12,11 @@
 
 namespace layertap {
 
-inline constexpr std::string_view kManifestFile = "manifest.json";
-inline constexpr std::string_view kItemsFile = "items.jsonl";
-inline constexpr std::string_view kSkippedFile = "skipped.jsonl";
-
 // The counts of rows appear only once the plan is complete.
 std::string ManifestText(const Plan& plan);
 
-// The feature files that a manifest names, or nothing if Layertap did not write it.
-std::optional<std::vector<std::string>> FeatureFilesIn(std::string_view manifest);
+// The other files of the result that a manifest names, or nothing if Layertap did not write it.
+std::optional<std::vector<WrittenFile>> FilesIn(std::string_view manifest);
 
 // Each writes a new file, and returns when it is on the disk.
 absl::Status WriteItems(const Plan& plan, const std::string& path);

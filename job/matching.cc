@@ -1,181 +1,122 @@
 #include "layertap/job/matching.h"
 
 #include <algorithm>
-#include <map>
-#include <optional>
-#include <set>
-#include <span>
+#include <array>
 #include <string>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
-#include "layertap/core/hash.h"
+#include "layertap/core/status_macros.h"
 #include "layertap/data/file_io.h"
-#include "layertap/data/paths.h"
 
 namespace layertap {
 namespace {
 
-// Positions in a list, found by the hash of a text that stands for each item.
+// Earlier items, found by a digest that several may share.
 class Index {
  public:
-  using Entry = std::pair<uint64_t, int32_t>;
-
-  template <typename Text>
-  Index(const ItemList& items, const Text& text) : entries_(items.size()) {
-    for (int32_t i = 0; i < items.size(); ++i) entries_[i] = {Hash64(text(items[i])), i};
+  // An unknown digest leaves its item out.
+  Index(int32_t count, const std::function<Digest(int32_t)>& digest_of) {
+    entries_.reserve(count);
+    for (int32_t i = 0; i < count; ++i) {
+      if (const Digest digest = digest_of(i); digest.known()) entries_.emplace_back(digest, i);
+    }
     std::ranges::sort(entries_);
   }
 
-  std::span<const Entry> Find(std::string_view text) const {
-    return std::ranges::equal_range(entries_, Hash64(text), {}, &Entry::first);
+  // Of equals it prefers the first after the last one found, so that repeats keep their own rows.
+  int32_t Find(const Digest& digest) {
+    for (const int32_t from : {last_ + 1, 0}) {
+      const auto found = std::ranges::lower_bound(entries_, std::pair(digest, from));
+      if (found != entries_.end() && found->first == digest) return last_ = found->second;
+    }
+    return kNoMatch;
   }
 
  private:
-  std::vector<Entry> entries_;
+  std::vector<std::pair<Digest, int32_t>> entries_;
+  int32_t last_ = kNoMatch;
 };
 
-std::string Identity(const Source& source, const Item& item) {
-  if (source.kind == Source::Kind::kFiles) return PathIn(source.root, item.key);
-  return absl::StrCat(source.root, "/", item.key);
+void Append(const Stamp& stamp, std::string& text) {
+  text.append(reinterpret_cast<const char*>(&stamp), sizeof stamp);
 }
 
-std::string Stamp(const Item& item) {
-  return absl::StrCat(item.key, "/", item.size, "/", item.modified_ns);
+// Stands for the item's place and for the stamps of all files that it is read from.
+Digest VersionOf(const ItemList& items, int32_t position) {
+  const Item item = items[position];
+  const Source& source = items.sources()[item.source];
+  std::string text = absl::StrCat(source.PathOf(item.key), "/", item.position);
+  Append(item.stamp, text);
+  for (const std::string& array : source.arrays) (text += array) += '\0';
+  for (const Stamp& stamp : source.stamps) Append(stamp, text);
+  return DigestOf(text);
 }
 
-std::optional<std::string> Beginning(const Source& source, const Item& item) {
+bool IsReadable(const Source& source, const Item& item) {
   const bool plain = source.kind == Source::Kind::kFiles;
-  const absl::StatusOr<File> file = File::Open(plain ? Identity(source, item) : source.root);
-  const absl::StatusOr<struct stat> status = file.ok() ? file->Stat() : file.status();
-  if (!status.ok()) return std::nullopt;
-  std::string bytes(std::min<int64_t>(status->st_size, 1 << 20), '\0');
-  if (!file->ReadAt(0, bytes).ok()) return std::nullopt;
-  return bytes;
+  const absl::StatusOr<File> file = File::Open(plain ? source.PathOf(item.key) : source.root);
+  std::array<char, 1> byte{};
+  return file.ok() && file->ReadAt(0, byte).ok();
 }
 
-class Matcher {
- public:
-  Matcher(const ItemList& old_items, const ItemList& new_items)
-      : old_(old_items),
-        new_(new_items),
-        by_path_(new_,
-                 [&](const Item& item) { return Identity(new_.sources()[item.source], item); }),
-        taken_(new_.size()),
-        members_(old_.sources().size()) {
-    for (int32_t i = 0; i < old_.size(); ++i) members_[old_[i].source].push_back(i);
-  }
-
-  Matching Match() && {
-    matching_ = {std::vector(old_.size(), kNoMatch), std::vector(members_.size(), kNoMatch)};
-    std::map<std::string_view, int32_t> roots;
-    for (int32_t i = 0; i < std::ssize(new_.sources()); ++i) {
-      roots.emplace(new_.sources()[i].root, i);
-      by_name_.emplace(BaseName(new_.sources()[i].root), i);
-    }
-    std::vector<int32_t> lost;
-    for (int32_t source = 0; source < std::ssize(members_); ++source) {
-      const auto same = roots.find(old_.sources()[source].root);
-      if (same != roots.end()) matching_.sources[source] = same->second;
-      if (TakeAll(source, old_.sources()[source]) == 0) lost.push_back(source);
-    }
-    for (const int32_t source : lost) {
-      const int32_t moved = FindMovedRoot(source);
-      if (moved == kNoMatch) continue;
-      matching_.sources[source] = moved;
-      TakeAll(source, new_.sources()[moved]);
-    }
-    return std::move(matching_);
-  }
-
- private:
-  // The first new item that is free and has the path that `item` would have in `source`.
-  int32_t FindFree(const Source& source, const Item& item) const {
-    const std::string identity = Identity(source, item);
-    const std::span<const Index::Entry> found = by_path_.Find(identity);
-    // Repeats of one path are taken in order.
-    const auto free = std::ranges::partition_point(found, [&](auto e) { return taken_[e.second]; });
-    if (free == found.end()) return kNoMatch;
-    const Item candidate = new_[free->second];
-    return Identity(new_.sources()[candidate.source], candidate) == identity ? free->second
-                                                                             : kNoMatch;
-  }
-
-  int64_t TakeAll(int32_t old_source, const Source& place) {
-    int64_t count = 0;
-    for (const int32_t index : members_[old_source]) {
-      const int32_t match = matching_.items[index] = FindFree(place, old_[index]);
-      if (match == kNoMatch) continue;
-      taken_[match] = true;
-      ++count;
-    }
-    return count;
-  }
-
-  std::set<int32_t> Candidates(int32_t old_source) {
-    constexpr size_t kEnough = 8;
-    if (!by_stamp_) by_stamp_.emplace(new_, Stamp);
-    std::set<int32_t> candidates;
-    for (const int32_t index : members_[old_source]) {
-      for (const auto& [hash, match] : by_stamp_->Find(Stamp(old_[index]))) {
-        if (candidates.size() == kEnough) break;
-        if (!taken_[match]) candidates.insert(new_[match].source);
-      }
-    }
-    const auto [first, last] = by_name_.equal_range(BaseName(old_.sources()[old_source].root));
-    for (auto named = first; named != last; ++named) candidates.insert(named->second);
-    return candidates;
-  }
-
-  // How many items speak for the move, or 0 if it is not believable.
-  int64_t Evidence(int32_t old_source, const Source& to) const {
-    const Source& from = old_.sources()[old_source];
-    if (from.kind != to.kind) return 0;
-    const bool same_name = BaseName(from.root) == BaseName(to.root);
-    int64_t shared = 0;
-    int64_t agreeing = 0;
-    for (const int32_t index : members_[old_source]) {
-      const Item before = old_[index];
-      const int32_t match = FindFree(to, before);
-      if (match == kNoMatch || before.problem || new_[match].problem) continue;
-      const Item now = new_[match];
-      ++shared;
-      if (before.size != now.size || before.modified_ns != now.modified_ns) continue;
-      // Two data sets can have the same names, sizes and times. If both are there, bytes decide.
-      if (++agreeing == 1) {
-        const std::optional<std::string> bytes = Beginning(from, before);
-        if (bytes && bytes != Beginning(to, now)) return 0;
-      }
-    }
-    return agreeing > 0 && 2 * agreeing >= shared ? 2 * agreeing + (same_name ? 1 : 0) : 0;
-  }
-
-  int32_t FindMovedRoot(int32_t old_source) {
-    int32_t best = kNoMatch;
-    int64_t best_evidence = 0;
-    for (const int32_t candidate : Candidates(old_source)) {
-      const int64_t evidence = Evidence(old_source, new_.sources()[candidate]);
-      if (evidence > best_evidence) best = candidate;
-      best_evidence = std::max(best_evidence, evidence);
-    }
-    return best;
-  }
-
-  const ItemList& old_;
-  const ItemList& new_;
-  Index by_path_;
-  std::optional<Index> by_stamp_;
-  std::multimap<std::string_view, int32_t> by_name_;
-  std::vector<bool> taken_;
-  // The old items of each old source.
-  std::vector<std::vector<int32_t>> members_;
-  Matching matching_;
-};
+bool IsWorthKeeping(const Outcome& outcome, bool retry_skipped) {
+  return outcome.done() || (outcome.skipped() && !retry_skipped);
+}
 
 }  // namespace
 
-Matching MatchItems(const ItemList& old_items, const ItemList& new_items) {
-  return Matcher(old_items, new_items).Match();
+Matching MatchUnchanged(const Plan& previous, const ItemList& listed, bool retry_skipped) {
+  Index versions(previous.items.size(), [&](int32_t old) {
+    const Outcome& outcome = previous.outcomes[old];
+    const bool holds = IsWorthKeeping(outcome, retry_skipped) && !outcome.vanished;
+    return holds ? VersionOf(previous.items, old) : Digest();
+  });
+  Matching matching = {std::vector(listed.size(), kNoMatch)};
+  for (int32_t i = 0; i < listed.size(); ++i) {
+    const Item item = listed[i];
+    const int32_t old = item.problem ? kNoMatch : versions.Find(VersionOf(listed, i));
+    if (old == kNoMatch) continue;
+    if (!previous.outcomes[old].unreadable || !IsReadable(listed.sources()[item.source], item)) {
+      matching.origins[i] = old;
+    }
+  }
+  return matching;
+}
+
+absl::Status MatchByContent(const Plan& previous, const ItemList& listed, bool retry_skipped,
+                            const Hasher& hash, Matching& matching) {
+  const auto content_of = [&](int32_t old) {
+    const Outcome& outcome = previous.outcomes[old];
+    return IsWorthKeeping(outcome, retry_skipped) ? outcome.content : Digest();
+  };
+  std::vector<bool> found(previous.items.size());
+  for (const int32_t old : matching.origins) {
+    if (old != kNoMatch) found[old] = true;
+  }
+  // The rows of arrays all have one size.
+  const bool arrays = !previous.settings.preprocessing;
+  absl::flat_hash_set<int64_t> sizes;
+  for (int32_t old = 0; old < previous.items.size(); ++old) {
+    if (!found[old] && content_of(old).known()) sizes.insert(previous.items[old].stamp.size);
+  }
+  std::vector<int32_t> suspects;
+  for (int32_t i = 0; i < listed.size() && !sizes.empty(); ++i) {
+    if (matching.origins[i] != kNoMatch || matching.unread.contains(i)) continue;
+    const Item item = listed[i];
+    if (!item.problem && (arrays || sizes.contains(item.stamp.size))) suspects.push_back(i);
+  }
+  if (suspects.empty()) return absl::OkStatus();
+  Index contents(previous.items.size(), content_of);
+  return hash(suspects, [&](ItemResult result) {
+    const auto position = static_cast<int32_t>(result.item);
+    if (result.outcome.content.known()) {
+      matching.origins[position] = contents.Find(result.outcome.content);
+    } else {
+      matching.unread[position] = std::move(result);
+    }
+  });
 }
 
 }  // namespace layertap

@@ -1,27 +1,40 @@
-// Finding the items of an earlier run among today's inputs.
+// Finding the items of an earlier run among today's inputs: by their stamps, or else by content.
 #ifndef LAYERTAP_JOB_MATCHING_H_
 #define LAYERTAP_JOB_MATCHING_H_
 
 #include <cstdint>
+#include <functional>
+#include <map>
+#include <span>
 #include <vector>
 
-#include "layertap/data/item_list.h"
+#include "absl/status/statusor.h"
+#include "layertap/job/plan.h"
 
 namespace layertap {
 
 inline constexpr int32_t kNoMatch = -1;
 
 struct Matching {
-  // For each old item, the new item that stands for the same file, or kNoMatch. None is used twice.
-  std::vector<int32_t> items;
-  // For each old source, the new source that has its root, perhaps moved, or kNoMatch.
-  std::vector<int32_t> sources;
+  // For each listed item, the earlier item whose outcome it takes, or kNoMatch. Several may take
+  // one.
+  std::vector<int32_t> origins;
+  // The listed items that had to be hashed and could not be read, by position.
+  std::map<int32_t, ItemResult> unread;
 };
 
-// Items match by absolute path. A root of which nothing is found that way has moved to a new root
-// if most of the keys that they share have the same size and time. For a root that is gone and
-// kept its name, the sizes are enough, since copying often resets times.
-Matching MatchItems(const ItemList& old_items, const ItemList& new_items);
+// Matches the items that have the same path and stamp as before. It reads none, but does open a
+// file that could not be read before. With `retry_skipped`, only rows are matched.
+Matching MatchUnchanged(const Plan& previous, const ItemList& listed, bool retry_skipped);
+
+// Reads the listed items at these positions, and passes on a result for each, in order.
+using Hasher = std::function<absl::Status(std::span<const int32_t> positions,
+                                          const std::function<void(ItemResult)>& on_result)>;
+
+// Matches further items by their hashes. It reads only those that have the size of an earlier item
+// which is still missing, so new files cost nothing as long as the old ones are all in place.
+absl::Status MatchByContent(const Plan& previous, const ItemList& listed, bool retry_skipped,
+                            const Hasher& hash, Matching& matching);
 
 }  // namespace layertap
 

@@ -1,6 +1,8 @@
 #include "layertap/job/merge.h"
 
-#include <map>
+#include <zlib.h>
+
+#include <algorithm>
 #include <memory>
 
 #include "layertap/core/errors.h"
@@ -10,125 +12,128 @@
 #include "layertap/data/json_text.h"
 #include "layertap/data/paths.h"
 #include "layertap/job/manifest.h"
+#include "layertap/job/stored_rows.h"
 
 namespace layertap {
 namespace {
 
-// Reads rows from the parts and from the files of the last finished run.
-class StoredRows {
- public:
-  StoredRows(const ResultFolder& folder, const Plan& plan) : folder_(folder), plan_(plan) {}
-
-  // False if the row is lost or damaged. An error means that a later try might succeed.
-  absl::StatusOr<bool> Read(const Outcome& outcome, std::string& row) {
-    const absl::StatusOr<FeatureReader>& reader = ReaderOf(outcome.part);
-    const absl::Status status = reader.ok() ? reader->Read(outcome.row, row) : reader.status();
-    if (absl::IsDataLoss(status) || absl::IsNotFound(status)) return false;
-    LAYERTAP_RETURN_IF_ERROR(status);
-    return RowChecksum(row) == outcome.checksum;
+// See `sample_crc32` in docs/result-folder.md.
+void AddToSamples(const FeatureLayout& layout, std::string_view row, int64_t number,
+                  FinishedFiles& finished) {
+  constexpr int64_t kSampledRows = 64;
+  constexpr int64_t kSampledBytes = 4096;
+  if (number % ((finished.rows + kSampledRows - 1) / kSampledRows) != 0) return;
+  finished.samples.resize(layout.columns.size());
+  for (size_t i = 0; i < layout.columns.size(); ++i) {
+    const int64_t bytes = layout.columns[i].row_bytes();
+    finished.samples[i] = crc32(finished.samples[i], reinterpret_cast<const Bytef*>(row.data()),
+                                std::min(bytes, kSampledBytes));
+    row.remove_prefix(bytes);
   }
-
- private:
-  const absl::StatusOr<FeatureReader>& ReaderOf(int32_t part) {
-    constexpr size_t kMaxOpenParts = 64;
-    if (const auto found = readers_.find(part); found != readers_.end()) return found->second;
-    if (readers_.size() > kMaxOpenParts) readers_.erase(readers_.upper_bound(kFinishedFiles));
-    const FeatureLayout& layout = plan_.settings.layout;
-    return readers_[part] = part == kFinishedFiles
-                                ? FeatureReader::Open(layout, folder_.path(), plan_.finished_rows,
-                                                      PathIn(folder_.stage_path(), ".unpacked"))
-                                : FeatureReader::OpenRaw(folder_.rows_path(plan_.parts[part]),
-                                                         layout.row_bytes());
-  }
-
-  const ResultFolder& folder_;
-  const Plan& plan_;
-  std::map<int32_t, absl::StatusOr<FeatureReader>> readers_;
-};
+}
 
 // Returns how many rows were damaged. Those are pending again.
-absl::StatusOr<int64_t> StageFeatures(const ResultFolder& folder, Plan& plan,
+absl::StatusOr<int64_t> StageFeatures(const ResultFolder& folder, Plan& plan, FinishedFiles& next,
                                       const JobObserver& observer) {
-  const int64_t rows = Count(plan).rows;
   const FeatureLayout& layout = plan.settings.layout;
   LAYERTAP_ASSIGN_OR_RETURN(const std::unique_ptr<FeatureWriter> writer,
-                            CreateFeatureWriter(layout, folder.stage_path(), rows));
+                            CreateFeatureWriter(layout, folder.stage_path(), next.rows));
   StoredRows stored(folder, plan);
-  std::string row(layout.row_bytes(), '\0');
+  std::string row;
   int64_t done = 0;
   int64_t damaged = 0;
   for (int64_t i = 0; i < plan.items.size(); ++i) {
-    if (!plan.outcomes[i].done()) continue;
-    LAYERTAP_ASSIGN_OR_RETURN(const bool whole, stored.Read(plan.outcomes[i], row));
+    Outcome& outcome = plan.outcomes[i];
+    if (!outcome.done()) continue;
+    const std::string path = plan.items.ShownPath(plan.items[i]);
+    LAYERTAP_ASSIGN_OR_RETURN(const bool whole, stored.Read(outcome, row));
+    if (!whole && outcome.vanished) {
+      return DataLoss(
+          "the row of ", Quote(path), " in ", Quote(folder.path()),
+          " has changed on disk, and that input has vanished: put it back, or add --prune");
+    }
     if (!whole) {
-      plan.outcomes[i] = {};
+      outcome = {};
       ++damaged;
     } else if (damaged == 0) {
-      LAYERTAP_RETURN_IF_ERROR(writer->Append(AsUtf8(plan.items.ShownPath(plan.items[i])), row));
+      LAYERTAP_RETURN_IF_ERROR(writer->Append({AsUtf8(path), outcome.vanished}, row));
+      AddToSamples(layout, row, done, next);
     }
-    LAYERTAP_RETURN_IF_ERROR(observer.Report({JobProgress::Phase::kMerging, ++done, rows}));
+    LAYERTAP_RETURN_IF_ERROR(observer.Report({JobProgress::Phase::kMerging, ++done, next.rows}));
   }
   if (damaged == 0) LAYERTAP_RETURN_IF_ERROR(writer->Finish());
   return damaged;
 }
 
+absl::Status AddStaged(const ResultFolder& folder, std::string_view name, FinishedFiles& finished) {
+  LAYERTAP_ASSIGN_OR_RETURN(WrittenFile file, folder.DescribeStaged(name));
+  std::erase_if(finished.files, [&](const WrittenFile& old) { return old.name == name; });
+  finished.files.push_back(std::move(file));
+  return absl::OkStatus();
+}
+
 absl::Status ReplaceFeatures(const ResultFolder& folder, Plan& plan, const JobObserver& observer) {
-  LAYERTAP_ASSIGN_OR_RETURN(const int64_t damaged, StageFeatures(folder, plan, observer));
+  FinishedFiles next = {.rows = Count(plan).rows};
+  LAYERTAP_ASSIGN_OR_RETURN(const int64_t damaged, StageFeatures(folder, plan, next, observer));
   if (damaged > 0) {
-    plan.id = RandomName();
+    plan.follows = std::exchange(plan.id, RandomName());
     LAYERTAP_RETURN_IF_ERROR(folder.Store(plan));
     return DataLoss(
         damaged, " rows in ", Quote(folder.path()),
         " have changed on disk since they were written: run the job again to compute them anew");
   }
-  plan.finished_rows = 0;
+  int32_t row = 0;
   for (Outcome& outcome : plan.outcomes) {
     if (!outcome.done()) continue;
     outcome.part = kFinishedFiles;
-    outcome.row = plan.finished_rows++;
+    outcome.row = row++;
   }
-  plan.finished_file_bytes.clear();
-  for (const std::string& name : plan.settings.layout.files()) {
-    LAYERTAP_ASSIGN_OR_RETURN(const File file, File::Open(PathIn(folder.stage_path(), name)));
-    LAYERTAP_ASSIGN_OR_RETURN(const struct stat status, file.Stat());
-    plan.finished_file_bytes.push_back(status.st_size);
-  }
+  for (const std::string& name : plan.settings.layout.files())
+    LAYERTAP_RETURN_IF_ERROR(AddStaged(folder, name, next));
+  plan.finished = std::move(next);
   return absl::OkStatus();
 }
 
 absl::Status Stage(const ResultFolder& folder, Plan& plan, const JobObserver& observer) {
-  // Parquet holds the paths too, which may have changed where the features have not.
-  if (!FeaturesAreCurrent(plan) || plan.settings.layout.format == FeatureFormat::kParquet) {
+  if (!FeaturesAreCurrent(plan) || !folder.HasFinishedFeatures(plan)) {
     LAYERTAP_RETURN_IF_ERROR(ReplaceFeatures(folder, plan, observer));
   }
   const std::string items = PathIn(folder.stage_path(), kItemsFile);
   LAYERTAP_RETURN_IF_ERROR(WriteItems(plan, items));
   LAYERTAP_RETURN_IF_ERROR(WriteSkipped(plan, PathIn(folder.stage_path(), kSkippedFile)));
+  for (const std::string_view name : {kItemsFile, kSkippedFile})
+    LAYERTAP_RETURN_IF_ERROR(AddStaged(folder, name, plan.finished));
   return SyncParentFolder(items);
 }
 
 absl::Status RefuseEmptyResult(const ResultFolder& folder, const Plan& plan) {
-  const std::string skipped = PathIn(folder.path(), kSkippedFile);
-  const std::string staged = PathIn(folder.stage_path(), kSkippedFile);
-  LAYERTAP_RETURN_IF_ERROR(WriteSkipped(plan, staged));
-  if (std::rename(staged.c_str(), skipped.c_str()) != 0) return FileError("replace", skipped);
+  std::string where;
+  // The files of an earlier result stay as they are.
+  if (plan.finished.files.empty()) {
+    LAYERTAP_RETURN_IF_ERROR(WriteSkipped(plan, PathIn(folder.stage_path(), kSkippedFile)));
+    LAYERTAP_RETURN_IF_ERROR(folder.Publish(WrittenBy(plan), {}));
+    where = ", see " + Quote(PathIn(folder.path(), kSkippedFile));
+  }
   if (plan.reasons.empty()) return NotFound("there is no image");
   const auto& [first, reason] = *plan.reasons.begin();
-  return InvalidArgument("no image could be decoded (", plan.reasons.size(), " skipped, see ",
-                         Quote(skipped), "); the first is ",
-                         Quote(plan.items.ShownPath(plan.items[first])), ": ", Printable(reason));
+  return InvalidArgument("no image could be decoded (", plan.reasons.size(), " skipped", where,
+                         "); the first is ", Quote(plan.items.ShownPath(plan.items[first])), ": ",
+                         Printable(reason));
 }
 
 }  // namespace
 
 absl::Status Merge(const ResultFolder& folder, Plan& plan, const JobObserver& observer) {
+  LAYERTAP_RETURN_IF_ERROR(folder.CheckRoomFor(plan));
   LAYERTAP_RETURN_IF_ERROR(folder.ResetStage());
+  std::vector<WrittenFile> replaced = WrittenBy(plan);
   absl::Status staged =
       Count(plan).rows == 0 ? RefuseEmptyResult(folder, plan) : Stage(folder, plan, observer);
   if (!staged.ok()) {
     folder.RemoveStage().IgnoreError();
     return staged;
   }
+  plan.replaced = std::move(replaced);
   plan.parts.clear();
   plan.complete = true;
   return folder.Store(plan);

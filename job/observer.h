@@ -11,7 +11,7 @@
 namespace layertap {
 
 struct JobProgress {
-  enum class Phase { kListing, kExtracting, kMerging };
+  enum class Phase { kListing, kExtracting, kMerging, kChecking };
 
   Phase phase = Phase::kListing;
   int64_t done = 0;

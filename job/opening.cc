@@ -7,8 +7,10 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/hash.h"
 #include "layertap/core/text.h"
+#include "layertap/core/version.h"
+#include "layertap/data/number_text.h"
 #include "layertap/data/paths.h"
-#include "layertap/job/manifest.h"
+#include "layertap/job/format_1.h"
 #include "layertap/job/planning.h"
 #include "layertap/job/shard.h"
 
@@ -17,6 +19,7 @@ namespace {
 
 PlanningOptions Planning(const JobOptions& options) {
   std::string request = absl::StrCat(options.prune, " ", options.max_pixels);
+  if (!options.member.empty()) absl::StrAppend(&request, " ", options.member);
   for (const std::string& input : options.inputs) (request += '\0') += AbsolutePath(input);
   return {HexDigest(request), options.max_pixels, options.prune};
 }
@@ -34,37 +37,37 @@ std::vector<int32_t> ShareOf(const Plan& stored, const Shard& shard) {
 
 class Opener {
  public:
-  Opener(const ResultFolder& folder, const Settings& settings, const JobOptions& options,
-         const std::function<absl::StatusOr<Listing>()>& list)
-      : folder_(folder),
-        settings_(settings),
-        options_(options),
-        list_(list),
-        planning_(Planning(options)) {}
+  Opener(const ResultFolder& folder, const Engine& engine, const JobOptions& options)
+      : folder_(folder), engine_(engine), options_(options), planning_(Planning(options)) {}
 
-  absl::StatusOr<Opening> Open(FolderState state) const {
+  absl::StatusOr<Opening> Open(FolderState state) {
+    listing_ = std::move(state.listing);
     if (absl::IsDataLoss(state.stored.status()))
       return OpenWithoutState(state.stored.status().message());
     LAYERTAP_ASSIGN_OR_RETURN(std::optional<Plan> stored, std::move(state.stored));
     if (!stored) {
-      if (folder_.OwnFiles(nullptr).empty()) return StartAfresh({});
+      if (!folder_.FilesInManifest()) return StartAfresh({});
       return OpenWithoutState(absl::StrCat(Quote(folder_.state_path()), " is missing"));
     }
     Plan& plan = *stored;
     std::vector<int32_t> share = ShareOf(plan, options_.shard);
     LAYERTAP_RETURN_IF_ERROR(folder_.ApplyJournals(plan));
-    const std::string differences = absl::StrJoin(Differences(plan.settings, settings_), "; ");
+    LAYERTAP_ASSIGN_OR_RETURN(const Settings settings, SettingsToContinue(engine_, plan.settings));
+    const std::string differences = absl::StrJoin(Differences(plan.settings, settings), "; ");
     const bool same_job = differences.empty() && plan.request == planning_.request;
     if (same_job && !plan.complete && options_.shard.count > 1) {
+      LAYERTAP_RETURN_IF_ERROR(folder_.CheckRoomFor(plan));
+      if (!state.others_running) WarnOfIdleOverwrite(plan);
       std::erase_if(share, [&](int32_t item) { return !plan.outcomes[item].pending(); });
       return Opening{.plan = std::move(plan), .is_new = false, .todo = std::move(share)};
     }
     if (state.others_running && !plan.complete) {
-      return FailedPrecondition(
-          "another job is writing ", Quote(folder_.path()), ", and ",
-          differences.empty() ? "its inputs, --prune or --max-pixels differ" : differences);
+      return FailedPrecondition("another job is writing ", Quote(folder_.path()), ", and ",
+                                differences.empty()
+                                    ? "its inputs, --member, --prune or --max-pixels differ"
+                                    : differences);
     }
-    if (IsSameCommandOnAnotherProcessor(plan)) {
+    if (IsSameCommandOnAnotherProcessor(plan, settings)) {
       return FailedPrecondition(
           "the job in ", Quote(folder_.path()), " cannot go on here: ", differences,
           ", and bf16 becomes f32 on a processor that lacks it. Continue with --precision ",
@@ -73,109 +76,157 @@ class Opener {
     // A shard that starts late must not take the finished work of its fellows for an old result.
     const bool replace =
         options_.overwrite && (!same_job || (plan.complete && options_.shard.count == 1));
-    const bool nothing_to_lose = Count(plan).rows == 0 && plan.finished_rows == 0;
-    if (replace || nothing_to_lose) return StartAfresh(WrittenFiles(plan));
+    const bool nothing_to_lose = Count(plan).rows == 0 && plan.finished.files.empty();
+    if (replace || nothing_to_lose) return StartAfresh(WrittenBy(plan));
     if (!differences.empty()) {
       return FailedPrecondition(Quote(folder_.path()),
                                 " holds a result with other settings: ", differences,
                                 ". Choose another folder, or add --overwrite to replace it");
     }
-    return Continue(std::move(plan));
+    WarnOfIdleOverwrite(plan);
+    return Continue(std::move(plan), settings, options_.shard);
+  }
+
+  absl::StatusOr<Opening> Continue(Plan previous, const Settings& settings, const Shard& shard) {
+    LAYERTAP_RETURN_IF_ERROR(folder_.CheckRoomFor(previous));
+    LAYERTAP_ASSIGN_OR_RETURN(const Listing listing,
+                              List(previous.build == kVersion ? &previous.items : nullptr));
+    LAYERTAP_RETURN_IF_ERROR(CheckNotRead(settings.layout.files(), listing.items));
+    LAYERTAP_ASSIGN_OR_RETURN(const Matching matching, Match(previous, listing.items));
+    Opening opening;
+    opening.plan = NextPlan(previous, listing, matching, settings, planning_, opening.pruned);
+    if (!folder_.HasFinishedFeatures(previous))
+      LAYERTAP_RETURN_IF_ERROR(ForgetLostFeatures(opening.plan));
+    if (previous.complete && SameResult(previous, opening.plan) && folder_.HasItemFiles(previous)) {
+      previous.passed_over = listing.passed_over;
+      return Opening{.plan = std::move(previous), .is_new = false};
+    }
+    if (std::ranges::all_of(opening.plan.outcomes, &Outcome::skipped)) {
+      return FailedPrecondition("none of the inputs can be read, so the result in ",
+                                Quote(folder_.path()), " is left as it is");
+    }
+    opening.todo = ShareOf(opening.plan, shard);
+    return opening;
   }
 
  private:
+  absl::StatusOr<Listing> List(const ItemList* earlier) {
+    if (listing_) return *std::exchange(listing_, std::nullopt);
+    return ListInputs(engine_, options_, earlier);
+  }
+
+  absl::StatusOr<Matching> Match(Plan& previous, const ItemList& listed) const {
+    const bool retry_skipped = previous.format_version != kFolderFormatVersion ||
+                               previous.build != kVersion ||
+                               previous.max_pixels != options_.max_pixels;
+    Matching matching = MatchUnchanged(previous, listed, retry_skipped);
+    const Hasher hash = [&](std::span<const int32_t> positions, const auto& on_result) {
+      return LoadAll(listed, positions, HashingOnly(engine_.loading), options_.observer,
+                     [&](LoadedBatch batch) {
+                       for (ItemResult& result : batch.results) on_result(std::move(result));
+                       return absl::OkStatus();
+                     });
+    };
+    LAYERTAP_RETURN_IF_ERROR(
+        MatchRowsOfFormat1(folder_, engine_, options_, previous, listed, matching));
+    LAYERTAP_RETURN_IF_ERROR(MatchByContent(previous, listed, retry_skipped, hash, matching));
+    return matching;
+  }
+
   // Such a job would be resumed on its first processor, so --overwrite must not discard it here.
-  bool IsSameCommandOnAnotherProcessor(const Plan& plan) const {
-    Settings as_before = settings_;
+  bool IsSameCommandOnAnotherProcessor(const Plan& plan, const Settings& settings) const {
+    Settings as_before = settings;
     as_before.precision = plan.settings.precision;
     return options_.executor.precision == Precision::kBF16 && plan.settings.precision != "f16" &&
-           plan.settings.precision != settings_.precision && plan.request == planning_.request &&
+           plan.settings.precision != settings.precision && plan.request == planning_.request &&
            Differences(plan.settings, as_before).empty() && Count(plan).rows > 0 &&
            (!plan.complete || options_.shard.count > 1);
   }
 
-  absl::StatusOr<Opening> OpenWithoutState(std::string_view why) const {
-    if (options_.overwrite) return StartAfresh(folder_.OwnFiles(nullptr));
+  void WarnOfIdleOverwrite(const Plan& kept) const {
+    const int64_t rows = Count(kept).rows;
+    if (!options_.overwrite || rows == 0) return;
+    options_.observer.on_warning(absl::StrCat(
+        "--overwrite has no effect, and keeps ", Counted(rows, "row"), ": ", Quote(folder_.path()),
+        kept.complete ? " holds this very job, which other shards may just have finished"
+                      : " holds this very job, unfinished",
+        ". To compute them again, ", kept.complete ? "run it without --shard, or " : "",
+        "choose another folder"));
+  }
+
+  absl::StatusOr<Opening> OpenWithoutState(std::string_view why) {
+    if (options_.overwrite)
+      return StartAfresh(folder_.FilesInManifest().value_or(std::vector<WrittenFile>()));
     return FailedPrecondition("the result in ", Quote(folder_.path()),
                               " cannot be continued, since ", why,
                               ". Choose another folder, or add --overwrite to replace it");
   }
 
-  // Until a job has merged once, a file with the name of one of its taps is someone else's.
-  std::vector<std::string> WrittenFiles(const Plan& plan) const {
-    if (!plan.finished_file_bytes.empty()) return folder_.OwnFiles(&plan);
-    return {std::string(kManifestFile), std::string(kSkippedFile)};
-  }
-
-  absl::StatusOr<Opening> StartAfresh(std::vector<std::string> own_files) const {
-    const Plan empty = {.settings = settings_};
-    for (const std::string& name : folder_.OwnFiles(&empty)) {
+  // Fails if one of these files of the folder is an input, or a part of the model.
+  absl::Status CheckNotRead(const std::vector<std::string>& names, const ItemList& items) const {
+    std::vector<std::string> read = options_.model_files;
+    for (const Source& source : items.sources())
+      read.insert(read.end(), source.arrays.begin(), source.arrays.end());
+    for (const std::string& name : names) {
       const std::string path = PathIn(folder_.path(), name);
-      if (Exists(path) && std::ranges::find(own_files, name) == own_files.end()) {
-        return FailedPrecondition(
-            Quote(path),
-            " is in the way, and Layertap did not write it: move it, or choose another folder");
-      }
+      const auto is_it = [&](const std::string& file) { return IsSameFile(file, path); };
+      if (!Exists(path) || std::ranges::none_of(read, is_it)) continue;
+      return FailedPrecondition("this job reads ", Quote(path),
+                                ", and would replace or remove it: choose another folder");
     }
-    LAYERTAP_ASSIGN_OR_RETURN(Listing listing, list_());
-    Opening opening = {.plan = FirstPlan(std::move(listing), settings_, planning_),
-                       .files_to_remove = std::move(own_files)};
-    opening.todo = ShareOf(opening.plan, options_.shard);
-    return opening;
-  }
-
-  absl::Status ForgetLostFeatures(Plan& plan, const Listing& listing) const {
-    if (plan.finished_rows == 0 || folder_.HasFinishedFeatures(plan)) return absl::OkStatus();
-    // Such rows could not be computed again, and the other taps' files still have them.
-    int64_t pruned = 0;
-    if (const int64_t gone =
-            Count(NextPlan(plan, listing, settings_, planning_, pruned)).vanished) {
-      return FailedPrecondition("a feature file in ", Quote(folder_.path()),
-                                " is missing or has another size, and ", gone,
-                                " of its inputs have vanished: put either back, or add --prune");
-    }
-    options_.observer.on_message(
-        absl::StrCat("a feature file in ", Quote(folder_.path()),
-                     " is missing or has another size, so its rows are computed again"));
-    for (Outcome& outcome : plan.outcomes) {
-      if (outcome.done() && outcome.part == kFinishedFiles) outcome = {};
-    }
-    plan.finished_rows = 0;
-    plan.complete = false;
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Opening> Continue(Plan previous) const {
-    LAYERTAP_ASSIGN_OR_RETURN(const Listing listing, list_());
-    LAYERTAP_RETURN_IF_ERROR(ForgetLostFeatures(previous, listing));
-    Opening opening;
-    opening.plan = NextPlan(previous, listing, settings_, planning_, opening.pruned);
-    if (previous.complete && SameResult(previous, opening.plan) && folder_.HasItemFiles()) {
-      previous.passed_over = listing.passed_over;
-      return Opening{.plan = std::move(previous), .is_new = false};
-    }
-    const JobCounts counts = Count(opening.plan);
-    if (counts.rows + counts.pending == 0) {
-      return FailedPrecondition("none of the inputs can be read, so the result in ",
-                                Quote(folder_.path()), " is left as it is");
-    }
+  absl::StatusOr<Opening> StartAfresh(const std::vector<WrittenFile>& written) {
+    const Settings& settings = engine_.settings;
+    LAYERTAP_ASSIGN_OR_RETURN(std::vector<std::string> own,
+                              folder_.FilesToClear(written, settings.layout));
+    LAYERTAP_ASSIGN_OR_RETURN(Listing listing, List(nullptr));
+    LAYERTAP_RETURN_IF_ERROR(CheckNotRead(own, listing.items));
+    Opening opening = {.plan = FirstPlan(std::move(listing), settings, planning_),
+                       .files_to_remove = std::move(own)};
     opening.todo = ShareOf(opening.plan, options_.shard);
     return opening;
   }
 
+  absl::Status ForgetLostFeatures(Plan& plan) const {
+    const auto is_lost = [](const Outcome& row) {
+      return row.done() && row.part == kFinishedFiles;
+    };
+    // Such rows could not be computed again, and the other taps' files still have them.
+    if (const int64_t gone = std::ranges::count_if(
+            plan.outcomes, [&](const Outcome& row) { return row.vanished && is_lost(row); })) {
+      return FailedPrecondition("a feature file in ", Quote(folder_.path()), " is missing, and ",
+                                gone,
+                                " of its inputs have vanished: put either back, or add --prune");
+    }
+    if (plan.finished.rows > 0) {
+      options_.observer.on_message(absl::StrCat("a feature file in ", Quote(folder_.path()),
+                                                " is missing, so its rows are computed again"));
+    }
+    std::ranges::replace_if(plan.outcomes, is_lost, Outcome());
+    plan.finished.rows = 0;
+    return absl::OkStatus();
+  }
+
   const ResultFolder& folder_;
-  const Settings& settings_;
+  const Engine& engine_;
   const JobOptions& options_;
-  const std::function<absl::StatusOr<Listing>()>& list_;
   PlanningOptions planning_;
+  std::optional<Listing> listing_;
 };
 
 }  // namespace
 
-absl::StatusOr<Opening> OpenJob(const ResultFolder& folder, FolderState state,
-                                const Settings& settings, const JobOptions& options,
-                                const std::function<absl::StatusOr<Listing>()>& list) {
-  return Opener(folder, settings, options, list).Open(std::move(state));
+absl::StatusOr<Opening> OpenJob(const ResultFolder& folder, FolderState state, const Engine& engine,
+                                const JobOptions& options) {
+  return Opener(folder, engine, options).Open(std::move(state));
+}
+
+absl::StatusOr<Opening> ReopenJob(const ResultFolder& folder, Plan plan, const Engine& engine,
+                                  const JobOptions& options) {
+  const Settings settings = plan.settings;
+  return Opener(folder, engine, options).Continue(std::move(plan), settings, Shard());
 }
 
 }  // namespace layertap

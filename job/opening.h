@@ -1,15 +1,16 @@
-// Deciding what a job does with what it finds in its result folder. Nothing here writes.
+// Deciding what a job does with what it finds in its result folder. Nothing here changes the
+// result.
 #ifndef LAYERTAP_JOB_OPENING_H_
 #define LAYERTAP_JOB_OPENING_H_
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "layertap/data/listing.h"
+#include "layertap/job/engine.h"
 #include "layertap/job/folder.h"
 #include "layertap/job/options.h"
 #include "layertap/job/plan.h"
@@ -33,14 +34,20 @@ struct FolderState {
   absl::StatusOr<std::optional<Plan>> stored;
   // Whether other processes are following the stored plan.
   bool others_running = false;
+  // Of the inputs, if they have been listed already.
+  std::optional<Listing> listing;
 };
 
-// A shard joins an unfinished plan that was made from the same inputs. Otherwise `list` is called,
-// and a new plan keeps what it can of the old one. Fails for other settings, and where the job
-// would replace a file that Layertap did not write.
-absl::StatusOr<Opening> OpenJob(const ResultFolder& folder, FolderState state,
-                                const Settings& settings, const JobOptions& options,
-                                const std::function<absl::StatusOr<Listing>()>& list);
+// A shard joins an unfinished plan that was made from the same inputs. Otherwise the inputs are
+// listed, and a new plan keeps what it can of the old one. Fails for other settings, and where the
+// job would replace a file that Layertap did not write, an input or the model.
+absl::StatusOr<Opening> OpenJob(const ResultFolder& folder, FolderState state, const Engine& engine,
+                                const JobOptions& options);
+
+// Lists the inputs anew after some have changed under `plan`. All the work goes to this shard,
+// since the others have ended.
+absl::StatusOr<Opening> ReopenJob(const ResultFolder& folder, Plan plan, const Engine& engine,
+                                  const JobOptions& options);
 
 }  // namespace layertap
 

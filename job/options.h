@@ -39,11 +39,16 @@ struct JobOptions {
 
   // Whether to replace a finished result, or one with other settings or inputs.
   bool overwrite = false;
-  // Whether to drop the rows of files that are no longer among the inputs.
+  // Whether to drop the rows whose content is no longer among the inputs.
   bool prune = false;
   bool dry_run = false;
 
   JobObserver observer;
+
+  // Of each sample in a tar archive, only the picture with this ending, such as "jpg".
+  std::string member;
+  // What the model was read from (LoadOptions::on_file). The job refuses to replace one of these.
+  std::vector<std::string> model_files;
 };
 
 }  // namespace layertap

@@ -4,6 +4,7 @@
 
 #include "layertap/core/errors.h"
 #include "layertap/core/file.h"
+#include "layertap/core/memory.h"
 
 namespace layertap {
 namespace {
@@ -53,9 +54,12 @@ absl::Status PartWriter::CommitIfDue() {
   }
   LAYERTAP_RETURN_IF_ERROR(AwaitCommit());
   last_commit_ = now;
-  commit_ = std::async(std::launch::async, [this, results = std::exchange(uncommitted_, {})] {
-    return WriteEntry(results);
-  });
+  // If no thread can be started, the entry is written when it is awaited.
+  commit_ = std::async(
+      std::launch::async | std::launch::deferred,
+      [this, results = std::make_shared<std::vector<ItemResult>>(std::exchange(uncommitted_, {}))] {
+        return CatchOutOfMemory([&] { return WriteEntry(*results); });
+      });
   return absl::OkStatus();
 }
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 #include "layertap/job/stopwatch.h"
 #include "layertap/parallel/self_check.h"
@@ -54,7 +55,7 @@ class Pipeline {
   absl::StatusOr<JobTotals> Run() {
     while (true) {
       LAYERTAP_RETURN_IF_ERROR(observer_.Report(
-          {JobProgress::Phase::kExtracting, totals_.rows + totals_.skipped, total_}));
+          {JobProgress::Phase::kExtracting, totals_.rows + totals_.skipped + outdated_, total_}));
       if (loader_.exhausted() && flying_.empty()) break;
       LAYERTAP_RETURN_IF_ERROR(Step());
       const Stopwatch committing;
@@ -114,6 +115,8 @@ class Pipeline {
       if (results[i].outcome.done()) {
         StoreRow(features, row, &rows_[row * row_bytes], results[i]);
         ++row;
+      } else if (results[i].outcome.outdated()) {
+        ++outdated_;
       } else if (options_.fail_on_error) {
         stop = InvalidArgument(PathOf(results[i]), ": ", Printable(results[i].reason));
         results.resize(i);
@@ -170,6 +173,7 @@ class Pipeline {
   std::set<std::string> warned_;
   bool checked_ = false;
   JobTotals totals_;
+  int64_t outdated_ = 0;
   // The time during which the executor had room for a batch that was not ready.
   double starved_seconds_ = 0;
 };
@@ -179,8 +183,8 @@ class Pipeline {
 absl::StatusOr<JobTotals> RunPipeline(const Plan& plan, std::span<const int32_t> todo,
                                       const Executor& executor, const PipelineOptions& options,
                                       PartWriter& part, const JobObserver& observer) {
-  Pipeline pipeline(plan, todo, executor, options, part, observer);
-  absl::StatusOr<JobTotals> totals = pipeline.Run();
+  absl::StatusOr<JobTotals> totals = CatchOutOfMemory(
+      [&] { return Pipeline(plan, todo, executor, options, part, observer).Run(); });
   absl::Status committed = part.Commit();
   // A failed commit matters more than an interruption, which promises that the work is saved.
   if (!committed.ok() && (totals.ok() || absl::IsCancelled(totals.status()))) return committed;

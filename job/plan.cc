@@ -21,13 +21,22 @@ JobCounts Count(const Plan& plan) {
   return counts;
 }
 
+std::vector<WrittenFile> WrittenBy(const Plan& plan) {
+  // A job that decodes no image leaves only its reasons.
+  if (plan.finished.files.empty()) return {{std::string(kSkippedFile)}};
+  return plan.finished.files;
+}
+
 bool FeaturesAreCurrent(const Plan& plan) {
+  // Parquet holds the paths too, which may have changed where the features have not.
+  if (plan.settings.layout.format == FeatureFormat::kParquet || plan.finished.samples.empty())
+    return false;
   int64_t rows = 0;
   for (const Outcome& outcome : plan.outcomes) {
     if (outcome.skipped()) continue;
     if (!outcome.done() || outcome.part != kFinishedFiles || outcome.row != rows++) return false;
   }
-  return rows == plan.finished_rows;
+  return rows == plan.finished.rows;
 }
 
 std::string RandomName() {

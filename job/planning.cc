@@ -1,13 +1,13 @@
 #include "layertap/job/planning.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
+#include "layertap/core/status_macros.h"
 #include "layertap/core/version.h"
-#include "layertap/data/file_io.h"
 #include "layertap/data/paths.h"
-#include "layertap/job/matching.h"
 
 namespace layertap {
 namespace {
@@ -28,91 +28,148 @@ void AddFreshOutcome(const Item& item, Plan& plan) {
   plan.outcomes.push_back({item.problem ? Outcome::State::kSkipped : Outcome::State::kPending});
 }
 
-bool IsReadable(const Source& source, const Item& item) {
-  const bool plain = source.kind == Source::Kind::kFiles;
-  const absl::StatusOr<File> file = File::Open(plain ? PathIn(source.root, item.key) : source.root);
-  std::array<char, 1> byte{};
-  return file.ok() && file->ReadAt(0, byte).ok();
+// Two items that share one of these are the same input, whatever their content.
+std::vector<Digest> NamesOf(const Source& source, std::string_view key) {
+  const Source shown = {source.kind, source.shown_root};
+  std::vector<Digest> names = {DigestOf(source.PathOf(key)), DigestOf(shown.PathOf(key))};
+  if (source.arrays.size() > 1) {
+    // The same files, whichever input each was given for.
+    std::vector<std::string> arrays = source.arrays;
+    std::ranges::sort(arrays);
+    names.push_back(DigestOf(PathIn(absl::StrJoin(arrays, "//"), key)));
+  }
+  return names;
 }
 
 class Planner {
  public:
-  Planner(const Plan& previous, const ItemList& listed, bool prune, Plan& plan)
+  Planner(const Plan& previous, const ItemList& listed, const Matching& matching, Plan& plan)
       : previous_(previous),
         listed_(listed),
-        prune_(prune),
+        matching_(matching),
         plan_(plan),
-        matching_(MatchItems(previous.items, listed)) {}
+        heirs_(previous.items.size(), kNoMatch) {}
 
   // Returns the number of dropped rows.
-  int64_t Fill() {
+  int64_t Fill(bool prune) {
+    FindHeirs();
+    // Each vanished row, after the listed item that it is to follow.
+    std::vector<std::pair<int32_t, int32_t>> vanished;
+    for (int32_t old = 0, after = kNoMatch; old < previous_.items.size(); ++old) {
+      if (heirs_[old] != kNoMatch) after = heirs_[old];
+      if (IsMissing(old)) vanished.emplace_back(after, old);
+    }
+    const int64_t pruned = prune ? std::exchange(vanished, {}).size() : 0;
+    std::ranges::sort(vanished);
     for (const Source& source : listed_.sources()) plan_.items.AddSource(source);
-    std::vector<int32_t> old_of(listed_.size(), kNoMatch);
-    for (int32_t old = 0; old < previous_.items.size(); ++old) {
-      if (matching_.items[old] != kNoMatch) old_of[matching_.items[old]] = old;
+    auto next = vanished.begin();
+    for (int32_t i = 0; i <= listed_.size(); ++i) {
+      for (; next != vanished.end() && next->first < i; ++next) AddVanished(next->second);
+      if (i < listed_.size()) AddListed(i);
     }
-    AddVanishedFrom(0);
-    for (int64_t i = 0; i < listed_.size(); ++i) {
-      AddListed(listed_[i], old_of[i]);
-      if (old_of[i] != kNoMatch) AddVanishedFrom(old_of[i] + 1);
-    }
-    return pruned_;
+    return pruned;
   }
 
  private:
-  void Keep(const Item& item, int64_t old, bool vanished) {
-    if (previous_.outcomes[old].skipped())
-      plan_.reasons[plan_.items.size()] = previous_.reasons.at(old);
-    plan_.items.Add(item);
-    plan_.outcomes.emplace_back(previous_.outcomes[old]).vanished = vanished;
+  // An earlier source, as the home of vanished rows.
+  struct FormerSource {
+    Source source;
+    // In the new plan.
+    int number = kNoMatch;
+  };
+
+  bool IsMissing(int32_t old) const {
+    return previous_.outcomes[old].done() && heirs_[old] == kNoMatch;
   }
 
-  bool StillHolds(const Item& item, int64_t old) const {
-    const Item before = previous_.items[old];
-    if (item.problem || item.size != before.size || item.modified_ns != before.modified_ns)
-      return false;
-    const Outcome& outcome = previous_.outcomes[old];
-    if (!outcome.skipped()) return true;
-    if (previous_.build != plan_.build || previous_.max_pixels != plan_.max_pixels) return false;
-    return !outcome.unreadable || !IsReadable(listed_.sources()[item.source], item);
+  // Such an item says nothing about what its path holds now.
+  bool IsOutOfReach(int32_t i) const {
+    const int32_t old = matching_.origins[i];
+    return listed_[i].problem || matching_.unread.contains(i) ||
+           (old != kNoMatch && previous_.outcomes[old].unreadable);
   }
 
-  void AddListed(const Item& item, int64_t old) {
-    if (old != kNoMatch && StillHolds(item, old)) return Keep(item, old, false);
-    // A list or a link still names the file, but the file is not there.
-    if (old != kNoMatch && item.problem && previous_.outcomes[old].done()) {
-      Item before = previous_.items[old];
-      before.source = item.source;
-      before.key = item.key;
-      if (!prune_) return Keep(before, old, true);
-      ++pruned_;
+  FormerSource& FormerSourceOf(const Item& item) {
+    const auto [entry, is_new] = former_sources_.try_emplace(item.source);
+    if (is_new) {
+      const Source& was = previous_.items.sources()[item.source];
+      // From another folder or through another link, its old name would mean other files.
+      const bool same_name = AbsolutePath(was.shown_root) == was.root;
+      entry->second.source = {was.kind, was.root, same_name ? was.shown_root : was.root,
+                              was.arrays};
     }
-    plan_.items.Add(item);
-    AddFreshOutcome(item, plan_);
+    return entry->second;
   }
 
-  void AddVanishedFrom(int64_t old) {
-    for (; old < previous_.items.size() && matching_.items[old] == kNoMatch; ++old) {
-      if (!previous_.outcomes[old].done()) continue;
-      if (prune_) {
-        ++pruned_;
-        continue;
+  // A missing row has an heir if its content is elsewhere too, or if its path holds other content.
+  void FindHeirs() {
+    for (int32_t i = listed_.size() - 1; i >= 0; --i) {
+      if (matching_.origins[i] != kNoMatch) heirs_[matching_.origins[i]] = i;
+    }
+    const auto traits = [&](int32_t old) {
+      const Item item = previous_.items[old];
+      std::vector<Digest> digests = NamesOf(FormerSourceOf(item).source, item.key);
+      if (previous_.outcomes[old].content.known())
+        digests.push_back(previous_.outcomes[old].content);
+      return digests;
+    };
+    absl::flat_hash_map<Digest, int32_t> holders;
+    for (int32_t old = 0; old < previous_.items.size(); ++old) {
+      if (!IsMissing(old)) continue;
+      for (const Digest& trait : traits(old)) holders.emplace(trait, kNoMatch);
+    }
+    for (int32_t i = 0; i < listed_.size() && !holders.empty(); ++i) {
+      if (IsOutOfReach(i)) continue;
+      const Item item = listed_[i];
+      std::vector<Digest> digests = NamesOf(listed_.sources()[item.source], item.key);
+      if (const int32_t old = matching_.origins[i]; old != kNoMatch)
+        digests.push_back(previous_.outcomes[old].content);
+      for (const Digest& trait : digests) {
+        if (const auto holder = holders.find(trait); holder != holders.end()) holder->second = i;
       }
-      Item item = previous_.items[old];
-      int32_t& source = matching_.sources[item.source];
-      if (source == kNoMatch)
-        source = plan_.items.AddSource(previous_.items.sources()[item.source]);
-      item.source = source;
-      Keep(item, old, true);
     }
+    for (int32_t old = 0; old < previous_.items.size(); ++old) {
+      if (!IsMissing(old)) continue;
+      for (const Digest& trait : traits(old)) {
+        if (heirs_[old] == kNoMatch) heirs_[old] = holders[trait];
+      }
+    }
+  }
+
+  void Add(const Item& item, Outcome outcome, const std::string& reason, bool vanished) {
+    if (outcome.skipped()) plan_.reasons[plan_.items.size()] = reason;
+    outcome.vanished = vanished;
+    plan_.items.Add(item);
+    plan_.outcomes.push_back(outcome);
+  }
+
+  void AddListed(int32_t i) {
+    if (const int32_t old = matching_.origins[i]; old != kNoMatch) {
+      const Outcome& outcome = previous_.outcomes[old];
+      Add(listed_[i], outcome, outcome.skipped() ? previous_.reasons.at(old) : "", false);
+    } else if (const auto unread = matching_.unread.find(i); unread != matching_.unread.end()) {
+      Add(listed_[i], unread->second.outcome, unread->second.reason, false);
+    } else {
+      plan_.items.Add(listed_[i]);
+      AddFreshOutcome(listed_[i], plan_);
+    }
+  }
+
+  void AddVanished(int32_t old) {
+    Item item = previous_.items[old];
+    FormerSource& former = FormerSourceOf(item);
+    if (former.number == kNoMatch) former.number = plan_.items.AddSource(former.source);
+    item.source = former.number;
+    Add(item, previous_.outcomes[old], "", true);
   }
 
   const Plan& previous_;
   const ItemList& listed_;
-  bool prune_;
+  const Matching& matching_;
   Plan& plan_;
-  Matching matching_;
-  int64_t pruned_ = 0;
+  // For each earlier item, the listed item that stands in its place, or kNoMatch.
+  std::vector<int32_t> heirs_;
+  std::map<int, FormerSource> former_sources_;
 };
 
 }  // namespace
@@ -124,15 +181,15 @@ Plan FirstPlan(Listing listing, const Settings& settings, const PlanningOptions&
   return plan;
 }
 
-Plan NextPlan(const Plan& previous, const Listing& listing, const Settings& settings,
-              const PlanningOptions& options, int64_t& pruned) {
+Plan NextPlan(const Plan& previous, const Listing& listing, const Matching& matching,
+              const Settings& settings, const PlanningOptions& options, int64_t& pruned) {
   Plan plan = EmptyPlan(listing, settings, options);
+  if (Count(previous).pending == 0) plan.follows = previous.id;
   plan.parts = previous.parts;
-  plan.finished_rows = previous.finished_rows;
-  plan.finished_file_bytes = previous.finished_file_bytes;
+  plan.finished = previous.finished;
   plan.backends = previous.backends;
   plan.builds = previous.builds;
-  pruned += Planner(previous, listing.items, options.prune, plan).Fill();
+  pruned += Planner(previous, listing.items, matching, plan).Fill(options.prune);
   return plan;
 }
 
@@ -145,6 +202,35 @@ bool SameResult(const Plan& a, const Plan& b) {
     if (a.items[i] != b.items[i]) return false;
   }
   return true;
+}
+
+absl::StatusOr<std::optional<std::string>> FindChangedInput(const Plan& plan,
+                                                            const JobObserver& observer) {
+  // A file that was removed after it gave its row leaves that row as true as it was.
+  const auto differs = [](const std::string& path, const Stamp& stamp, const Outcome& outcome) {
+    const Stamp now = StampOf(path);
+    return !now.HasSizeAndTimesOf(stamp) && (now.size >= 0 || !outcome.done());
+  };
+  int examined = kNoMatch;
+  for (int64_t i = 0; i < plan.items.size(); ++i) {
+    LAYERTAP_RETURN_IF_ERROR(
+        observer.Report({JobProgress::Phase::kChecking, i, plan.items.size()}));
+    const Item item = plan.items[i];
+    const Outcome& outcome = plan.outcomes[i];
+    const Source& source = plan.items.sources()[item.source];
+    if (outcome.vanished || item.problem) continue;
+    if (outcome.outdated()) return plan.items.ShownPath(item);
+    if (source.kind == Source::Kind::kFiles) {
+      if (differs(source.PathOf(item.key), item.stamp, outcome)) return plan.items.ShownPath(item);
+    } else if (std::exchange(examined, item.source) != item.source) {
+      const std::vector<std::string> files = source.files();
+      for (size_t k = 0; k < files.size(); ++k) {
+        if (k == source.stamps.size() || differs(files[k], source.stamps[k], outcome))
+          return files[k];
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace layertap

@@ -3,9 +3,13 @@
 #define LAYERTAP_JOB_PLANNING_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
+#include "absl/status/statusor.h"
 #include "layertap/data/listing.h"
+#include "layertap/job/matching.h"
+#include "layertap/job/observer.h"
 #include "layertap/job/plan.h"
 
 namespace layertap {
@@ -13,20 +17,25 @@ namespace layertap {
 struct PlanningOptions {
   std::string request;
   int64_t max_pixels = 0;
-  // Whether to drop the rows of files that are no longer among the inputs.
+  // Whether to drop the rows of vanished inputs.
   bool prune = false;
 };
 
 // Every item is pending, unless the listing could not reach it.
 Plan FirstPlan(Listing listing, const Settings& settings, const PlanningOptions& options);
 
-// Items that have not changed keep their outcomes. The row of a vanished file keeps its place after
-// the item that it followed. Adds the number of dropped rows to `pruned`.
-Plan NextPlan(const Plan& previous, const Listing& listing, const Settings& settings,
-              const PlanningOptions& options, int64_t& pruned);
+// Matched items keep their outcomes. An earlier row has vanished if its content is found nowhere
+// and no other content has taken its path. It then keeps its place after the item that it followed,
+// or is dropped and counted in `pruned`.
+Plan NextPlan(const Plan& previous, const Listing& listing, const Matching& matching,
+              const Settings& settings, const PlanningOptions& options, int64_t& pruned);
 
 // Whether the two plans give the same result folder.
 bool SameResult(const Plan& a, const Plan& b);
+
+// The path of an input whose outcome may no longer hold, since it has changed after the listing.
+absl::StatusOr<std::optional<std::string>> FindChangedInput(const Plan& plan,
+                                                            const JobObserver& observer);
 
 }  // namespace layertap
 

@@ -61,6 +61,57 @@ class RecordReader {
   std::string payload_;
 };
 
+void Encode(const Digest& digest, proto::Digest& message) {
+  message.set_high(digest.high);
+  message.set_low(digest.low);
+}
+
+Digest Decode(const proto::Digest& message) { return {message.high(), message.low()}; }
+
+template <typename Message>
+void EncodeStamp(const Stamp& stamp, Message& message) {
+  message.set_size(stamp.size);
+  message.set_modified_ns(stamp.modified_ns);
+  message.set_changed_ns(stamp.changed_ns);
+  message.set_inode(stamp.inode);
+}
+
+template <typename Message>
+Stamp DecodeStamp(const Message& message) {
+  return {message.size(), message.modified_ns(), message.changed_ns(), message.inode()};
+}
+
+using FileMessages = google::protobuf::RepeatedPtrField<proto::JobState::File>;
+
+void Encode(const std::vector<WrittenFile>& files, FileMessages& messages) {
+  for (const WrittenFile& file : files) {
+    proto::JobState::File& message = *messages.Add();
+    message.set_name(file.name);
+    message.set_bytes(file.bytes);
+    Encode(file.content, *message.mutable_content());
+  }
+}
+
+absl::StatusOr<std::vector<WrittenFile>> Decode(const FileMessages& messages) {
+  std::vector<WrittenFile> files;
+  for (const proto::JobState::File& message : messages) {
+    if (message.name().find('/') != std::string::npos) return DataLoss("it names a file elsewhere");
+    files.push_back({message.name(), message.bytes(), Decode(message.content())});
+  }
+  return files;
+}
+
+void AddFilesOfFormat1(const proto::JobState& state, Plan& plan) {
+  if (state.finished_file_bytes().empty()) return;
+  std::vector<std::string> names = plan.settings.layout.files();
+  names.insert(names.end(), {std::string(kItemsFile), std::string(kSkippedFile)});
+  for (int i = 0; i < std::ssize(names); ++i) {
+    const bool sized = i < state.finished_file_bytes_size();
+    plan.finished.files.push_back({names[i], sized ? state.finished_file_bytes(i) : -1});
+    plan.replaced.push_back({names[i]});
+  }
+}
+
 void Encode(const Outcome& outcome, std::string_view reason, proto::ItemOutcome& message) {
   message.set_state(static_cast<proto::ItemOutcome::State>(outcome.state));
   message.set_part(outcome.part);
@@ -72,6 +123,7 @@ void Encode(const Outcome& outcome, std::string_view reason, proto::ItemOutcome&
   message.set_vanished(outcome.vanished);
   message.set_unreadable(outcome.unreadable);
   message.set_reason(reason);
+  if (outcome.content.known()) Encode(outcome.content, *message.mutable_content());
 }
 
 // False if the outcome is out of range for the plan.
@@ -86,7 +138,8 @@ bool Decode(const proto::ItemOutcome& message, int32_t part, int64_t item, Plan&
                              .row = message.row(),
                              .checksum = message.checksum(),
                              .width = message.width(),
-                             .height = message.height()};
+                             .height = message.height(),
+                             .content = Decode(message.content())};
   if (outcome.skipped()) plan.reasons[item] = message.reason();
   if (!outcome.done()) return true;
   if (plan.settings.preprocessing && (outcome.width < 1 || outcome.height < 1)) return false;
@@ -141,6 +194,7 @@ proto::JobState EncodeState(const Plan& plan) {
   state.set_format_version(kFolderFormatVersion);
   Encode(plan.settings, *state.mutable_settings());
   state.set_id(plan.id);
+  state.set_follows(plan.follows);
   state.set_request(plan.request);
   state.set_complete(plan.complete);
   for (const Source& source : plan.items.sources()) {
@@ -149,11 +203,16 @@ proto::JobState EncodeState(const Plan& plan) {
     message.set_root(source.root);
     message.set_shown_root(source.shown_root);
     for (const std::string& array : source.arrays) message.add_arrays(array);
+    for (const Stamp& stamp : source.stamps) EncodeStamp(stamp, *message.add_stamps());
+    message.set_member(source.member);
+    message.set_passed_over(source.passed_over);
   }
   state.set_item_count(plan.items.size());
   for (const std::string& part : plan.parts) state.add_parts(part);
-  state.set_finished_rows(plan.finished_rows);
-  for (const int64_t bytes : plan.finished_file_bytes) state.add_finished_file_bytes(bytes);
+  state.set_finished_rows(plan.finished.rows);
+  Encode(plan.finished.files, *state.mutable_finished_files());
+  Encode(plan.replaced, *state.mutable_replaced_files());
+  for (const uint32_t sample : plan.finished.samples) state.add_samples(sample);
   state.set_build(plan.build);
   state.set_max_pixels(plan.max_pixels);
   state.set_passed_over(plan.passed_over);
@@ -164,25 +223,35 @@ proto::JobState EncodeState(const Plan& plan) {
 
 absl::StatusOr<Plan> DecodeState(const proto::JobState& state) {
   Plan plan = {.id = state.id(),
+               .follows = state.follows(),
                .request = state.request(),
                .complete = state.complete(),
                .parts = {state.parts().begin(), state.parts().end()},
-               .finished_rows = state.finished_rows(),
-               .finished_file_bytes = {state.finished_file_bytes().begin(),
-                                       state.finished_file_bytes().end()},
+               .finished = {.rows = state.finished_rows(),
+                            .samples = {state.samples().begin(), state.samples().end()}},
+               .format_version = static_cast<int>(state.format_version()),
                .build = state.build(),
                .max_pixels = state.max_pixels(),
                .passed_over = state.passed_over(),
                .backends = {state.backends().begin(), state.backends().end()},
                .builds = {state.builds().begin(), state.builds().end()}};
   LAYERTAP_ASSIGN_OR_RETURN(plan.settings, Decode(state.settings()));
+  LAYERTAP_ASSIGN_OR_RETURN(plan.finished.files, Decode(state.finished_files()));
+  LAYERTAP_ASSIGN_OR_RETURN(plan.replaced, Decode(state.replaced_files()));
+  AddFilesOfFormat1(state, plan);
   for (const proto::JobState::Source& source : state.sources()) {
     if (!InRange(source.kind(), Source::Kind::kArrays))
       return DataLoss("an input's kind is unknown");
+    std::vector<Stamp> stamps;
+    for (const proto::JobState::Stamp& stamp : source.stamps())
+      stamps.push_back(DecodeStamp(stamp));
     plan.items.AddSource({static_cast<Source::Kind>(source.kind()),
                           source.root(),
                           source.shown_root(),
-                          {source.arrays().begin(), source.arrays().end()}});
+                          {source.arrays().begin(), source.arrays().end()},
+                          std::move(stamps),
+                          source.member(),
+                          source.passed_over()});
   }
   return plan;
 }
@@ -192,8 +261,7 @@ int64_t EncodeItem(const Plan& plan, int64_t index, proto::ItemBlock::Item& mess
   const Item item = plan.items[index];
   message.set_source(item.source);
   message.set_key(item.key);
-  message.set_size(item.size);
-  message.set_modified_ns(item.modified_ns);
+  EncodeStamp(item.stamp, message);
   message.set_position(item.position);
   if (item.cls) message.set_cls(*item.cls);
   if (item.txt) message.set_txt(*item.txt);
@@ -205,8 +273,7 @@ int64_t EncodeItem(const Plan& plan, int64_t index, proto::ItemBlock::Item& mess
 
 bool DecodeItem(const proto::ItemBlock::Item& message, Plan& plan) {
   if (message.source() < 0 || message.source() >= std::ssize(plan.items.sources())) return false;
-  Item item = {message.source(), message.key(), message.size(), message.modified_ns(),
-               message.position()};
+  Item item = {message.source(), message.key(), DecodeStamp(message), message.position()};
   if (message.has_cls()) item.cls = message.cls();
   if (message.has_txt()) item.txt = message.txt();
   if (message.has_problem()) item.problem = message.problem();

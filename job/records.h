@@ -11,21 +11,11 @@
 
 namespace layertap {
 
-// Of the result folder as a whole.
-inline constexpr int kFolderFormatVersion = 1;
-
 // Replaces the file atomically.
 absl::Status WritePlan(const Plan& plan, const std::string& path);
 
 // DataLoss if the file is damaged. Without `with_items`, the plan's lists stay empty.
 absl::StatusOr<Plan> ReadPlan(const std::string& path, bool with_items = true);
-
-// What became of one item.
-struct ItemResult {
-  int64_t item = 0;
-  Outcome outcome;
-  std::string reason;
-};
 
 // One record, to be appended to a journal.
 std::string EncodeJournalEntry(const std::string& plan_id, const std::string& backend,

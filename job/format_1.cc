@@ -1,0 +1,245 @@
+#include "layertap/job/format_1.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+#include "layertap/job/stored_rows.h"
+
+namespace layertap {
+namespace {
+
+// How many rows are computed again. A doubtful one has moved, or its file has a change time after
+// the folder's last job, as after a copy.
+constexpr size_t kSampleOfTrusted = 64;
+constexpr size_t kSampleOfDoubtful = 1024;
+
+constexpr int kWholePath = std::numeric_limits<int>::max();
+
+struct Pair {
+  int32_t listed;
+  int32_t old;
+  bool doubtful;
+  Digest content;
+};
+
+// The item's size and modification time, plus those of its archive or arrays, as format 1 summed
+// them. In its own rows the sums are already made.
+std::string Description(const ItemList& items, int32_t position, int components) {
+  const Item item = items[position];
+  const Source& source = items.sources()[item.source];
+  int64_t size = std::max<int64_t>(item.stamp.size, 0);
+  uint64_t modified_ns = item.stamp.modified_ns;
+  for (const Stamp& stamp : source.stamps) {
+    if (source.kind == Source::Kind::kArrays) size += stamp.size;
+    modified_ns += stamp.modified_ns;
+  }
+  const std::string path = source.PathOf(item.key);
+  size_t start = path.size();
+  for (int i = 0; i < components && start != 0 && start != std::string::npos; ++i) {
+    start = path.rfind('/', start - 1);
+  }
+  return absl::StrCat(size, " ", modified_ns, " ", path.substr(start + 1));
+}
+
+int64_t ChangedNs(const ItemList& items, int32_t position) {
+  const Item item = items[position];
+  int64_t changed_ns = item.stamp.changed_ns;
+  for (const Stamp& stamp : items.sources()[item.source].stamps)
+    changed_ns = std::max(changed_ns, stamp.changed_ns);
+  return changed_ns;
+}
+
+// Whole paths pair in order. For what has moved, ever shorter ends of paths pair where unique.
+std::vector<Pair> FindPairs(const Plan& previous, std::vector<int32_t> rows, const ItemList& listed,
+                            std::vector<int32_t> items, int64_t stored_ns) {
+  struct Group {
+    std::vector<int32_t> rows;
+    std::vector<int32_t> items;
+  };
+  std::vector<Pair> pairs;
+  for (const int components : {kWholePath, 4, 3, 2, 1}) {
+    absl::flat_hash_map<Digest, Group> groups;
+    for (const int32_t old : std::exchange(rows, {}))
+      groups[DigestOf(Description(previous.items, old, components))].rows.push_back(old);
+    for (const int32_t i : std::exchange(items, {}))
+      groups[DigestOf(Description(listed, i, components))].items.push_back(i);
+    for (const auto& [unused, group] : groups) {
+      const bool unique = group.rows.size() == 1 && group.items.size() == 1;
+      const size_t count =
+          components == kWholePath || unique ? std::min(group.rows.size(), group.items.size()) : 0;
+      for (size_t k = 0; k < count; ++k) {
+        const bool doubtful = components != kWholePath ||
+                              previous.outcomes[group.rows[k]].vanished ||
+                              ChangedNs(listed, group.items[k]) >= stored_ns;
+        pairs.push_back({group.items[k], group.rows[k], doubtful});
+      }
+      rows.insert(rows.end(), group.rows.begin() + count, group.rows.end());
+      items.insert(items.end(), group.items.begin() + count, group.items.end());
+    }
+  }
+  std::ranges::sort(pairs, {}, &Pair::listed);
+  return pairs;
+}
+
+std::vector<int32_t> PositionsOf(const std::vector<Pair>& pairs) {
+  std::vector<int32_t> positions(pairs.size());
+  std::ranges::transform(pairs, positions.begin(), &Pair::listed);
+  return positions;
+}
+
+class Migration {
+ public:
+  Migration(const ResultFolder& folder, const Engine& engine, const JobObserver& observer,
+            const Plan& previous, const ItemList& listed)
+      : folder_(folder),
+        engine_(engine),
+        observer_(observer),
+        previous_(previous),
+        listed_(listed),
+        loading_(LoadingFor(engine, previous.settings)),
+        stored_(folder, previous) {}
+
+  // Format 1 has no hash of a feature file, but a checksum of each row.
+  absl::Status CheckFeatures() {
+    for (const Outcome& outcome : previous_.outcomes) {
+      if (!outcome.done() || outcome.part != kFinishedFiles) continue;
+      LAYERTAP_RETURN_IF_ERROR(
+          observer_.Report({JobProgress::Phase::kChecking, outcome.row, previous_.finished.rows}));
+      LAYERTAP_ASSIGN_OR_RETURN(const bool whole, stored_.Read(outcome, row_));
+      if (whole) continue;
+      return FailedPrecondition("a feature file in ", Quote(folder_.path()),
+                                " has been edited since Layertap wrote it: move it away, and the "
+                                "job makes it again; or start afresh with --overwrite");
+    }
+    return absl::OkStatus();
+  }
+
+  // Drops the pairs whose pictures are no longer decoded as they were. No JPEG is among those.
+  absl::Status Hash(std::vector<Pair>& pairs, Matching& matching) const {
+    LoaderOptions loading = HashingOnly(loading_);
+    loading.should_decode = [](std::string_view bytes) { return !bytes.starts_with("\xff\xd8"); };
+    auto pair = pairs.begin();
+    LAYERTAP_RETURN_IF_ERROR(
+        LoadAll(listed_, PositionsOf(pairs), loading, observer_, [&](LoadedBatch batch) {
+          for (ItemResult& result : batch.results) {
+            if (result.outcome.done() && !result.adjusted) pair->content = result.outcome.content;
+            if (!result.outcome.content.known()) matching.unread[pair->listed] = std::move(result);
+            ++pair;
+          }
+          return absl::OkStatus();
+        }));
+    std::erase_if(pairs, [](const Pair& each) { return !each.content.known(); });
+    return absl::OkStatus();
+  }
+
+  // Drops the pairs of one kind whose rows are wrong; all of them, if only a sample was tried.
+  absl::Status Confirm(bool doubtful, std::vector<Pair>& pairs) {
+    const size_t count = std::ranges::count(pairs, doubtful, &Pair::doubtful);
+    const size_t wanted = std::min(count, doubtful ? kSampleOfDoubtful : kSampleOfTrusted);
+    std::vector<Pair> sample;
+    size_t seen = 0;
+    for (const Pair& pair : pairs) {
+      if (pair.doubtful == doubtful && seen++ * wanted >= sample.size() * count)
+        sample.push_back(pair);
+    }
+    absl::flat_hash_set<int32_t> wrong;
+    auto pair = sample.begin();
+    LAYERTAP_RETURN_IF_ERROR(LoadAll(
+        listed_, PositionsOf(sample), loading_, observer_,
+        [&](const LoadedBatch& batch) -> absl::Status {
+          LAYERTAP_ASSIGN_OR_RETURN(const TensorMap features,
+                                    batch.rows > 0 ? engine_.executor.Run(batch.inputs) : TensorMap());
+          int64_t row = 0;
+          for (const ItemResult& result : batch.results) {
+            LAYERTAP_ASSIGN_OR_RETURN(const bool right,
+                                      result.outcome.done() ? Agrees(pair->old, features, row++) : false);
+            if (!right) wrong.insert(pair->listed);
+            ++pair;
+          }
+          return absl::OkStatus();
+        }));
+    const bool all = !wrong.empty() && wanted < count;
+    std::erase_if(pairs, [&](const Pair& each) {
+      return each.doubtful == doubtful && (all || wrong.contains(each.listed));
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  // The stored row may come from another kind of processor, so it need not have the same bytes.
+  absl::StatusOr<bool> Agrees(int32_t old, const TensorMap& features, int64_t row) {
+    const double tolerance = previous_.settings.precision == "f32" ? 1e-3 : 3e-2;
+    LAYERTAP_ASSIGN_OR_RETURN(const bool whole, stored_.Read(previous_.outcomes[old], row_));
+    if (!whole) return false;
+    const char* bytes = row_.data();
+    for (const Column& column : previous_.settings.layout.columns) {
+      LAYERTAP_ASSIGN_OR_RETURN(const Tensor own, features.Find(column.name)->Rows(row, row + 1));
+      const std::vector<float> fresh = own.ToFloats();
+      std::vector<float> stored(fresh.size());
+      ConvertToFloat(column.dtype, std::exchange(bytes, bytes + column.row_bytes()), stored.size(),
+                     stored.data());
+      double error = 0;
+      double length = 0;
+      for (size_t i = 0; i < fresh.size(); ++i) {
+        if (!std::isfinite(stored[i]) && previous_.outcomes[old].non_finite) continue;
+        error += std::pow(double{fresh[i]} - stored[i], 2);
+        length += std::pow(double{stored[i]}, 2);
+      }
+      if (!(error <= tolerance * tolerance * length)) return false;
+    }
+    return true;
+  }
+
+  const ResultFolder& folder_;
+  const Engine& engine_;
+  const JobObserver& observer_;
+  const Plan& previous_;
+  const ItemList& listed_;
+  const LoaderOptions loading_;
+  StoredRows stored_;
+  std::string row_;
+};
+
+}  // namespace
+
+absl::Status MatchRowsOfFormat1(const ResultFolder& folder, const Engine& engine,
+                                const JobOptions& options, Plan& previous, const ItemList& listed,
+                                Matching& matching) {
+  std::vector<int32_t> rows;
+  for (int32_t old = 0; old < previous.items.size(); ++old) {
+    if (previous.outcomes[old].done() && !previous.outcomes[old].content.known())
+      rows.push_back(old);
+  }
+  if (rows.empty()) return absl::OkStatus();
+  std::vector<int32_t> items;
+  for (int32_t i = 0; i < listed.size(); ++i) {
+    if (matching.origins[i] == kNoMatch && !listed[i].problem) items.push_back(i);
+  }
+  std::vector<Pair> pairs = FindPairs(previous, std::move(rows), listed, std::move(items),
+                                      StampOf(folder.state_path()).modified_ns);
+  if (!options.dry_run) {
+    Migration migration(folder, engine, options.observer, previous, listed);
+    if (previous.format_version == 1) {
+      options.observer.on_message(
+          absl::StrCat("upgrading ", Quote(folder.path()),
+                       " from format 1: its inputs are read once to hash them"));
+      if (folder.HasFinishedFeatures(previous)) LAYERTAP_RETURN_IF_ERROR(migration.CheckFeatures());
+    }
+    LAYERTAP_RETURN_IF_ERROR(migration.Hash(pairs, matching));
+    for (const bool doubtful : {false, true})
+      LAYERTAP_RETURN_IF_ERROR(migration.Confirm(doubtful, pairs));
+  }
+  for (const Pair& pair : pairs) {
+    previous.outcomes[pair.old].content = pair.content;
+    matching.origins[pair.listed] = pair.old;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace layertap
