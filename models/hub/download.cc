@@ -1,21 +1,18 @@
 #include "layertap/models/hub/download.h"
 
 #include <fcntl.h>
-#include <openssl/sha.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
-#include <thread>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/file.h"
-#include "layertap/core/text.h"
+#include "layertap/models/hub/checksum.h"
+#include "layertap/models/hub/failures.h"
 #include "layertap/models/hub/http.h"
 
 namespace layertap::models {
@@ -25,47 +22,6 @@ using Clock = std::chrono::steady_clock;
 
 constexpr int kMaxRedirects = 10;
 constexpr std::chrono::milliseconds kProgressInterval{100};
-
-// Counts the failures of one request, and waits between them.
-class Retries {
- public:
-  Retries(const std::string& name, const HubOptions& options) : name_(name), options_(options) {}
-
-  // Waits and returns true if `status` is worth another try.
-  bool Again(const absl::Status& status) {
-    if (!absl::IsUnavailable(status) || ++failures_ >= options_.attempts) return false;
-    if (options_.callbacks.on_message) {
-      options_.callbacks.on_message(absl::StrCat(name_, ": ", status.message(), "; trying again"));
-    }
-    std::this_thread::sleep_for(options_.first_wait * (1 << std::min(failures_ - 1, 8)));
-    return true;
-  }
-  void Reset() { failures_ = 0; }
-
- private:
-  const std::string& name_;
-  const HubOptions& options_;
-  int failures_ = 0;
-};
-
-absl::Status HttpError(const HttpResponse& response) {
-  const int code = response.status;
-  const std::string_view cause = response.Header("x-error-code");
-  if (cause == "RevisionNotFound") return InvalidArgument("the model has no such revision");
-  if (cause == "GatedRepo") {
-    return absl::PermissionDeniedError(
-        "the model is gated: accept its terms on its hub page, and set HF_TOKEN");
-  }
-  if (code == 401 || code == 403 || cause == "RepoNotFound") {
-    return absl::PermissionDeniedError(absl::StrCat(
-        "the hub has no such model, or it is private and needs a valid HF_TOKEN (HTTP ", code,
-        ")"));
-  }
-  if (code == 404) return NotFound("the hub has no such model or file (HTTP 404)");
-  const bool passing = code == 408 || code == 429 || code >= 500;
-  return absl::Status(passing ? absl::StatusCode::kUnavailable : absl::StatusCode::kUnknown,
-                      absl::StrCat("the server answered HTTP ", code));
-}
 
 // Follows redirects. The hub describes a large file in its redirect, so a HEAD stops there.
 absl::StatusOr<HttpResponse> Follow(HttpRequest request, const HubOptions& options) {
@@ -125,7 +81,7 @@ class PartialFile {
       return absl::UnavailableError(
           absl::StrCat("the download ended after ", size_, " of ", remote_.size, " bytes"));
     }
-    LAYERTAP_RETURN_IF_ERROR(CheckDigest());
+    LAYERTAP_RETURN_IF_ERROR(Verify());
     if (fsync(descriptor_.get()) != 0) return FileError("write", path_);
     Report(true);
     return absl::OkStatus();
@@ -179,19 +135,10 @@ class PartialFile {
     return absl::OkStatus();
   }
 
-  absl::Status CheckDigest() {
-    if (remote_.etag.size() != 2 * SHA256_DIGEST_LENGTH ||
-        !std::ranges::all_of(remote_.etag, absl::ascii_isxdigit)) {
-      return absl::OkStatus();
-    }
-    LAYERTAP_ASSIGN_OR_RETURN(const auto file, MappedFile::Open(path_));
-    std::string digest(SHA256_DIGEST_LENGTH, '\0');
-    SHA256(reinterpret_cast<const unsigned char*>(file->bytes().data()), file->bytes().size(),
-           reinterpret_cast<unsigned char*>(digest.data()));
-    if (absl::BytesToHexString(digest) == absl::AsciiStrToLower(remote_.etag)) {
-      return absl::OkStatus();
-    }
-    return Discard("the download does not match its SHA-256");
+  absl::Status Verify() {
+    LAYERTAP_ASSIGN_OR_RETURN(const bool matches, MatchesEtag(path_, remote_.etag));
+    if (matches) return absl::OkStatus();
+    return Discard(absl::StrCat("the download does not match its ", ChecksumKind(remote_.etag)));
   }
 
   void Report(bool finished) {

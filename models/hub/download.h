@@ -15,7 +15,7 @@ struct RemoteFile {
   std::string url;
   bool exists = false;  // False if the hub says that the repository is there but has no such file.
   std::string commit;
-  std::string etag;   // For a large file, its SHA-256.
+  std::string etag;   // Usually a checksum.
   int64_t size = -1;  // -1 if the hub did not say.
 };
 
@@ -24,7 +24,7 @@ absl::StatusOr<RemoteFile> Describe(const std::string& name, const std::string& 
                                     const HubOptions& options);
 
 // Completes the file at `path`, going on from what it already holds, and flushes it to disk. The
-// size and the SHA-256 are checked where the hub gave them.
+// size and the checksum are verified where the hub gave them. Nobody else may write the file.
 absl::Status Download(const RemoteFile& file, const std::string& path, const HubOptions& options);
 
 }  // namespace layertap::models

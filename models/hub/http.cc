@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/installed_file.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 #include "layertap/core/version.h"
 
@@ -44,7 +45,8 @@ struct Transfer {
   const HttpRequest& request;
   CURL* curl;
   HttpResponse response;
-  absl::Status body_status;
+  // Why a callback stopped the transfer. An exception must not pass through libcurl.
+  absl::Status failure;
 };
 
 int ResponseCode(CURL* curl) {
@@ -53,16 +55,20 @@ int ResponseCode(CURL* curl) {
   return static_cast<int>(code);
 }
 
-size_t OnHeader(char* data, size_t /*one*/, size_t size, void* context) {
-  HttpResponse& response = static_cast<Transfer*>(context)->response;
-  const std::string_view line(data, size);
+absl::Status AddHeader(std::string_view line, HttpResponse& response) {
   // A proxy's own response may come first.
   if (line.starts_with("HTTP/")) response.headers.clear();
   if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
     response.headers[absl::AsciiStrToLower(line.substr(0, colon))] =
         absl::StripAsciiWhitespace(line.substr(colon + 1));
   }
-  return size;
+  return absl::OkStatus();
+}
+
+size_t OnHeader(char* data, size_t /*one*/, size_t size, void* context) {
+  Transfer& transfer = *static_cast<Transfer*>(context);
+  transfer.failure = CatchOutOfMemory([&] { return AddHeader({data, size}, transfer.response); });
+  return transfer.failure.ok() ? size : CURL_WRITEFUNC_ERROR;
 }
 
 size_t OnBody(char* data, size_t /*one*/, size_t size, void* context) {
@@ -70,8 +76,9 @@ size_t OnBody(char* data, size_t /*one*/, size_t size, void* context) {
   transfer.response.status = ResponseCode(transfer.curl);
   // The body of an error or a redirect is of no use, and might never end.
   if (transfer.response.status / 100 != 2) return CURL_WRITEFUNC_ERROR;
-  transfer.body_status = transfer.request.on_body(transfer.response, {data, size});
-  return transfer.body_status.ok() ? size : CURL_WRITEFUNC_ERROR;
+  transfer.failure =
+      CatchOutOfMemory([&] { return transfer.request.on_body(transfer.response, {data, size}); });
+  return transfer.failure.ok() ? size : CURL_WRITEFUNC_ERROR;
 }
 
 // A libcurl from conda knows only its own bundle, which lacks the certificates that an
@@ -126,6 +133,8 @@ absl::Status CurlError(CURLcode code, std::string_view detail) {
     case CURLE_UNSUPPORTED_PROTOCOL:
     case CURLE_URL_MALFORMAT:
       return InvalidArgument(message);
+    case CURLE_OUT_OF_MEMORY:
+      return OutOfMemory();
     default:
       return absl::UnavailableError(message);
   }
@@ -149,9 +158,12 @@ absl::StatusOr<HttpResponse> Send(const HttpRequest& request) {
   curl_easy_setopt(curl.get(), CURLOPT_ERRORBUFFER, detail);
 
   const CURLcode code = curl_easy_perform(curl.get());
-  LAYERTAP_RETURN_IF_ERROR(transfer.body_status);
+  LAYERTAP_RETURN_IF_ERROR(transfer.failure);
   if (code != CURLE_OK && code != CURLE_WRITE_ERROR) return CurlError(code, detail);
   transfer.response.status = ResponseCode(curl.get());
+  curl_off_t retry_after = 0;
+  curl_easy_getinfo(curl.get(), CURLINFO_RETRY_AFTER, &retry_after);
+  transfer.response.retry_after_seconds = retry_after;
   if (transfer.response.status / 100 == 3) {
     transfer.response.redirect =
         Join(request.url, std::string(transfer.response.Header("location")));

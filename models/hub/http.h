@@ -18,7 +18,8 @@ struct HttpResponse {
 
   int status = 0;
   std::map<std::string, std::string, std::less<>> headers;
-  std::string redirect;  // The absolute URL that a 3xx status points to.
+  std::string redirect;             // The absolute URL that a 3xx status points to.
+  int64_t retry_after_seconds = 0;  // From Retry-After, which may also be a date.
 };
 
 struct HttpRequest {

@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <initializer_list>
+#include <optional>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -29,18 +31,50 @@ bool IsOn(const char* name) {
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
-std::string HomeFolder() {
-  if (std::string home = Variable({"HOME"}); !home.empty()) return home;
+// Of `user`, or of the current one if that is empty.
+std::optional<std::string> HomeFolder(const std::string& user) {
+  if (std::string home = Variable({"HOME"}); user.empty() && !home.empty()) return home;
   passwd entry{};
   passwd* found = nullptr;
-  char text[4096];
-  getpwuid_r(getuid(), &entry, text, sizeof text, &found);
-  return found != nullptr ? found->pw_dir : ".";
+  std::array<char, 4096> text{};
+  if (user.empty()) {
+    getpwuid_r(getuid(), &entry, text.data(), text.size(), &found);
+  } else {
+    getpwnam_r(user.c_str(), &entry, text.data(), text.size(), &found);
+  }
+  if (found == nullptr) return std::nullopt;
+  return found->pw_dir;
+}
+
+// As Python's os.path.expanduser: "~" or "~USER" at the start.
+std::string ExpandUser(const std::string& path) {
+  if (!path.starts_with('~')) return path;
+  const size_t end = std::min(path.find('/'), path.size());
+  const std::optional<std::string> home = HomeFolder(path.substr(1, end - 1));
+  return home ? *home + path.substr(end) : path;
+}
+
+// As Python's os.path.expandvars: $NAME and ${NAME}, unless NAME is not set. wordexp would differ,
+// since it drops such names, splits at blanks and matches patterns.
+std::string ExpandVariables(std::string path) {
+  for (size_t dollar = path.find('$'); dollar != std::string::npos;) {
+    const size_t brace = path[dollar + 1] == '{' ? path.find('}', dollar) : std::string::npos;
+    const bool braced = brace != std::string::npos;
+    size_t end = braced ? brace + 1 : dollar + 1;
+    while (!braced && (absl::ascii_isalnum(path[end]) || path[end] == '_')) ++end;
+    const std::string name = braced ? path.substr(dollar + 2, brace - dollar - 2)
+                                    : path.substr(dollar + 1, end - dollar - 1);
+    if (const char* value = std::getenv(name.c_str())) {
+      path.replace(dollar, end - dollar, value);
+      end = dollar + std::string_view(value).size();
+    }
+    dollar = path.find('$', end);
+  }
+  return path;
 }
 
 std::string PathVariable(std::initializer_list<const char*> names, const std::string& fallback) {
-  const std::string path = Variable(names, fallback);
-  return path == "~" || path.starts_with("~/") ? HomeFolder() + path.substr(1) : path;
+  return ExpandVariables(ExpandUser(Variable(names, fallback)));
 }
 
 }  // namespace
@@ -48,7 +82,7 @@ std::string PathVariable(std::initializer_list<const char*> names, const std::st
 HubOptions HubOptions::FromEnvironment() {
   HubOptions options;
   const std::string home =
-      PathVariable({"HF_HOME"}, PathVariable({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface");
+      PathVariable({"HF_HOME"}, Variable({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface");
   options.cache = PathVariable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home + "/hub");
   options.endpoint = Variable({"HF_ENDPOINT"}, options.endpoint);
   while (options.endpoint.ends_with('/')) options.endpoint.pop_back();
@@ -63,6 +97,10 @@ HubOptions HubOptions::FromEnvironment() {
     options.timeout_seconds = std::clamp(seconds, 1, 3600);
   }
   return options;
+}
+
+void HubOptions::Tell(std::string_view line) const {
+  if (callbacks.on_message) callbacks.on_message(line);
 }
 
 }  // namespace layertap::models

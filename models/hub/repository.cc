@@ -1,22 +1,20 @@
 #include "layertap/models/hub/repository.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
-#include <random>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/file.h"
 #include "layertap/core/text.h"
+#include "layertap/models/hub/blobs.h"
 #include "layertap/models/hub/download.h"
 #include "layertap/models/hub/http.h"
 
@@ -43,44 +41,14 @@ bool IsCommit(std::string_view text) {
 // Follows links, so a link to a deleted blob does not count.
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
-absl::Status MakeParents(const std::string& path) {
-  for (size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
-    const std::string folder = path.substr(0, end);
-    if (!Exists(folder) && mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) {
-      return FailedPrecondition(FileError("create", folder).message(),
-                                " (HF_HOME or HF_HUB_CACHE moves the cache)");
-    }
-  }
-  return absl::OkStatus();
-}
-
 absl::Status WriteSmallFile(const std::string& path, std::string_view content) {
-  LAYERTAP_RETURN_IF_ERROR(MakeParents(path));
+  LAYERTAP_RETURN_IF_ERROR(MakeCacheFolders(path));
   return WriteFileAtomically(path, content);
-}
-
-// Holds an exclusive lock until the descriptor closes. It is -1 if the file system has no locks.
-absl::StatusOr<Descriptor> Lock(const std::string& path, const std::function<void()>& on_wait) {
-  LAYERTAP_RETURN_IF_ERROR(MakeParents(path));
-  while (true) {
-    Descriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-    if (lock.get() < 0) return FileError("create", path);
-    if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
-      if (errno != EWOULDBLOCK) return Descriptor();
-      on_wait();
-      while (flock(lock.get(), LOCK_EX) != 0) {
-        if (errno != EINTR) return FileError("lock", path);
-      }
-    }
-    // Python's filelock may remove the file as it lets go, and a lock on that guards nothing.
-    struct stat status{};
-    if (fstat(lock.get(), &status) != 0 || status.st_nlink > 0) return lock;
-  }
 }
 
 absl::Status LinkToBlob(const std::string& link_path, std::string_view name,
                         const std::string& blob, std::string_view etag) {
-  LAYERTAP_RETURN_IF_ERROR(MakeParents(link_path));
+  LAYERTAP_RETURN_IF_ERROR(MakeCacheFolders(link_path));
   std::string target = absl::StrCat("../../blobs/", etag);
   for (auto depth = std::ranges::count(name, '/'); depth > 0; --depth) target.insert(0, "../");
   if (Exists(link_path) || symlink(target.c_str(), link_path.c_str()) == 0) return absl::OkStatus();
@@ -97,7 +65,10 @@ absl::Status LinkToBlob(const std::string& link_path, std::string_view name,
 bool IsHubId(std::string_view text) {
   const size_t at = text.find('@');
   const std::string_view id = text.substr(0, at);
-  return std::ranges::count(id, '/') == 1 && IsPlainPath(id) &&
+  const auto slashes = std::ranges::count(id, '/');
+  const size_t dot = id.rfind('.');
+  const bool has_ending = dot < id.size() - 1 && absl::ascii_isalpha(id[dot + 1]);
+  return IsPlainPath(id) && (slashes == 1 || (slashes == 0 && !has_ending)) &&
          id.find("--") == std::string_view::npos &&
          (at == std::string_view::npos || IsPlainPath(text.substr(at + 1)));
 }
@@ -111,12 +82,8 @@ absl::StatusOr<HubRepository> HubRepository::Open(std::string_view id, HubOption
   repository.revision_ = at == std::string_view::npos ? "main" : id.substr(at + 1);
   repository.folder_name_ = "models--" + absl::StrReplaceAll(repository.id_, {{"/", "--"}});
 
-  std::string commit = repository.revision_;
-  if (!IsCommit(commit)) {
-    commit = ReadFile(repository.Folder() + "/refs/" + repository.revision_, 1024).value_or("");
-    absl::StripAsciiWhitespace(&commit);
-  }
-  if (IsCommit(commit)) repository.commit_ = commit;
+  repository.commit_ =
+      IsCommit(repository.revision_) ? repository.revision_ : repository.PinnedCommit();
   return repository;
 }
 
@@ -126,6 +93,7 @@ absl::StatusOr<std::string> HubRepository::Fetch(const std::vector<std::string>&
     if (!commit_.empty() && Exists(PathIn("snapshots", name))) return PathIn("snapshots", name);
   }
   std::string list;
+  std::string answer;
   for (const std::string& name : names) {
     absl::StrAppend(&list, list.empty() ? "" : " or ", name);
     if (!commit_.empty() && Exists(PathIn(".no_exist", name))) continue;
@@ -139,12 +107,31 @@ absl::StatusOr<std::string> HubRepository::Fetch(const std::vector<std::string>&
       return WithContext(path.status(), "cannot download ", id_, "/", name, " from ",
                          Printable(Origin(options_.endpoint)));
     }
+    answer = path.status().message();
   }
-  if (commit_.empty()) return NotFound("the hub has no model ", Quote(id_), " with a ", list);
-  return NotFound("the model ", Quote(id_), " has no ", list);
+  if (commit_.empty()) {
+    return NotFound("found no model ", Quote(id_), " with a ", list, answer.empty() ? "" : ": ",
+                    answer);
+  }
+  if (commit_ != PinnedCommit()) return NotFound("the model ", Quote(id_), " has no ", list);
+  return NotFound("the model ", Quote(id_), " has no ", list, " in its cached commit ",
+                  commit_.substr(0, 7), " (`hf download ", id_, "` fetches the newest)");
+}
+
+void HubRepository::Pin() const {
+  if (commit_.empty() || IsCommit(revision_) || !PinnedCommit().empty()) return;
+  const absl::Status status = WriteSmallFile(Folder() + "/refs/" + revision_, commit_);
+  if (status.ok()) return;
+  options_.Tell(absl::StrCat(id_, ": the next load will ask the hub again: ", status.message()));
 }
 
 std::string HubRepository::Folder() const { return options_.cache + "/" + folder_name_; }
+
+std::string HubRepository::PinnedCommit() const {
+  std::string commit = ReadFile(Folder() + "/refs/" + revision_, 1024).value_or("");
+  absl::StripAsciiWhitespace(&commit);
+  return IsCommit(commit) ? commit : "";
+}
 
 std::string HubRepository::PathIn(std::string_view area, std::string_view name) const {
   return absl::StrCat(Folder(), "/", area, "/", commit_, "/", name);
@@ -160,56 +147,36 @@ absl::StatusOr<std::string> HubRepository::FetchFromHub(const std::string& name)
   LAYERTAP_ASSIGN_OR_RETURN(RemoteFile file,
                             Describe(absl::StrCat(id_, "/", name), Url(name), options_));
   if (!file.exists) {
+    if (IsCommit(file.commit)) LAYERTAP_RETURN_IF_ERROR(KeepToCommit(file.commit));
     // The mark only saves a request later, so a cache that cannot take it is no error.
-    if (Pin(file.commit).ok()) WriteSmallFile(PathIn(".no_exist", name), "").IgnoreError();
-    return NotFound(name);
+    if (!commit_.empty()) WriteSmallFile(PathIn(".no_exist", name), "").IgnoreError();
+    return NotFound("");
   }
   if (!IsPlainName(file.etag)) {
     return FailedPrecondition("the server's ETag ", Quote(file.etag), " is not that of a hub");
   }
-  LAYERTAP_RETURN_IF_ERROR(Pin(file.commit));
+  LAYERTAP_RETURN_IF_ERROR(KeepToCommit(file.commit));
   file.url = Url(name);
   const std::string blob = absl::StrCat(Folder(), "/blobs/", file.etag);
-  if (const absl::Status status = StoreBlob(file, blob); !status.ok()) {
+  const std::string lock =
+      absl::StrCat(options_.cache, "/.locks/", folder_name_, "/", file.etag, ".lock");
+  if (const absl::Status status = StoreBlob(file, blob, lock, options_); !status.ok()) {
     return absl::IsNotFound(status) ? FailedPrecondition(status.message()) : status;
   }
   LAYERTAP_RETURN_IF_ERROR(LinkToBlob(PathIn("snapshots", name), name, blob, file.etag));
   return PathIn("snapshots", name);
 }
 
-absl::Status HubRepository::Pin(const std::string& commit) {
-  if (!commit_.empty()) return absl::OkStatus();
-  if (!IsCommit(commit)) {
-    return FailedPrecondition("the server's X-Repo-Commit ", Quote(commit),
-                              " is not that of a hub");
+absl::Status HubRepository::KeepToCommit(const std::string& commit) {
+  if (commit_.empty()) {
+    if (!IsCommit(commit)) {
+      return FailedPrecondition("the server's X-Repo-Commit ", Quote(commit),
+                                " is not that of a hub");
+    }
+    commit_ = commit;
   }
-  commit_ = commit;
-  return WriteSmallFile(Folder() + "/refs/" + revision_, commit);
-}
-
-absl::Status HubRepository::StoreBlob(const RemoteFile& file, const std::string& blob) const {
-  if (Exists(blob)) return absl::OkStatus();
-  const auto on_wait = [&] {
-    if (!options_.callbacks.on_message) return;
-    options_.callbacks.on_message(file.name + ": waiting for another process to download it");
-  };
-  LAYERTAP_ASSIGN_OR_RETURN(
-      const Descriptor lock,
-      Lock(absl::StrCat(options_.cache, "/.locks/", folder_name_, "/", file.etag, ".lock"),
-           on_wait));
-  if (Exists(blob)) return absl::OkStatus();
-
-  // Without a lock, each process writes a file of its own, which nobody can resume.
-  const bool locked = lock.get() >= 0;
-  const std::string partial =
-      absl::StrCat(blob, locked ? "" : absl::StrCat(".", std::random_device()()), ".incomplete");
-  LAYERTAP_RETURN_IF_ERROR(MakeParents(partial));
-  if (const absl::Status status = Download(file, partial, options_); !status.ok()) {
-    if (!locked) unlink(partial.c_str());
-    return status;
-  }
-  if (std::rename(partial.c_str(), blob.c_str()) != 0) return FileError("create", blob);
-  return SyncParentFolder(blob);
+  if (!IsCommit(commit) || absl::EqualsIgnoreCase(commit, commit_)) return absl::OkStatus();
+  return FailedPrecondition("the server offers the commit ", commit, " in place of ", commit_);
 }
 
 }  // namespace layertap::models

@@ -1,7 +1,10 @@
 // Downloads, against a mock of the hub on the loopback interface.
+#include <pwd.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <ctime>
+#include <filesystem>
 #include <future>
 #include <string>
 
@@ -21,6 +24,9 @@ using models::HubRepository;
 constexpr char kCommit[] = "0123456789abcdef0123456789abcdef01234567";
 // Of Content(), from Python's hashlib.
 constexpr char kSha256[] = "4c207598af7a20db0e3334dd044399a40e467cb81b37f7ba05a4f76dcbd8fd59";
+// From `git hash-object` and `sha1sum`.
+constexpr char kGitSha1[] = "ee7d9682800b0ffb1b201c6f8fa5630472cc7d63";
+constexpr char kPlainSha1[] = "3150343bf25994d9a2c87daf6f592fae154499de";
 
 std::string Content() { return absl::StrJoin(std::vector<std::string>(1000, "0123456789"), ""); }
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
@@ -46,11 +52,15 @@ class Hub : public ::testing::Test {
   Hub() {
     setenv("no_proxy", "127.0.0.1", 1);
     options_.callbacks.on_message = [this](std::string_view line) { messages_.emplace_back(line); };
+    options_.sleep = [this](std::chrono::milliseconds wait) { waits_.push_back(wait.count()); };
   }
 
   absl::StatusOr<std::string> Fetch(const std::vector<std::string>& names = {"weights"},
                                     std::string_view id = "owner/name") {
-    return Must(HubRepository::Open(id, options_)).Fetch(names);
+    HubRepository repository = Must(HubRepository::Open(id, options_));
+    absl::StatusOr<std::string> path = repository.Fetch(names);
+    if (path.ok()) repository.Pin();
+    return path;
   }
   std::string Fetched() { return Must(ReadFile(Must(Fetch()), 1 << 20)); }
 
@@ -73,6 +83,21 @@ class Hub : public ::testing::Test {
     return absl::StrCat(options_.cache, "/models--owner--name/", path);
   }
   std::string Blob() const { return InCache("blobs/") + kSha256; }
+  std::vector<std::string> Blobs() const {
+    std::vector<std::string> names;
+    for (const auto& entry : std::filesystem::directory_iterator(InCache("blobs"))) {
+      names.push_back(entry.path().filename());
+    }
+    std::ranges::sort(names);
+    return names;
+  }
+  // The waits in milliseconds, after the hub has answered `times` requests with `refusal`.
+  std::string WaitsAfter(const MockResponse& refusal, int times = 1) {
+    options_.cache = NewFolder();
+    Spoil("HEAD", times, [=](MockResponse& r) { r = refusal; });
+    EXPECT_EQ(Fetched(), Content());
+    return absl::StrJoin(std::exchange(waits_, {}), " ");
+  }
 
   MockServer server_{Serve};
   HubOptions options_ = {.endpoint = server_.url(),
@@ -80,6 +105,7 @@ class Hub : public ::testing::Test {
                          .attempts = 3,
                          .first_wait = std::chrono::milliseconds(1)};
   std::vector<std::string> messages_;
+  std::vector<int64_t> waits_;
 };
 
 TEST_F(Hub, StoresAFileInTheStandardLayoutAndReportsProgress) {
@@ -94,7 +120,7 @@ TEST_F(Hub, StoresAFileInTheStandardLayoutAndReportsProgress) {
   ASSERT_GT(readlink(path.c_str(), target, sizeof target - 1), 0);
   EXPECT_EQ(target, std::string("../../../blobs/") + kSha256);
   EXPECT_EQ(Must(ReadFile(InCache("refs/main"), 100)), kCommit);
-  EXPECT_FALSE(Exists(Blob() + ".incomplete"));
+  EXPECT_EQ(Blobs(), std::vector<std::string>{kSha256});
   EXPECT_EQ(last, "owner/name/onnx/weights 10000/10000 done");
 }
 
@@ -102,7 +128,8 @@ TEST_F(Hub, WhatIsCachedNeedsNoRequest) {
   Must(Fetch({"absent", "weights"}));
   EXPECT_EQ(Requests(), "HEAD HEAD GET");
   EXPECT_TRUE(IsOk(Fetch({"never-asked", "weights"})));
-  EXPECT_TRUE(FailsWith(Fetch({"absent"}), {"'owner/name' has no absent"}));
+  EXPECT_TRUE(
+      FailsWith(Fetch({"absent"}), {"'owner/name' has no absent", "hf download owner/name"}));
   EXPECT_TRUE(IsOk(Fetch({"weights"}, std::string("owner/name@") + kCommit)));
   EXPECT_EQ(Requests(), "");
 }
@@ -131,7 +158,46 @@ TEST_F(Hub, RetriesAPassingFailureAndThenGivesUp) {
   Spoil("GET", 2, [](MockResponse& r) { r = {429, {}, "slow down"}; });
   EXPECT_EQ(Fetched(), Content());
   EXPECT_EQ(Requests(), "HEAD GET GET GET");
-  EXPECT_EQ(messages_.back(), "owner/name/weights: the server answered HTTP 429; trying again");
+  EXPECT_EQ(messages_.back(),
+            "owner/name/weights: the hub has had too many requests (HTTP 429); trying again");
+  EXPECT_EQ(waits_, std::vector<int64_t>({1, 2, 1, 2}));
+}
+
+TEST_F(Hub, WaitsAsLongAsTheServerAsksAndSaysSo) {
+  EXPECT_EQ(WaitsAfter({429, {{"RateLimit", R"("resolvers";r=0;t=55)"}}}), "56000");
+  EXPECT_EQ(messages_.back(),
+            "owner/name/weights: the hub has had too many requests (HTTP 429); waiting 55 s, as it "
+            "asks");
+  EXPECT_EQ(WaitsAfter({429, {{"RateLimit", R"("day";r=7;t=9000, "burst"; t=300; r=0)"}}}),
+            "301000");
+  EXPECT_EQ(WaitsAfter({429, {{"RateLimit", R"("api";r=0;t=5)"}, {"Retry-After", "8"}}}), "9000");
+  EXPECT_EQ(WaitsAfter({503, {{"Retry-After", "2"}}}, 4), "3000 3000 3000 3000")
+      << "these are more than the attempts";
+}
+
+TEST_F(Hub, RetryAfterMayBeADate) {
+  const std::time_t later = std::time(nullptr) + 200;
+  std::array<char, 40> date{};
+  std::strftime(date.data(), date.size(), "%a, %d %b %Y %H:%M:%S GMT", std::gmtime(&later));
+  const int seconds = std::stoi(WaitsAfter({429, {{"Retry-After", date.data()}}})) / 1000;
+  EXPECT_LE(seconds, 201);
+  EXPECT_GE(seconds, later - std::time(nullptr));
+}
+
+TEST_F(Hub, AWaitThatMeansNothingIsTheUsualOne) {
+  EXPECT_EQ(WaitsAfter({503, {{"RateLimit", R"("api";r=0;t=55)"}}}), "1");
+  EXPECT_EQ(WaitsAfter({429, {{"RateLimit", "\"api\";r=0;t=-5"}, {"Retry-After", "soon"}}}), "1");
+  EXPECT_EQ(WaitsAfter({429, {{"Retry-After", "0"}}}), "1");
+}
+
+TEST_F(Hub, WaitsFiveMinutesAtMost) {
+  Spoil("GET", 99, [](MockResponse& r) { r = {429, {{"Retry-After", "301"}}}; });
+  EXPECT_TRUE(FailsWith(Fetch(), {"wait 301 s", "five minutes", "HF_TOKEN"}));
+  EXPECT_TRUE(waits_.empty());
+  Spoil("GET", 99, [](MockResponse& r) { r = {429, {{"Retry-After", "120"}}}; });
+  EXPECT_TRUE(FailsWith(Fetch(), {"wait 120 s more", "five minutes"}));
+  EXPECT_EQ(waits_, std::vector<int64_t>({121000, 121000}));
+  EXPECT_TRUE(Blobs().empty());
 }
 
 TEST_F(Hub, ResumesACutOffBodyForAsLongAsItGetsFurther) {
@@ -161,6 +227,106 @@ TEST_F(Hub, AFailedDownloadIsNeverVisibleAndTheNextRunResumesIt) {
   server_.SetHandler(Serve);
   EXPECT_EQ(Fetched(), Content());
   EXPECT_EQ(Requests(), "HEAD GET:bytes=500-");
+  EXPECT_EQ(Blobs(), std::vector<std::string>{kSha256});
+}
+
+TEST_F(Hub, AnotherProgramsPartialFileIsOnlyReadUntilItIsAbandoned) {
+  const std::string running = WriteFile(Blob() + ".0a1b2c3d.incomplete", "01234");
+  const std::string abandoned = WriteFile(Blob() + ".incomplete", "012");
+  std::filesystem::last_write_time(
+      abandoned, std::filesystem::last_write_time(abandoned) - std::chrono::hours(1));
+  EXPECT_EQ(Fetched(), Content());
+  EXPECT_EQ(Requests(), "HEAD GET:bytes=5-");
+  EXPECT_EQ(Must(ReadFile(running, 100)), "01234");
+  EXPECT_FALSE(Exists(abandoned));
+}
+
+// Without its file the lock holds nobody up, as when each machine has locks of its own.
+TEST_F(Hub, DownloadsThatShareNoLockDoNotSpoilEachOther) {
+  for (const char* etag : {kSha256, kGitSha1, "no-checksum"}) {
+    options_.cache = NewFolder();
+    server_.SetHandler([=, cut = false](const MockRequest& request) mutable {
+      MockResponse response = Serve(request);
+      response.headers["ETag"] = etag;
+      if (request.method == "GET" && !std::exchange(cut, true)) response.cut_after = 4000;
+      return response;
+    });
+    const std::string blob = InCache("blobs/") + etag;
+    struct stat second{};
+    HubOptions first = options_;
+    first.sleep = [&](std::chrono::milliseconds) {
+      std::filesystem::remove_all(options_.cache + "/.locks");
+      EXPECT_EQ(Fetched(), Content());
+      EXPECT_EQ(stat(blob.c_str(), &second), 0);
+    };
+    const std::string path =
+        Must(Must(HubRepository::Open("owner/name", first)).Fetch({"weights"}));
+    EXPECT_EQ(Must(ReadFile(path, 1 << 20)), Content());
+    EXPECT_EQ(Blobs(), std::vector<std::string>{etag});
+    struct stat last{};
+    ASSERT_EQ(stat(blob.c_str(), &last), 0);
+    EXPECT_EQ(last.st_ino, second.st_ino) << "a blob that others may have mapped was replaced";
+  }
+}
+
+TEST_F(Hub, ASmallFileIsVerifiedByItsSha1) {
+  for (const char* etag : {kGitSha1, kPlainSha1}) {
+    options_.cache = NewFolder();
+    server_.SetHandler([=](const MockRequest& request) {
+      MockResponse response = Serve(request);
+      response.headers["ETag"] = absl::StrCat("W/\"", etag, "\"");
+      response.body[7] = 'x';
+      return response;
+    });
+    EXPECT_TRUE(FailsWith(Fetch(), {"does not match its SHA-1"}));
+    EXPECT_TRUE(Blobs().empty());
+    server_.SetHandler([=](const MockRequest& request) {
+      MockResponse response = Serve(request);
+      response.headers["ETag"] = etag;
+      return response;
+    });
+    WriteFile(InCache("blobs/") + etag + ".incomplete", "wrong");
+    EXPECT_EQ(Fetched(), Content());
+  }
+}
+
+TEST_F(Hub, BytesThatCannotBeVerifiedAreNotResumed) {
+  Spoil("HEAD", 1, [](MockResponse& r) { r.headers["ETag"] = "no-checksum"; });
+  WriteFile(InCache("blobs/no-checksum.incomplete"), "wrong");
+  EXPECT_EQ(Fetched(), Content());
+}
+
+TEST_F(Hub, ACommitIsPinnedOnlyWhenTheCallerSaysSoAndNeverMoved) {
+  HubRepository repository = Must(HubRepository::Open("owner/name", options_));
+  Must(repository.Fetch({"absent", "weights"}));
+  EXPECT_FALSE(Exists(InCache("refs/main")));
+  const std::string other(40, 'f');
+  WriteFile(InCache("refs/main"), other);
+  repository.Pin();
+  EXPECT_EQ(Must(ReadFile(InCache("refs/main"), 100)), other);
+}
+
+TEST_F(Hub, AFileOfAnotherCommitIsRefused) {
+  const std::string wanted(40, 'f');
+  EXPECT_TRUE(FailsWith(Fetch({"weights"}, "owner/name@" + wanted), {kCommit, "in place of"}));
+  EXPECT_TRUE(FailsWith(Fetch({"absent"}, "owner/name@" + wanted), {kCommit, "in place of"}));
+  EXPECT_FALSE(Exists(options_.cache));
+}
+
+TEST_F(Hub, AnIdNeedsNoOwner) {
+  EXPECT_EQ(Must(Fetch({"weights"}, "bert-base")),
+            absl::StrCat(options_.cache, "/models--bert-base/snapshots/", kCommit, "/weights"));
+  EXPECT_EQ(server_.TakeRequests().front().path, "/bert-base/resolve/main/weights");
+  for (const char* id : {"gpt2@v1.x", "name-v1.5"}) EXPECT_TRUE(models::IsHubId(id)) << id;
+  for (const char* id : {"", "best.pth", "a--b", ".."}) EXPECT_FALSE(models::IsHubId(id)) << id;
+}
+
+TEST_F(Hub, ShowsTheServersOwnMessageAsPlainText) {
+  for (const int status : {400, 401, 403, 404, 500}) {
+    Spoil("HEAD", 99,
+          [=](MockResponse& r) { r = {status, {{"X-Error-Message", "Token \x1b[2J expired"}}}; });
+    EXPECT_TRUE(FailsWith(Fetch(), {"it says 'Token \\x1b[2J expired'"})) << status;
+  }
 }
 
 TEST_F(Hub, WrongContentIsDownloadedAgainOrRefused) {
@@ -277,6 +443,33 @@ TEST(HubOptions, FollowTheVariablesOfHuggingfaceHub) {
   EXPECT_FALSE(with("HF_HUB_OFFLINE", "0").offline);
   EXPECT_TRUE(with("HF_HUB_OFFLINE", "True").offline);
   EXPECT_EQ(with("HF_HUB_DOWNLOAD_TIMEOUT", "7").timeout_seconds, 7);
+}
+
+// The expected values are those of Python's expandvars(expanduser(...)).
+TEST(HubOptions, PathsExpandVariablesAndHomeFolders) {
+  for (const char* name : {"HF_HOME", "HF_HUB_CACHE", "HF_TOKEN", "HF_HUB_DISABLE_IMPLICIT_TOKEN",
+                           "HUGGINGFACE_HUB_CACHE", "UNSET"}) {
+    unsetenv(name);
+  }
+  const std::string scratch = NewFolder();
+  setenv("HOME", "/home/me", 1);
+  setenv("SCRATCH", scratch.c_str(), 1);
+  setenv("A_1", "a b", 1);
+  setenv("NESTED", "$A_1", 1);
+  const auto with = [](const char* name, const char* value) {
+    setenv(name, value, 1);
+    return HubOptions::FromEnvironment();
+  };
+  EXPECT_EQ(with("XDG_CACHE_HOME", "$SCRATCH").cache, scratch + "/huggingface/hub");
+  EXPECT_EQ(with("HF_HOME", "~/${A_1}x/$A_1-y").cache, "/home/me/a bx/a b-y/hub");
+  EXPECT_EQ(with("HUGGINGFACE_HUB_CACHE", "/$A_1").cache, "/a b");
+  for (const char* unchanged : {"/$UNSET/${UNSET}/$", "/${A_1/${}/$(id)/*", "~no-such-user/~"}) {
+    EXPECT_EQ(with("HF_HUB_CACHE", unchanged).cache, unchanged);
+  }
+  EXPECT_EQ(with("HF_HUB_CACHE", "/$NESTED$A_1").cache, "/$A_1a b");
+  EXPECT_EQ(with("HF_HUB_CACHE", "~root/c").cache, std::string(getpwnam("root")->pw_dir) + "/c");
+  WriteFile(scratch + "/key", "from-file");
+  EXPECT_EQ(with("HF_TOKEN_PATH", "${SCRATCH}/key").token, "from-file");
 }
 
 }  // namespace
