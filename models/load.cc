@@ -121,13 +121,16 @@ absl::StatusOr<Model> Finish(Architecture architecture, const FindFile& find,
                           weights.empty() ? WeightSource::kWithConfig : WeightSource::kSeparate);
 }
 
-absl::StatusOr<FindFile> FilesOnHub(std::string_view id, const LoadOptions& options,
-                                    bool cached_only = false) {
+absl::StatusOr<models::HubRepository> OpenOnHub(std::string_view id, const LoadOptions& options,
+                                                bool cached_only = false) {
   models::HubOptions hub = models::HubOptions::FromEnvironment();
   hub.offline |= cached_only;
   hub.callbacks = options.callbacks;
-  LAYERTAP_ASSIGN_OR_RETURN(auto repository, models::HubRepository::Open(id, std::move(hub)));
-  return [repository](const auto& names) mutable { return repository.Fetch(names); };
+  return models::HubRepository::Open(id, std::move(hub));
+}
+
+FindFile FilesOf(models::HubRepository& repository) {
+  return [&repository](const auto& names) { return repository.Fetch(names); };
 }
 
 // Only the preprocessing is set, so the architecture need not be built in.
@@ -157,8 +160,10 @@ absl::StatusOr<Architecture> FindPreprocessing(const std::string& spec,
   if (spec.starts_with("timm:")) return models::TimmArchitecture(name);
   if (spec.starts_with("torchvision:")) return models::TorchvisionArchitecture(name);
   if (!models::IsHubId(spec)) return NotFound("there is no such model");
-  LAYERTAP_ASSIGN_OR_RETURN(const FindFile find, FilesOnHub(spec, options));
-  return ReadPreprocessingOf(find);
+  LAYERTAP_ASSIGN_OR_RETURN(models::HubRepository repository, OpenOnHub(spec, options));
+  absl::StatusOr<Architecture> like = ReadPreprocessingOf(FilesOf(repository));
+  if (like.ok()) repository.Pin();
+  return like;
 }
 
 absl::StatusOr<Model> LoadOnnx(const std::string& path, onnx::ImportOptions import,
@@ -219,16 +224,18 @@ absl::StatusOr<Model> LoadFiles(const FindFile& find, const LoadOptions& options
 }
 
 absl::StatusOr<Model> LoadFromHub(std::string_view id, const LoadOptions& options) {
-  LAYERTAP_ASSIGN_OR_RETURN(const FindFile find, FilesOnHub(id, options));
+  LAYERTAP_ASSIGN_OR_RETURN(models::HubRepository repository, OpenOnHub(id, options));
   bool hub_failed = false;
   const FindFile watched = [&](const std::vector<std::string>& names) {
-    absl::StatusOr<std::string> path = find(names);
+    absl::StatusOr<std::string> path = repository.Fetch(names);
     hub_failed |= !path.ok() && !absl::IsNotFound(path.status());
     return path;
   };
   absl::StatusOr<Model> model = LoadFiles(watched, options);
+  if (model.ok()) repository.Pin();
   if (model.ok() || !hub_failed || !options.weights.empty() || options.seed) return model;
-  LAYERTAP_ASSIGN_OR_RETURN(const FindFile cached, FilesOnHub(id, options, true));
+  LAYERTAP_ASSIGN_OR_RETURN(models::HubRepository in_cache, OpenOnHub(id, options, true));
+  const FindFile cached = FilesOf(in_cache);
   const absl::StatusOr<std::string> onnx = cached(OnnxNames());
   if (!onnx.ok()) return model;
   // Other weights would give another model, so the cache must know that there are none.
@@ -286,10 +293,19 @@ absl::StatusOr<Model> Load(const std::string& spec, const LoadOptions& options) 
   if (spec.starts_with("timm:") || spec.starts_with("torchvision:"))
     return LoadNamed(spec, options);
   if (spec.ends_with(".ltap") || spec.ends_with(".onnx")) return NotFound("there is no such file");
-  if (models::IsHubId(spec)) return LoadFromHub(spec, options);
-  return NotFound(
+  constexpr std::string_view kNoModel =
       "it is neither a file, a folder, a hub id such as timm/resnet50.a1_in1k, nor an architecture "
-      "such as timm:resnet50 or torchvision:vit_b_16");
+      "such as timm:resnet50 or torchvision:vit_b_16";
+  if (!models::IsHubId(spec)) return NotFound(kNoModel);
+  if (spec.find('/') < spec.find('@')) return LoadFromHub(spec, options);
+  // A word without an owner is more often a mistake than an id, until the hub shows otherwise.
+  if (models::TimmArchitecture(std::string_view(spec)).ok() ||
+      models::TorchvisionArchitecture(spec).ok()) {
+    return NotFound(kNoModel);
+  }
+  LAYERTAP_ASSIGN_OR_RETURN(models::HubRepository repository, OpenOnHub(spec, options));
+  const absl::Status config = repository.Fetch({"config.json"}).status();
+  return config.ok() ? LoadFromHub(spec, options) : NotFound(kNoModel, "\n", config.message());
 }
 
 }  // namespace

@@ -17,17 +17,23 @@ COMMIT = "0123456789abcdef0123456789abcdef01234567"
 MODELS = ["hf_vit_sharded", "timm_resnet"]
 
 
+def etag(name, body):
+    if name.endswith(".json"):
+        return hashlib.sha1(b"blob %d\0" % len(body) + body).hexdigest()
+    return hashlib.sha256(body).hexdigest()
+
+
 class Hub(http.server.BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.requests.append((self.command, self.path))
-        _, _, model, _, _, name = self.path.split("/")
+        model, _, _, name = self.path.split("/")[-4:]
         file = TINY / model / name
-        body = file.read_bytes() if file.exists() else b""
+        body = file.read_bytes() if file.exists() and name not in self.server.absent else b""
         self.send_response(200 if body else 404)
-        self.send_header("X-Repo-Commit", COMMIT)
+        self.send_header("X-Repo-Commit", self.server.commit)
         self.send_header("Content-Length", str(len(body)))
         if body:
-            self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
+            self.send_header("ETag", f'"{etag(name, body)}"')
         else:
             self.send_header("X-Error-Code", "EntryNotFound")
         self.end_headers()
@@ -38,9 +44,9 @@ class Hub(http.server.BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def requests(tmp_path, monkeypatch):
+def hub(tmp_path, monkeypatch):
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub)
-    server.requests = []
+    server.requests, server.absent, server.commit = [], [], COMMIT
     threading.Thread(target=server.serve_forever, args=[0.01]).start()
     for name in [name for name in os.environ if name.startswith("HF_")]:
         monkeypatch.delenv(name)
@@ -48,12 +54,23 @@ def requests(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    yield server.requests
+    yield server
     server.shutdown()
+
+
+@pytest.fixture
+def requests(hub):
+    return hub.requests
 
 
 def load(spec):
     return subprocess.check_output([LOADER, spec], text=True)
+
+
+def refusal(spec):
+    result = subprocess.run([LOADER, spec], capture_output=True, text=True)
+    assert result.returncode == 1
+    return result.stderr
 
 
 def in_python(code):
@@ -97,3 +114,37 @@ def test_processes_that_start_together_download_each_file_once(requests):
     assert {run.communicate()[0].decode() for run in runs} == {load(TINY / model)}
     downloads = sorted(Path(path).name for method, path in requests if method == "GET")
     assert downloads == files_of(model)
+
+
+def test_a_failed_load_does_not_pin_its_commit(hub, tmp_path):
+    pinned = tmp_path / "hub/models--owner--timm_vit/refs/main"
+    hub.absent = ["model.safetensors"]
+    assert "has no model.safetensors" in refusal("owner/timm_vit")
+    assert not pinned.exists()
+    hub.absent, hub.commit = [], "f" * 40
+    assert load("owner/timm_vit") == load(TINY / "timm_vit")
+    assert pinned.read_text() == hub.commit
+
+
+def test_an_id_without_an_owner_is_cached_where_it_looks(requests):
+    assert load("hf_vit_sharded") == load(TINY / "hf_vit_sharded")
+    in_python("hub.hf_hub_download('hf_vit_sharded', 'config.json', local_files_only=True)")
+
+
+def test_a_word_that_is_no_model_is_told_what_a_model_can_be(requests):
+    assert "neither a file, a folder" in refusal("my_folder")
+    requests.clear()
+    assert "timm:resnet50" in refusal("resnet50")
+    assert "neither a file, a folder" in refusal("best.pth")
+    assert requests == []
+
+
+@pytest.mark.parametrize("variable", ["HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME"])
+def test_both_expand_the_cache_s_path_alike(requests, tmp_path, monkeypatch, variable):
+    monkeypatch.delenv("HF_HOME")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PROJECT", "mine")
+    monkeypatch.setenv(variable, "~/$PROJECT/${PROJECT}_2/$NOT_SET")
+    load("owner/timm_vit")
+    [path] = in_python("print(hub.try_to_load_from_cache('owner/timm_vit', 'config.json'))")
+    assert path.startswith(f"{tmp_path}/mine/mine_2/$NOT_SET/")
