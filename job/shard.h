@@ -3,22 +3,17 @@
 #define LAYERTAP_JOB_SHARD_H_
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "layertap/job/launchers.h"
 #include "layertap/job/options.h"
 
 namespace layertap {
 
-inline constexpr int kMaxShards = 1 << 20;
-
-// Gives a variable's value, or null, as getenv does.
-using Environment = std::function<const char*(const char*)>;
-
-// `text` is "K/N" with K from 0, or "auto" under torchrun, Open MPI or Slurm.
+// `text` is "K/N" with K from 0, or "auto" under a launcher or in a Slurm array.
 absl::StatusOr<Shard> ParseShard(std::string_view text, const Environment& environment);
 
 // The shard's run of [0, total). The runs of all shards tile it, and differ in length by at most 1.
@@ -26,10 +21,15 @@ std::pair<int64_t, int64_t> ShardRange(const Shard& shard, int64_t total);
 
 struct Machine {
   int gpus = 0;
-  // Those that this process may use, and those that the machine has.
+  // Those that this process may use, and those that the job's processes here have together.
   int usable_cores = 1;
-  int cores = 1;
+  int shared_cores = 1;
+  // Whether the launcher has divided the GPUs already, so that `gpus` are this process's own.
+  bool own_gpus = false;
 };
+
+// What this process finds around it. `gpus` is the number that it sees.
+Machine DescribeMachine(const Shard& shard, int gpus, const Environment& environment);
 
 struct MachineShare {
   std::string devices;
