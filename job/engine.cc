@@ -1,7 +1,7 @@
 #include "layertap/job/engine.h"
 
 #include <algorithm>
-#include <thread>
+#include <cstdlib>
 #include <utility>
 
 #include "layertap/core/cpu_count.h"
@@ -60,8 +60,8 @@ ExecutorOptions OwnShare(const JobOptions& options) {
   own.max_pending = std::max(own.max_pending, kBatchesInFlight);
   if (options.shard.local_count == 1) return own;
   const bool may_use_gpus = own.devices == "auto" || own.devices == "cuda";
-  const Machine machine = {may_use_gpus ? CountGpus() : 0, UsableCores(),
-                           static_cast<int>(std::thread::hardware_concurrency())};
+  const Machine machine =
+      DescribeMachine(options.shard, may_use_gpus ? CountGpus() : 0, std::getenv);
   MachineShare share = ShareMachine(options.shard, machine, {own.devices, own.threads});
   own.devices = std::move(share.devices);
   own.threads = share.threads;
