@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 
 namespace layertap {
@@ -33,11 +34,13 @@ absl::Status CheckFit(DType dtype, const Shape& shape, size_t bytes) {
 Tensor::Tensor() : Tensor(State{DType::kF32, {0}, {}, nullptr}) {}
 
 absl::StatusOr<Tensor> Tensor::FromBytes(DType dtype, Shape shape,
-                                         std::span<const std::byte> bytes) {
+                                         std::span<const std::byte> bytes) try {
   LAYERTAP_RETURN_IF_ERROR(CheckFit(dtype, shape, bytes.size()));
   LAYERTAP_ASSIGN_OR_RETURN(TensorBuffer buffer, TensorBuffer::Allocate(dtype, std::move(shape)));
   std::ranges::copy(bytes, buffer.bytes().begin());
   return std::move(buffer).Freeze();
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 Tensor Tensor::Scalar(float value) {
@@ -50,18 +53,20 @@ Tensor Tensor::Scalar(float value) {
 }
 
 absl::StatusOr<Tensor> Tensor::View(DType dtype, Shape shape, std::span<const std::byte> bytes,
-                                    std::shared_ptr<const Storage> storage) {
+                                    std::shared_ptr<const Storage> storage) try {
   LAYERTAP_RETURN_IF_ERROR(CheckFit(dtype, shape, bytes.size()));
   if (reinterpret_cast<uintptr_t>(bytes.data()) % ByteSize(dtype) != 0) {
     if (storage != nullptr) LAYERTAP_RETURN_IF_ERROR(storage->Check(bytes));
     return FromBytes(dtype, std::move(shape), bytes);
   }
   return Tensor(State{dtype, std::move(shape), bytes, std::move(storage)});
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 absl::StatusOr<Tensor> Tensor::OnDevice(DType dtype, Shape shape, std::string device,
                                         const void* address,
-                                        std::shared_ptr<const Storage> storage) {
+                                        std::shared_ptr<const Storage> storage) try {
   LAYERTAP_RETURN_IF_ERROR(CheckShape(shape));
   const size_t size = ElementCount(shape) * ByteSize(dtype);
   if (device.empty() || (address == nullptr && size > 0)) {
@@ -69,6 +74,8 @@ absl::StatusOr<Tensor> Tensor::OnDevice(DType dtype, Shape shape, std::string de
   }
   const std::span bytes(static_cast<const std::byte*>(address), size);
   return Tensor(State{dtype, std::move(shape), bytes, std::move(storage), std::move(device)});
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 absl::StatusOr<Tensor> Tensor::Part(Shape shape, std::span<const std::byte> bytes) const {
@@ -83,7 +90,7 @@ std::vector<float> Tensor::ToFloats() const {
   return floats;
 }
 
-absl::StatusOr<Tensor> Tensor::Rows(int64_t begin, int64_t end) const {
+absl::StatusOr<Tensor> Tensor::Rows(int64_t begin, int64_t end) const try {
   if (shape().empty() || begin < 0 || begin > end || end > shape()[0]) {
     return InvalidArgument("a tensor of shape ", ToString(shape()), " has no rows [", begin, ", ",
                            end, ")");
@@ -92,24 +99,30 @@ absl::StatusOr<Tensor> Tensor::Rows(int64_t begin, int64_t end) const {
   Shape part = shape();
   part[0] = end - begin;
   return Part(std::move(part), state_->bytes.subspan(begin * row_bytes, (end - begin) * row_bytes));
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
-absl::StatusOr<Tensor> Tensor::Reshaped(Shape shape) const {
+absl::StatusOr<Tensor> Tensor::Reshaped(Shape shape) const try {
   return Part(std::move(shape), state_->bytes);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
-absl::Status Tensor::Check() const {
+absl::Status Tensor::Check() const try {
   if (!device().empty()) {
     return InvalidArgument("a tensor is on ", Printable(device()), ", but is needed on the host");
   }
   return state_->storage == nullptr ? absl::OkStatus() : state_->storage->Check(bytes());
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 void Tensor::Evict() const {
   if (state_->storage != nullptr) state_->storage->Evict(bytes());
 }
 
-absl::StatusOr<TensorBuffer> TensorBuffer::Allocate(DType dtype, Shape shape) {
+absl::StatusOr<TensorBuffer> TensorBuffer::Allocate(DType dtype, Shape shape) try {
   LAYERTAP_RETURN_IF_ERROR(CheckShape(shape));
   const size_t bytes = ElementCount(shape) * ByteSize(dtype);
   // Aligned by hand, because glibc's aligned_alloc does not reuse a freed block for the next of its
@@ -126,6 +139,8 @@ absl::StatusOr<TensorBuffer> TensorBuffer::Allocate(DType dtype, Shape shape) {
   buffer.storage_ = std::make_unique<HeapStorage>(memory);
   buffer.bytes_ = {static_cast<std::byte*>(std::align(kAlignment, bytes, memory, room)), bytes};
   return buffer;
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 Tensor TensorBuffer::Freeze() && {

@@ -1,6 +1,7 @@
 #include "layertap/core/tensor_map.h"
 
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 
 namespace layertap {
@@ -23,9 +24,11 @@ const Tensor* TensorMap::Find(std::string_view name) const {
   return position == positions_.end() ? nullptr : &entries_[position->second].second;
 }
 
-absl::StatusOr<Tensor> TensorMap::Get(std::string_view name) const {
+absl::StatusOr<Tensor> TensorMap::Get(std::string_view name) const try {
   if (const Tensor* tensor = Find(name)) return *tensor;
   return NotFound("no tensor is named ", Quote(name), SuggestNames(name, names()));
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 std::vector<std::string> TensorMap::names() const {

@@ -2,30 +2,44 @@
 
 #include <algorithm>
 #include <chrono>
-#include <system_error>
+#include <exception>
+#include <utility>
+
+#include "layertap/core/memory.h"
 
 namespace layertap {
 
 struct ThreadPool::Loop {
+  // An exception, such as bad_alloc, drops the tasks that are left. The caller rethrows it once no
+  // helper uses the loop any more.
   void Work(int thread) {
-    for (int64_t task = next++; task < tasks; task = next++) body(task, thread);
+    try {
+      for (int64_t task = next++; task < tasks; task = next++) body(task, thread);
+    } catch (...) {
+      next = tasks;
+      if (!failed.exchange(true)) failure = std::current_exception();
+    }
+  }
+  void Rethrow() const {
+    if (failure) std::rethrow_exception(failure);
   }
 
   int64_t tasks;
   absl::FunctionRef<void(int64_t, int)> body;
   std::atomic<int64_t> next = 0;
+  std::atomic<bool> failed = false;
+  std::exception_ptr failure;
   // Guarded by the pool's mutex.
   int joined = 0;
   std::atomic<int> left = 0;
 };
 
 ThreadPool::ThreadPool(int cores) : cores_(cores) {
+  helpers_.reserve(std::max(cores - 1, 0));
   for (int i = 1; i < cores; ++i) {
-    try {
-      helpers_.emplace_back([this] { Help(); });
-    } catch (const std::system_error&) {
-      break;  // Callers do the work that no helper takes.
-    }
+    absl::StatusOr<std::thread> helper = StartThread([this] { Help(); });
+    if (!helper.ok()) break;  // Callers do the work that no helper takes.
+    helpers_.push_back(*std::move(helper));
   }
 }
 
@@ -48,11 +62,19 @@ void ThreadPool::ParallelFor(int64_t tasks, int max_threads,
   int borrowed = 0;
   do {
     borrowed = std::min(wanted, cores_ - taken);
-    if (borrowed <= 0) return loop.Work(0);
+    if (borrowed <= 0) {
+      loop.Work(0);
+      return loop.Rethrow();
+    }
   } while (!taken_.compare_exchange_weak(taken, taken + borrowed));
 
   std::unique_lock lock(mutex_);
-  invitations_.insert(invitations_.end(), borrowed, &loop);
+  try {
+    invitations_.insert(invitations_.end(), borrowed, &loop);
+  } catch (const std::bad_alloc&) {
+    taken_ -= borrowed;
+    throw;
+  }
   waiting_ += borrowed;
   lock.unlock();
   for (int i = 0; i < borrowed; ++i) invited_.notify_one();
@@ -64,6 +86,7 @@ void ThreadPool::ParallelFor(int64_t tasks, int max_threads,
   lock.unlock();
   while (loop.left.load() < joined) std::this_thread::yield();
   taken_ -= borrowed;
+  loop.Rethrow();
 }
 
 void ThreadPool::Help() {

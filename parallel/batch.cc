@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/graph.h"
 
@@ -112,7 +113,10 @@ void Batch::Release(const absl::Status& status) {
   EndIfIdle(std::move(lock));
 }
 
-void Batch::Cancel() { Fail(absl::CancelledError("the batch was cancelled")); }
+void Batch::Cancel() {
+  // Destructors call this, so it must not throw.
+  Fail(CatchOutOfMemory([] { return absl::CancelledError("the batch was cancelled"); }));
+}
 
 void Batch::Fail(const absl::Status& status) {
   std::unique_lock lock(mutex_);
@@ -122,16 +126,13 @@ void Batch::Fail(const absl::Status& status) {
 
 void Batch::EndIfIdle(std::unique_lock<std::mutex> lock) {
   if (result_ || open_claims_ > 0 || (status_.ok() && !all_claimed_)) return;
-  if (status_.ok()) {
+  result_ = CatchOutOfMemory([&]() -> absl::StatusOr<TensorMap> {
+    LAYERTAP_RETURN_IF_ERROR(status_);
     TensorMap outputs;
     const std::vector<Port> ports = snapshot_->model.outputs();
-    for (size_t i = 0; i < ports.size(); ++i) {
-      outputs.Set(ports[i].name, outputs_[i]);
-    }
-    result_ = std::move(outputs);
-  } else {
-    result_ = status_;
-  }
+    for (size_t i = 0; i < ports.size(); ++i) outputs.Set(ports[i].name, outputs_[i]);
+    return outputs;
+  });
   // A finished batch must not keep old constants or the caller's inputs alive.
   snapshot_.reset();
   inputs_.clear();
@@ -149,7 +150,7 @@ bool Batch::ended() const {
 absl::StatusOr<TensorMap> Batch::Wait() const {
   std::unique_lock lock(mutex_);
   has_ended_.wait(lock, [&] { return result_.has_value(); });
-  return *result_;
+  return CatchOutOfMemory([&] { return *result_; });
 }
 
 }  // namespace layertap

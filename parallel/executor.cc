@@ -6,6 +6,7 @@
 #include "layertap/core/cpu_count.h"
 #include "layertap/core/device_name.h"
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 #include "layertap/parallel/devices.h"
 #include "layertap/parallel/worker.h"
@@ -83,6 +84,8 @@ class Executor::State {
     }
     queue_ = std::make_shared<WorkQueue>(devices.entries.size(), options.max_pending);
     LAYERTAP_ASSIGN_OR_RETURN(memory_, FindBatchMemory(devices, backend, options.output_device));
+    // A worker that was dropped here would wait for a queue that is still open.
+    workers_.reserve(devices.entries.size());
     for (auto& [owner, device] : devices.entries) {
       workers_.push_back(
           std::make_unique<Worker>(owner, std::move(device), workers_.size(), workload_, *queue_));
@@ -178,7 +181,7 @@ Executor::Executor(Executor&&) noexcept = default;
 Executor& Executor::operator=(Executor&&) noexcept = default;
 Executor::~Executor() = default;
 
-absl::StatusOr<Executor> Executor::Create(const Model& model, const ExecutorOptions& options) {
+absl::StatusOr<Executor> Executor::Create(const Model& model, const ExecutorOptions& options) try {
   LAYERTAP_RETURN_IF_ERROR(CheckOptions(options));
   const auto has_batch = [](const Node& node) { return BatchAxis(node.type.dims) >= 0; };
   if (!HasBatch(model.inputs()) && std::ranges::any_of(model.graph().nodes, has_batch)) {
@@ -198,6 +201,8 @@ absl::StatusOr<Executor> Executor::Create(const Model& model, const ExecutorOpti
     lowered =
         absl::StrCat("lowered the batch size to ", attempt.batch_size, " (", status.message(), ")");
   }
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 absl::StatusOr<TensorMap> Executor::Run(const TensorMap& inputs) const {
@@ -205,12 +210,18 @@ absl::StatusOr<TensorMap> Executor::Run(const TensorMap& inputs) const {
   return run.Wait();
 }
 
-absl::StatusOr<PendingRun> Executor::Submit(const TensorMap& inputs) const {
+absl::StatusOr<PendingRun> Executor::Submit(const TensorMap& inputs) const try {
   LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch, state_->Submit(inputs));
   return PendingRun(std::move(batch));
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
-absl::Status Executor::Update(const TensorMap& constants) { return state_->Update(constants); }
+absl::Status Executor::Update(const TensorMap& constants) try {
+  return state_->Update(constants);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
+}
 Model Executor::model() const { return state_->snapshot()->model; }
 std::vector<DeviceStats> Executor::stats() const { return state_->Stats(); }
 const std::vector<std::string>& Executor::notes() const { return state_->notes; }

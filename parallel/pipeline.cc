@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 
 namespace layertap {
 namespace {
@@ -154,17 +155,20 @@ absl::Status Pipeline::Enqueue(Slot& slot) {
 void Pipeline::Begin(Chunk chunk) {
   Slot& slot = slots_[begun_++ % std::ssize(slots_)];
   slot.chunk = std::move(chunk);
-  slot.status = Enqueue(slot);
+  slot.status = CatchOutOfMemory([&] { return Enqueue(slot); });
 }
 
 std::pair<Chunk, absl::Status> Pipeline::Finish() {
   Slot& slot = slots_[finished_++ % std::ssize(slots_)];
-  absl::Status status = slot.status.ok() ? slot.downloaded->Synchronize() : slot.status;
+  absl::Status status = slot.status;
+  if (status.ok()) status = CatchOutOfMemory([&] { return slot.downloaded->Synchronize(); });
   if (!status.ok()) {
     // Work that was queued before the failure may still use the batch. Draining it also runs the
     // next chunk's work, whose errors must not get lost.
     absl::Status later;
-    for (auto* stream : {&uploads_, &kernels_, &downloads_}) later.Update((*stream)->Synchronize());
+    for (auto* stream : {&uploads_, &kernels_, &downloads_}) {
+      later.Update(CatchOutOfMemory([&] { return (*stream)->Synchronize(); }));
+    }
     for (Slot& other : slots_) other.status.Update(later);
     // A library reports a lost device as some failure of its own.
     if (absl::IsAborted(later)) status = later;
@@ -175,7 +179,8 @@ std::pair<Chunk, absl::Status> Pipeline::Finish() {
           return absl::OkStatus();
         });
   }
-  return {std::exchange(slot.chunk, {}), WithContext(status, device_.info().name)};
+  return {std::exchange(slot.chunk, {}),
+          CatchOutOfMemory([&] { return WithContext(status, device_.info().name); })};
 }
 
 }  // namespace layertap

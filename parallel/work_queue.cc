@@ -1,5 +1,7 @@
 #include "layertap/parallel/work_queue.h"
 
+#include <utility>
+
 namespace layertap {
 
 absl::Status WorkQueue::Push(const std::shared_ptr<Batch>& batch) {
@@ -51,7 +53,7 @@ void WorkQueue::GoIdle() {
 void WorkQueue::Fail(const absl::Status& status) {
   std::unique_lock lock(mutex_);
   failure_.Update(status);
-  const std::list<std::shared_ptr<Batch>> unfinished = batches_;
+  const std::list<std::shared_ptr<Batch>> unfinished = std::exchange(batches_, {});
   lock.unlock();
   has_room_.notify_all();
   for (const std::shared_ptr<Batch>& batch : unfinished) batch->Fail(status);
@@ -60,7 +62,7 @@ void WorkQueue::Fail(const absl::Status& status) {
 void WorkQueue::Close() {
   std::unique_lock lock(mutex_);
   closed_ = true;
-  const std::list<std::shared_ptr<Batch>> unfinished = batches_;
+  const std::list<std::shared_ptr<Batch>> unfinished = std::exchange(batches_, {});
   lock.unlock();
   has_work_.notify_all();
   for (const std::shared_ptr<Batch>& batch : unfinished) batch->Cancel();

@@ -1,19 +1,21 @@
 #include "layertap/parallel/worker.h"
 
 #include <chrono>
-#include <system_error>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 
 namespace layertap {
 
 Worker::Worker(std::shared_ptr<Backend> backend, std::unique_ptr<Device> device, size_t index,
                const Workload& workload, WorkQueue& queue)
     : backend_(std::move(backend)), device_(std::move(device)), stats_{device_->info().name} {
-  try {
-    thread_ = std::thread([this, index, &workload, &queue] { Main(index, workload, queue); });
-  } catch (const std::system_error& error) {
-    prepared_ = absl::ResourceExhaustedError(absl::StrCat("cannot start a thread: ", error.what()));
+  absl::StatusOr<std::thread> thread =
+      StartThread([this, index, &workload, &queue] { Main(index, workload, queue); });
+  if (thread.ok()) {
+    thread_ = *std::move(thread);
+  } else {
+    prepared_ = thread.status();
   }
 }
 
@@ -34,7 +36,7 @@ DeviceStats Worker::stats() const {
 
 void Worker::Main(size_t index, const Workload& workload, WorkQueue& queue) {
   Pipeline pipeline(*device_, index, workload);
-  const absl::Status prepared = pipeline.Prepare(constants_);
+  const absl::Status prepared = CatchOutOfMemory([&] { return pipeline.Prepare(constants_); });
   {
     const std::scoped_lock lock(mutex_);
     prepared_ = prepared;

@@ -7,6 +7,7 @@
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
 #include <unordered_map>
 
+#include "layertap/core/memory.h"
 #include "layertap/kernels/cpu/kernel.h"
 
 namespace layertap::cpu {
@@ -44,8 +45,15 @@ absl::Status Guarded(Body body) {
     body();
     return absl::OkStatus();
   } catch (const dnnl::error& error) {
+    if (error.status == dnnl_out_of_memory) return OutOfMemory();
     return Internal("oneDNN failed: ", error.what());
   }
+}
+
+// For a body that makes a primitive. oneDNN's code generator crashes when it gets no memory.
+template <typename Body>
+absl::Status GuardedWithRoom(Body body) {
+  return HasRoomFor(16 << 20) ? Guarded(body) : OutOfMemory();
 }
 
 memory::desc OneImage(const Shape& shape) {
@@ -102,7 +110,7 @@ class Convolution {
     return {absl::StrCat("onednn/", std::string(blob.begin(), blob.end())),
             static_cast<int64_t>(packed.get_size()),
             [engine = engine_, plain = plain_weight_, packed](const float* from, std::byte* to) {
-              return Guarded([&] {
+              return GuardedWithRoom([&] {
                 memory source(plain, engine, const_cast<float*>(from));
                 memory target(packed, engine, to);
                 dnnl::reorder(source, target).execute(dnnl::stream(engine), source, target);
@@ -154,7 +162,7 @@ class Convolution {
 absl::StatusOr<CpuKernel> MakeOneDnnConv(const op::Conv& op, const KernelSpec& spec,
                                          Context context) {
   CpuKernel kernel;
-  LAYERTAP_RETURN_IF_ERROR(Guarded([&] {
+  LAYERTAP_RETURN_IF_ERROR(GuardedWithRoom([&] {
     const auto convolution = std::make_shared<Convolution>(op, spec, context);
     kernel = {[=](const KernelArgs& args) { return Guarded([&] { convolution->Run(args); }); },
               convolution->scratch_floats(), convolution->WeightPacking()};

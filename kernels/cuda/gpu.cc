@@ -1,10 +1,10 @@
 #include "layertap/kernels/cuda/gpu.h"
 
 #include <algorithm>
-#include <system_error>
 #include <thread>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 
 namespace layertap::cuda {
@@ -45,17 +45,18 @@ absl::Status Check(cudaError_t error, std::string_view action) {
   return absl::AbortedError(message + "; the GPU is lost until the process restarts");
 }
 
-absl::Status OnGpu(int gpu, const std::function<absl::Status()>& work) {
+absl::Status OnGpu(int gpu, const std::function<absl::Status()>& work) try {
   absl::Status status;
-  try {
-    std::thread([&] {
-      status = Check(cudaSetDevice(gpu), "use the GPU");
-      if (status.ok()) status = work();
-    }).join();
-  } catch (const std::system_error& error) {
-    return Internal("cannot start a thread: ", error.what());
-  }
+  const auto on_gpu = [&] {
+    LAYERTAP_RETURN_IF_ERROR(Check(cudaSetDevice(gpu), "use the GPU"));
+    return work();
+  };
+  LAYERTAP_ASSIGN_OR_RETURN(std::thread thread,
+                            StartThread([&] { status = CatchOutOfMemory(on_gpu); }));
+  thread.join();
   return status;
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 absl::StatusOr<Buffer> AllocateOnGpu(int gpu, int64_t bytes, int64_t spare) {

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 #include "layertap/kernels/reference/compute.h"
 
 namespace layertap {
@@ -22,8 +23,11 @@ class Memory : public std::enable_shared_from_this<Memory> {
     }
     LAYERTAP_ASSIGN_OR_RETURN(Buffer host, AllocateHost(bytes));
     std::memset(host.get(), 0xff, bytes);
-    const std::scoped_lock lock(mutex_);
-    ranges_[host.get()] = bytes;
+    {
+      // Released before the Buffer is made, which calls its deleter if it runs out of memory.
+      const std::scoped_lock lock(mutex_);
+      ranges_[host.get()] = bytes;
+    }
     return Buffer(host.get(), [self = shared_from_this(), host](std::byte*) mutable {
       const std::scoped_lock unregistering(self->mutex_);
       self->ranges_.erase(host.get());
@@ -90,7 +94,7 @@ class LazyStream final : public Stream {
   absl::Status RunUntil(int64_t position) {
     absl::Status first;
     for (; done_ < position; ++done_) {
-      first.Update(queue_.front()());
+      first.Update(CatchOutOfMemory(queue_.front()));
       queue_.pop_front();
     }
     return first;
