@@ -11,6 +11,7 @@
 namespace layertap {
 namespace {
 
+using google::protobuf::Arena;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
@@ -201,7 +202,9 @@ class GraphReader {
 
 absl::StatusOr<std::string> SerializeGraph(
     const Graph& graph, const std::function<absl::StatusOr<TensorPlace>(const Tensor&)>& place) {
-  proto::Graph message;
+  // A message that ran out of memory is not safe to destroy, and an arena only frees its bytes.
+  Arena arena;
+  proto::Graph& message = *Arena::Create<proto::Graph>(&arena);
   message.set_format_version(kFormatVersion);
   std::map<const void*, int> indices;
   for (const Node& node : graph.nodes) {
@@ -247,7 +250,8 @@ absl::StatusOr<std::string> SerializeGraph(
 }
 
 absl::StatusOr<Model> ParseModel(std::span<const std::byte> message, const TensorFinder& find) {
-  proto::Graph graph;
+  Arena arena;  // As in SerializeGraph.
+  proto::Graph& graph = *Arena::Create<proto::Graph>(&arena);
   if (!graph.ParseFromArray(message.data(), static_cast<int>(message.size()))) {
     return DataLoss("its graph cannot be parsed");
   }

@@ -214,7 +214,9 @@ std::optional<DType> ToDType(int64_t data_type) {
 }
 
 absl::StatusOr<File> ReadOnnxFile(const std::string& path, const ExternalData::Fetch& fetch) {
-  schema::ModelProto model;
+  // A message that ran out of memory is not safe to destroy, and an arena only frees its bytes.
+  google::protobuf::Arena arena;
+  schema::ModelProto& model = *google::protobuf::Arena::Create<schema::ModelProto>(&arena);
   LAYERTAP_RETURN_IF_ERROR(Parse(path, model));
   File file;
   for (const auto& opset : model.opset_import()) {
