@@ -4,6 +4,7 @@
 #include <map>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 #include "layertap/extract/pools.h"
 #include "layertap/extract/roles.h"
@@ -164,14 +165,17 @@ class Extraction {
 }  // namespace
 
 absl::StatusOr<Model> Extract(const Model& model, const std::vector<std::string>& taps,
-                              const ExtractOptions& options) {
+                              const ExtractOptions& options) try {
   if (taps.empty()) return InvalidArgument("at least one tap is needed");
   LAYERTAP_ASSIGN_OR_RETURN(std::vector<Selection> selections, Select(model.graph(), taps));
   LAYERTAP_ASSIGN_OR_RETURN(StatedRoles roles, StatedRoles::Read(model.graph(), options.roles));
   return Extraction(model.graph(), std::move(selections), std::move(roles)).Run(options.inputs);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
-absl::StatusOr<Model> WithStatedRoles(const Model& model, const std::vector<std::string>& roles) {
+absl::StatusOr<Model> WithStatedRoles(const Model& model,
+                                      const std::vector<std::string>& roles) try {
   if (roles.empty()) return model;
   const Graph& graph = model.graph();
   std::vector<Selection> outputs;
@@ -179,10 +183,12 @@ absl::StatusOr<Model> WithStatedRoles(const Model& model, const std::vector<std:
   for (const auto& [name, node] : graph.outputs) outputs.push_back({name, {node}});
   LAYERTAP_ASSIGN_OR_RETURN(StatedRoles stated, StatedRoles::Read(graph, roles));
   return Extraction(graph, std::move(outputs), std::move(stated)).Run({});
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 absl::StatusOr<std::vector<ResolvedTap>> ResolveTaps(const Model& model,
-                                                     const std::vector<std::string>& taps) {
+                                                     const std::vector<std::string>& taps) try {
   LAYERTAP_ASSIGN_OR_RETURN(const std::vector<Selection> selections, Select(model.graph(), taps));
   std::vector<ResolvedTap> resolved;
   resolved.reserve(selections.size());
@@ -190,9 +196,12 @@ absl::StatusOr<std::vector<ResolvedTap>> ResolveTaps(const Model& model,
     resolved.push_back({name, model.graph().nodes[target.node].name, target.attention_map, pools});
   }
   return resolved;
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
-absl::StatusOr<std::vector<std::string>> MatchNodes(const Model& model, std::string_view pattern) {
+absl::StatusOr<std::vector<std::string>> MatchNodes(const Model& model,
+                                                    std::string_view pattern) try {
   const Graph& graph = model.graph();
   const absl::StatusOr<std::vector<Selection>> selections = SelectPattern(graph, pattern);
   std::vector<bool> selected(graph.size());
@@ -210,6 +219,8 @@ absl::StatusOr<std::vector<std::string>> MatchNodes(const Model& model, std::str
   }
   if (names.empty()) return selections.status();
   return names;
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 }  // namespace layertap

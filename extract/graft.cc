@@ -3,6 +3,7 @@
 #include <set>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 #include "layertap/extract/extract.h"
 #include "layertap/extract/scopes.h"
@@ -43,7 +44,7 @@ absl::Status CheckNamesAreFree(const Model& trunk, const Model& part, const std:
 
 }  // namespace
 
-absl::StatusOr<Model> ExtractScope(const Model& model, const std::string& scope) {
+absl::StatusOr<Model> ExtractScope(const Model& model, const std::string& scope) try {
   const Graph& graph = model.graph();
   LAYERTAP_ASSIGN_OR_RETURN(const Selection result, SelectNode(graph, scope));
   const std::string path = ScopeBehind(graph, scope).value_or(scope);
@@ -66,9 +67,12 @@ absl::StatusOr<Model> ExtractScope(const Model& model, const std::string& scope)
   builder.Output(scope, draft.Copy(builder.root(), source, {{joint, input}}, {result.target.node},
                                    Where::current())[0]);
   return std::move(builder).Build();
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
-absl::StatusOr<Model> Graft(const Model& base, const Model& donor, const GraftOptions& options) {
+absl::StatusOr<Model> Graft(const Model& base, const Model& donor,
+                            const GraftOptions& options) try {
   LAYERTAP_ASSIGN_OR_RETURN(const Model part, ExtractScope(donor, options.scope));
   LAYERTAP_ASSIGN_OR_RETURN(const Model trunk, Extract(base, {options.onto}));
   const ValueType wanted = part.inputs()[0].type;
@@ -84,6 +88,8 @@ absl::StatusOr<Model> Graft(const Model& base, const Model& donor, const GraftOp
   builder.Output(JoinPath(options.under, options.scope),
                  Apply(builder.root() / options.under, part, {joint}).Get(0));
   return std::move(builder).Build();
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 }  // namespace layertap

@@ -1,13 +1,14 @@
 #include "layertap/extract/pixels.h"
 
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/draft.h"
 #include "layertap/graph/layers.h"
 
 namespace layertap {
 
-absl::StatusOr<Model> WithPixelInput(const Model& model) {
+absl::StatusOr<Model> WithPixelInput(const Model& model) try {
   const std::vector<Port> inputs = model.inputs();
   if (!model.preprocessing()) {
     return FailedPrecondition("the model has no preprocessing, so it cannot take images");
@@ -37,6 +38,8 @@ absl::StatusOr<Model> WithPixelInput(const Model& model) {
   const ValueList outputs = Apply(builder.root(), model, {images});
   for (const Port& port : model.outputs()) builder.Output(port.name, outputs.Get(port.name));
   return std::move(builder).Build();
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 }  // namespace layertap

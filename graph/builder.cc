@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/draft.h"
 
@@ -112,8 +113,10 @@ void GraphBuilder::SetMetadata(const std::string& key, std::string value) {
 
 std::vector<Parameter> GraphBuilder::parameters() const { return draft_->Parameters(); }
 
-absl::StatusOr<Model> GraphBuilder::Build(const TensorMap& weights) && {
+absl::StatusOr<Model> GraphBuilder::Build(const TensorMap& weights) && try {
   return draft_->Finish(weights);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 ValueList Apply(const Scope& scope, const Model& model, const std::vector<Value>& inputs,

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/graph.h"
 
@@ -11,9 +12,11 @@ namespace layertap {
 Model::Model(Graph graph, std::vector<std::string> notes)
     : graph_(std::make_shared<const Graph>(std::move(graph))), notes_(std::move(notes)) {}
 
-absl::StatusOr<Model> Model::FromGraph(Graph graph) {
+absl::StatusOr<Model> Model::FromGraph(Graph graph) try {
   LAYERTAP_RETURN_IF_ERROR(Verify(graph));
   return Model(std::move(graph), {});
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 std::vector<Port> Model::inputs() const {
@@ -50,7 +53,7 @@ const std::optional<Preprocessing>& Model::preprocessing() const { return graph_
 
 const std::map<std::string, std::string>& Model::metadata() const { return graph_->metadata; }
 
-absl::StatusOr<Model> Model::WithConstants(const TensorMap& constants) const {
+absl::StatusOr<Model> Model::WithConstants(const TensorMap& constants) const try {
   const TensorMap current = this->constants();
   std::map<const void*, const TensorMap::Entry*> by_old_identity;
   std::string problems;
@@ -93,13 +96,17 @@ absl::StatusOr<Model> Model::WithConstants(const TensorMap& constants) const {
     if (found != replacements.end()) constant->tensor = found->second;
   }
   return Model(std::move(graph), notes_);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
-absl::StatusOr<Model> Model::WithPreprocessing(const Preprocessing& preprocessing) const {
+absl::StatusOr<Model> Model::WithPreprocessing(const Preprocessing& preprocessing) const try {
   LAYERTAP_RETURN_IF_ERROR(CheckPreprocessing(preprocessing));
   Graph graph = *graph_;
   graph.preprocessing = preprocessing;
   return Model(std::move(graph), notes_);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 Model Model::WithMetadata(const std::string& key, std::string value) const {

@@ -7,6 +7,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/file.h"
 #include "layertap/core/hash.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/serialize.h"
 
@@ -112,7 +113,7 @@ absl::StatusOr<Header> ReadHeader(const MappedFile& file) {
 
 }  // namespace
 
-absl::Status SaveModel(const Model& model, const std::string& path) {
+absl::Status SaveModel(const Model& model, const std::string& path) try {
   LAYERTAP_ASSIGN_OR_RETURN(const Layout layout, LayOut(model));
   if (layout.index.size() > kMaxIndexBytes) {
     return InvalidArgument("the graph and metadata are over the limit of ",
@@ -132,9 +133,11 @@ absl::Status SaveModel(const Model& model, const std::string& path) {
     tensor.Evict();
   }
   return file.Commit();
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
-absl::StatusOr<Model> LoadModelFile(const std::string& path) {
+absl::StatusOr<Model> LoadModelFile(const std::string& path) try {
   LAYERTAP_ASSIGN_OR_RETURN(const std::shared_ptr<const MappedFile> file, MappedFile::Open(path));
   LAYERTAP_ASSIGN_OR_RETURN(const Header header, ReadHeader(*file));
   const auto data = file->bytes().subspan(Aligned(sizeof(Header) + header.index_bytes));
@@ -154,11 +157,15 @@ absl::StatusOr<Model> LoadModelFile(const std::string& path) {
       ParseModel(file->bytes().subspan(sizeof(Header), header.index_bytes), find);
   if (!model.ok()) return WithContext(model.status(), "cannot load ", Quote(path));
   return model;
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
-absl::StatusOr<std::string> Fingerprint(const Model& model) {
+absl::StatusOr<std::string> Fingerprint(const Model& model) try {
   LAYERTAP_ASSIGN_OR_RETURN(const Layout layout, LayOut(model));
   return HexDigest(layout.index);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 }  // namespace layertap

@@ -7,6 +7,7 @@
 
 #include "layertap/core/errors.h"
 #include "layertap/core/hash.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 
 namespace layertap {
@@ -68,7 +69,7 @@ std::string_view WrapperPrefix(std::string_view key) {
 }
 
 absl::StatusOr<BoundWeights> BindWeights(const std::vector<Parameter>& parameters,
-                                         const TensorMap& weights) {
+                                         const TensorMap& weights) try {
   BoundWeights bound{.dropped_prefix = BestPrefix(parameters, weights)};
   std::string problems;
   for (const Parameter& parameter : parameters) {
@@ -86,9 +87,12 @@ absl::StatusOr<BoundWeights> BindWeights(const std::vector<Parameter>& parameter
   }
   return InvalidArgument(parameters.size() - bound.tensors.size(), " of the model's ",
                          parameters.size(), " weights are missing or do not fit:", problems);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
-absl::StatusOr<TensorMap> SeededWeights(const std::vector<Parameter>& parameters, uint64_t seed) {
+absl::StatusOr<TensorMap> SeededWeights(const std::vector<Parameter>& parameters,
+                                        uint64_t seed) try {
   TensorMap weights;
   for (const auto& [name, shape] : parameters) {
     LAYERTAP_ASSIGN_OR_RETURN(TensorBuffer buffer, TensorBuffer::Allocate(DType::kF32, shape));
@@ -106,6 +110,8 @@ absl::StatusOr<TensorMap> SeededWeights(const std::vector<Parameter>& parameters
     weights.Set(name, std::move(buffer).Freeze());
   }
   return weights;
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 }  // namespace layertap

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/model_file.h"
 #include "layertap/models/assemble.h"
@@ -310,10 +311,12 @@ absl::StatusOr<Model> Load(const std::string& spec, const LoadOptions& options) 
 
 }  // namespace
 
-absl::StatusOr<Model> LoadModel(std::string_view spec, const LoadOptions& options) {
+absl::StatusOr<Model> LoadModel(std::string_view spec, const LoadOptions& options) try {
   absl::StatusOr<Model> model = Load(std::string(spec), options);
   LAYERTAP_RETURN_IF_ERROR(WithContext(model.status(), "cannot load the model ", Quote(spec)));
   return model;
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 }  // namespace layertap

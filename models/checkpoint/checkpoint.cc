@@ -6,6 +6,7 @@
 
 #include "layertap/core/errors.h"
 #include "layertap/core/file.h"
+#include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 #include "layertap/models/checkpoint/bytes.h"
 #include "layertap/models/checkpoint/json.h"
@@ -84,15 +85,19 @@ absl::StatusOr<Checkpoint> ReadShards(const std::string& index_path) {
 
 }  // namespace
 
-absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path) {
+absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path) try {
   return path.ends_with(".json") ? ReadShards(path) : ReadOneFile(path);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
-absl::StatusOr<std::vector<std::string>> ShardNames(const std::string& index_path) {
+absl::StatusOr<std::vector<std::string>> ShardNames(const std::string& index_path) try {
   LAYERTAP_ASSIGN_OR_RETURN(const Index index, ReadIndex(index_path));
   std::vector<std::string> names;
   for (const auto& [name, tensors] : index) names.push_back(name);
   return names;
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 }  // namespace layertap
