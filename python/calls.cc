@@ -61,7 +61,7 @@ std::string WithKeywords(std::string_view message) {
 }  // namespace
 
 void Raise(const absl::Status& status, About about) {
-  PyErr_SetObject(ExceptionType(status.code(), about),
+  PyErr_SetObject(ExceptionType(status.code(), status == OutOfMemory() ? About::kValues : about),
                   ToText(WithKeywords(status.message())).ptr());
   throw nb::python_error();
 }

@@ -5,11 +5,16 @@
 #include <nanobind/nanobind.h>
 
 #include <chrono>
+#include <functional>
 #include <future>
+#include <memory>
 #include <stop_token>
+#include <thread>
+#include <type_traits>
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "layertap/core/memory.h"
 
 namespace layertap::python {
 
@@ -52,18 +57,25 @@ bool WaitBriefly(const std::future<T>& result) {
   return WithoutGil([&] { return result.wait_for(kInterval) == std::future_status::ready; });
 }
 
+// Runs `work` on a new thread, which the caller joins or detaches. Raises if there is no thread.
+template <typename Work>
+std::pair<std::thread, std::future<std::invoke_result_t<Work>>> Launch(Work work) {
+  auto task = std::make_shared<std::packaged_task<std::invoke_result_t<Work>()>>(std::move(work));
+  auto result = task->get_future();
+  return {ValueOrRaise(StartThread([task] { (*task)(); })), std::move(result)};
+}
+
 // Returns work(stop), which runs on a thread of its own while this one serves Python's signal
 // handlers. If one of them raises, the work is stopped and awaited, and the exception passes on.
 template <typename Work>
 auto Interruptibly(const Work& work) {
   std::stop_source source;
-  auto result = std::async(std::launch::async, std::cref(work), source.get_token());
-  while (!WaitBriefly(result)) {
-    if (PyErr_CheckSignals() == 0) continue;
-    source.request_stop();
-    WithoutGil([&] { result.wait(); });
-    throw nb::python_error();
-  }
+  auto [thread, result] = Launch([&] { return work(source.get_token()); });
+  bool interrupted = false;
+  while (!interrupted && !WaitBriefly(result)) interrupted = PyErr_CheckSignals() != 0;
+  if (interrupted) source.request_stop();
+  WithoutGil([&running = thread] { running.join(); });
+  if (interrupted) throw nb::python_error();
   return result.get();
 }
 

@@ -77,10 +77,9 @@ Model Load(const nb::str& spec, const nb::str& weights,
         absl::StrCat("downloading ", file.name, " (", FormatBytes(file.total_bytes), ")"));
   };
   // A load cannot be stopped, so after Ctrl-C it is left to end by itself.
-  std::packaged_task<absl::StatusOr<Model>()> task(
-      [name = FromText(spec), options] { return LoadModel(name, options); });
-  auto result = task.get_future();
-  std::thread(std::move(task)).detach();
+  auto [thread, result] =
+      Launch([name = FromText(spec), options] { return LoadModel(name, options); });
+  thread.detach();
   for (bool ready = false; !ready;) {
     ready = WaitBriefly(result);
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
