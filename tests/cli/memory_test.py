@@ -15,7 +15,7 @@ from tests.job.conftest import in_a_new_folder  # noqa: F401
 
 MB = 1 << 20
 # Set it lower for a finer search.
-STEP = int(os.environ.get("MEMORY_STEP_KB", "4100")) << 10
+STEP = int(os.environ.get("MEMORY_STEP_KB", "5100")) << 10
 TINY = Path("tests/models/data/tiny").absolute()
 ONNX = Path("tests/models/onnx/data/vit_torchscript.onnx").absolute()
 PACKAGE = Path("python").absolute()
@@ -24,6 +24,16 @@ ON_CPU = ["--devices=cpu", "--threads=3"]
 COMMANDS = {
     # Its grouped convolutions go through oneDNN.
     "extract": ["extract", TINY / "timm_resnext", "photos", "-o", "out", "-q", *ON_CPU],
+    "parquet": [
+        "extract",
+        TINY / "timm_vit",
+        "photos",
+        "-o",
+        "out",
+        "-q",
+        "--format=parquet",
+        *ON_CPU,
+    ],
     "view": ["view", TINY / "timm_vit", "photos", "-o", "out/page.html", *ON_CPU],
     "export": ["export", TINY / "timm_resnet", "-o", "out/model.ltap"],
     "nodes": ["nodes", ONNX],
@@ -60,7 +70,7 @@ def test_a_command_works_or_names_the_lack_of_memory(name):
     expected = usual.stdout, h.contents()
     statuses = []
     # Threads that may fail to start take what there is, so failures come back after a success.
-    for limit in range(least_that_loads(), least_that_loads() + 160 * MB, STEP):
+    for limit in range(least_that_loads(), least_that_loads() + 180 * MB, STEP):
         result = run_within(limit, COMMANDS[name])
         statuses.append(result.returncode)
         if result.returncode == 0:

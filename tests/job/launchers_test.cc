@@ -1,4 +1,8 @@
 // A process's share of a job and of its machine, from the variables that launchers set.
+#include <sched.h>
+#include <sys/prctl.h>
+
+#include <cstdlib>
 #include <map>
 #include <random>
 #include <string>
@@ -192,6 +196,23 @@ TEST(Machine, TheSharedCoresAreThoseOfSlurmsStepOrElseTheAllowedOnes) {
   EXPECT_EQ(cores("SLURM_CPUS_PER_TASK=6" + Srun(0, 4)), within_quota(24));
   EXPECT_EQ(cores(Srun(0, 4)), UsableCores());
   EXPECT_EQ(cores("SLURM_CPUS_ON_NODE=480" + Srun(0, 2) + Torchrun(0, 8)), UsableCores());
+}
+
+// This process plays the launcher, and the death test's child is bound to one core.
+TEST(MachineDeathTest, CoresThatMpirunBoundToAProcessAreNotDividedAgain) {
+  const int cores = UsableCores();
+  if (cores < 2) GTEST_SKIP() << "it takes two cores to bind a process to fewer";
+  const auto exit_with_shared_cores = [] {
+    cpu_set_t one{};
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof(one), &one);
+    const Machine machine = DescribeMachine({0, 8, 0, 4}, 0, Variables(Mpich(0, 8)));
+    std::_Exit(std::min(machine.shared_cores, 255));
+  };
+  prctl(PR_SET_NAME, "hydra_pmi_proxy");
+  EXPECT_EXIT(exit_with_shared_cores(), ::testing::ExitedWithCode(std::min(cores, 255)), "");
+  prctl(PR_SET_NAME, "a (b) script");
+  EXPECT_EXIT(exit_with_shared_cores(), ::testing::ExitedWithCode(1), "");
 }
 
 }  // namespace

@@ -109,10 +109,12 @@ def test_two_jobs_cannot_write_one_shard_at_once(single):
     "variables",
     [
         "RANK={} WORLD_SIZE=2 LOCAL_RANK={} LOCAL_WORLD_SIZE=2",
+        "PMI_RANK={} PMI_SIZE=2 MPI_LOCALRANKID={} MPI_LOCALNRANKS=2",
+        "SLURM_ARRAY_TASK_ID={} SLURM_ARRAY_TASK_COUNT=2 SLURM_PROCID=0",
         "SLURM_PROCID={} SLURM_STEP_NUM_TASKS=2 SLURM_LOCALID=0 SLURM_NODEID={}",
     ],
 )
-def test_auto_reads_the_variables_of_torchrun_and_slurm(single, variables):
+def test_auto_reads_the_variables_of_other_launchers(single, variables):
     for rank in range(2):
         settings = dict(pair.split("=") for pair in variables.format(rank, rank).split())
         assert f"[{rank}/2]" in h.extract("photos", "--shard=auto", env=os.environ | settings)
