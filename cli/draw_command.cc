@@ -14,7 +14,8 @@ absl::Status Run(const DrawArguments& arguments, Console& console) {
     return BadUsage(
         absl::StrCat("-o takes a name that ends in .svg or .dot, not ", Quote(arguments.output)));
   }
-  LAYERTAP_RETURN_IF_ERROR(CheckWritable(arguments.output));
+  LAYERTAP_RETURN_IF_ERROR(
+      CheckWritable(arguments.output, pictures::MarkOfDrawing(arguments.output)));
   LAYERTAP_ASSIGN_OR_RETURN(const OpenedModel opened, OpenGraph(arguments.model, console));
   const Model& model = opened.model;
   LAYERTAP_ASSIGN_OR_RETURN(const std::string dot,

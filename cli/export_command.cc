@@ -15,9 +15,14 @@ absl::Status Run(const ExportArguments& arguments, Console& console) {
     return BadUsage(
         absl::StrCat("-o takes a name that ends in .ltap, not ", Quote(arguments.output)));
   }
-  LAYERTAP_RETURN_IF_ERROR(CheckWritable(arguments.output));
+  LAYERTAP_RETURN_IF_ERROR(CheckWritable(arguments.output, kModelFileMark));
   LAYERTAP_ASSIGN_OR_RETURN(const OpenedExtractor opened,
                             OpenExtractor(arguments.extractor, console));
+  for (const std::string& file : opened.files) {
+    if (!IsSameFile(file, arguments.output)) continue;
+    return FailedPrecondition("the model is read from ", Quote(arguments.output),
+                              ", which the export would replace: choose another name");
+  }
   const Model& model = opened.extractor.model;
   LAYERTAP_RETURN_IF_ERROR(SaveModel(model, arguments.output));
   console.Say(absl::StrCat("wrote ", Quote(arguments.output), ", with ",

@@ -15,9 +15,10 @@ absl::Status Run(const ViewArguments& arguments, Console& console) {
     return BadUsage(
         absl::StrCat("-o takes a name that ends in .html, not ", Quote(arguments.output)));
   }
-  LAYERTAP_RETURN_IF_ERROR(CheckWritable(arguments.output));
+  LAYERTAP_RETURN_IF_ERROR(CheckWritable(arguments.output, pictures::kPageMark));
   pictures::GalleryOptions options = {
       .inputs = arguments.inputs,
+      .member = arguments.member,
       .on_message = [&](std::string_view line) { console.Say(line); },
       .on_progress = [&](int64_t done, int64_t all) { console.Show({"extracting", done, all}); }};
   LAYERTAP_ASSIGN_OR_RETURN(options.executor, ToExecutorOptions(arguments.device));
@@ -32,6 +33,7 @@ absl::Status Run(const ViewArguments& arguments, Console& console) {
   }
   LAYERTAP_ASSIGN_OR_RETURN(const std::string page,
                             pictures::RenderPage(gallery, arguments.extractor.model));
+  LAYERTAP_RETURN_IF_ERROR(CheckReplaceable(arguments.output, pictures::kPageMark));
   LAYERTAP_RETURN_IF_ERROR(WriteFileAtomically(arguments.output, page));
   return arguments.quiet ? absl::OkStatus() : console.Print(Printable(arguments.output) + "\n");
 }

@@ -8,6 +8,7 @@
 #include "layertap/core/file.h"
 #include "layertap/core/hash.h"
 #include "layertap/core/memory.h"
+#include "layertap/core/own_file.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/serialize.h"
 
@@ -132,6 +133,7 @@ absl::Status SaveModel(const Model& model, const std::string& path) try {
     LAYERTAP_RETURN_IF_ERROR(AppendPadded(file, tensor.bytes()));
     tensor.Evict();
   }
+  LAYERTAP_RETURN_IF_ERROR(CheckReplaceable(path, kModelFileMark));
   return file.Commit();
 } catch (const std::bad_alloc&) {
   return OutOfMemory();

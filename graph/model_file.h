@@ -3,14 +3,19 @@
 #define LAYERTAP_GRAPH_MODEL_FILE_H_
 
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "layertap/graph/model.h"
 
 namespace layertap {
 
+// How every .ltap file starts.
+inline constexpr std::string_view kModelFileMark = "\x89LTAP";
+
 // Writes the graph, its constants, outputs, preprocessing and metadata. The file appears only when
-// it is whole, and one model always gives the same bytes.
+// it is whole, and one model always gives the same bytes. Of existing files, it replaces only an
+// .ltap file.
 absl::Status SaveModel(const Model& model, const std::string& path);
 
 // Maps the file. Its graph is checked now, and each tensor when it is first used, so that weights

@@ -14,6 +14,18 @@
 namespace layertap {
 namespace {
 
+// A message that ran out of memory is not safe to destroy, and an arena only frees its bytes.
+template <typename Message>
+class OnArena {
+ public:
+  Message& operator*() { return *message_; }
+  Message* operator->() { return message_; }
+
+ private:
+  google::protobuf::Arena arena_;
+  Message* message_ = google::protobuf::Arena::Create<Message>(&arena_);
+};
+
 // What comes before each message.
 struct Frame {
   uint64_t length;
@@ -189,8 +201,9 @@ absl::StatusOr<Settings> Decode(const proto::JobSettings& message) {
   return settings;
 }
 
-proto::JobState EncodeState(const Plan& plan) {
-  proto::JobState state;
+std::string StateRecord(const Plan& plan) {
+  OnArena<proto::JobState> owner;
+  proto::JobState& state = *owner;
   state.set_format_version(kFolderFormatVersion);
   Encode(plan.settings, *state.mutable_settings());
   state.set_id(plan.id);
@@ -218,7 +231,7 @@ proto::JobState EncodeState(const Plan& plan) {
   state.set_passed_over(plan.passed_over);
   for (const std::string& backend : plan.backends) state.add_backends(backend);
   for (const std::string& build : plan.builds) state.add_builds(build);
-  return state;
+  return Record(state);
 }
 
 absl::StatusOr<Plan> DecodeState(const proto::JobState& state) {
@@ -287,20 +300,21 @@ bool DecodeItem(const proto::ItemBlock::Item& message, Plan& plan) {
 absl::Status WritePlan(const Plan& plan, const std::string& path) {
   constexpr int64_t kBlockBytes = 1 << 16;
   LAYERTAP_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path));
-  LAYERTAP_RETURN_IF_ERROR(file.Append(Record(EncodeState(plan))));
-  proto::ItemBlock block;
-  for (int64_t index = 0; index < plan.items.size(); block.Clear()) {
+  LAYERTAP_RETURN_IF_ERROR(file.Append(StateRecord(plan)));
+  for (int64_t index = 0; index < plan.items.size();) {
+    OnArena<proto::ItemBlock> block;
     for (int64_t bytes = 0; index < plan.items.size() && bytes < kBlockBytes; ++index) {
-      bytes += EncodeItem(plan, index, *block.add_items());
+      bytes += EncodeItem(plan, index, *block->add_items());
     }
-    LAYERTAP_RETURN_IF_ERROR(file.Append(Record(block)));
+    LAYERTAP_RETURN_IF_ERROR(file.Append(Record(*block)));
   }
   return file.Commit();
 }
 
 absl::StatusOr<Plan> ReadPlan(const std::string& path, bool with_items) {
   LAYERTAP_ASSIGN_OR_RETURN(RecordReader reader, RecordReader::Open(path));
-  proto::JobState state;
+  OnArena<proto::JobState> owner;
+  proto::JobState& state = *owner;
   LAYERTAP_RETURN_IF_ERROR(reader.Next(state));
   if (state.format_version() > kFolderFormatVersion) {
     return FailedPrecondition(Quote(path), " has format version ", state.format_version(),
@@ -312,10 +326,10 @@ absl::StatusOr<Plan> ReadPlan(const std::string& path, bool with_items) {
   if (!with_items) return plan;
   if (state.item_count() < 0 || state.item_count() > reader.size()) return reader.Damaged();
   plan->outcomes.reserve(state.item_count());
-  proto::ItemBlock block;
   while (plan->items.size() < state.item_count()) {
-    LAYERTAP_RETURN_IF_ERROR(reader.Next(block));
-    for (const proto::ItemBlock::Item& item : block.items()) {
+    OnArena<proto::ItemBlock> block;
+    LAYERTAP_RETURN_IF_ERROR(reader.Next(*block));
+    for (const proto::ItemBlock::Item& item : block->items()) {
       if (!DecodeItem(item, *plan)) return reader.Damaged();
     }
   }
@@ -324,7 +338,8 @@ absl::StatusOr<Plan> ReadPlan(const std::string& path, bool with_items) {
 
 std::string EncodeJournalEntry(const std::string& plan_id, const std::string& backend,
                                const std::vector<ItemResult>& results) {
-  proto::JournalEntry entry;
+  OnArena<proto::JournalEntry> owner;
+  proto::JournalEntry& entry = *owner;
   entry.set_state_id(plan_id);
   entry.set_backend(backend);
   entry.set_build(kVersion);
@@ -338,7 +353,9 @@ std::string EncodeJournalEntry(const std::string& plan_id, const std::string& ba
 absl::Status ApplyJournal(const std::string& path, const std::string& part, Plan& plan) {
   LAYERTAP_ASSIGN_OR_RETURN(RecordReader reader, RecordReader::Open(path));
   const int32_t number = std::ranges::find(plan.parts, part) - plan.parts.begin();
-  for (proto::JournalEntry entry;;) {
+  while (true) {
+    OnArena<proto::JournalEntry> owner;
+    proto::JournalEntry& entry = *owner;
     const absl::Status status = reader.Next(entry);
     if (!status.ok()) return absl::IsDataLoss(status) ? absl::OkStatus() : status;
     if (entry.state_id() != plan.id) return absl::OkStatus();

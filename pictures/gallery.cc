@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "layertap/core/cpu_count.h"
 #include "layertap/core/errors.h"
@@ -16,8 +15,8 @@
 namespace layertap::pictures {
 namespace {
 
-absl::StatusOr<ItemList> ListPhotos(const std::vector<std::string>& inputs) {
-  if (std::ranges::any_of(inputs, IsArrayInput)) {
+absl::StatusOr<ItemList> ListPhotos(const GalleryOptions& options) {
+  if (std::ranges::any_of(options.inputs, IsArrayInput)) {
     return InvalidArgument("a page shows photos, and takes no .npy arrays");
   }
   const auto check_count = [](int64_t found) {
@@ -25,7 +24,8 @@ absl::StatusOr<ItemList> ListPhotos(const std::vector<std::string>& inputs) {
     return InvalidArgument("a page shows at most ", kMaxPhotos,
                            " photos, and there are more: name some of them");
   };
-  LAYERTAP_ASSIGN_OR_RETURN(Listing listing, ListImages(inputs, {.on_file = check_count}));
+  LAYERTAP_ASSIGN_OR_RETURN(Listing listing, ListImages(options.inputs, {.member = options.member,
+                                                                         .on_file = check_count}));
   LAYERTAP_RETURN_IF_ERROR(check_count(listing.items.size()));
   if (listing.items.size() == 0) return NotFound("there is no image in the inputs");
   return std::move(listing.items);
@@ -64,6 +64,7 @@ absl::Status AddBatch(const ItemList& items, const LoadedBatch& batch, const Exe
   int64_t next_row = 0;
   for (const ItemResult& result : batch.results) {
     std::string path = items.ShownPath(items[result.item]);
+    if (result.outcome.outdated()) return FailedPrecondition(Quote(path), " is being changed");
     if (!result.outcome.done()) {
       gallery.skipped.emplace_back(std::move(path), result.reason);
       continue;
@@ -95,8 +96,15 @@ absl::Status AddPhotos(const ItemList& items, const Model& model, const GalleryO
   for (const std::string& note : executor.notes()) options.on_message(note);
   for (auto& [layout, values] : gallery.taps)
     values.reserve(items.size() * layout.cells() * layout.channels);
-  std::vector<int32_t> all(items.size());
-  std::iota(all.begin(), all.end(), 0);
+  std::vector<int32_t> all;
+  for (int32_t i = 0; i < items.size(); ++i) {
+    const Item item = items[i];
+    if (item.problem) {
+      gallery.skipped.emplace_back(items.ShownPath(item), *item.problem);
+    } else {
+      all.push_back(i);
+    }
+  }
   const int threads = options.executor.threads > 0 ? options.executor.threads : UsableCores();
   Loader loader(items, all,
                 {.ports = model.inputs(),
@@ -140,7 +148,7 @@ absl::StatusOr<Gallery> MakeGallery(const Extractor& extractor, const GalleryOpt
   LAYERTAP_ASSIGN_OR_RETURN(std::vector<TapLayout> layouts, LayOutTaps(extractor.model));
   Gallery gallery = {.height = preprocessing->height, .width = preprocessing->width};
   for (TapLayout& layout : layouts) gallery.taps.push_back({std::move(layout)});
-  LAYERTAP_ASSIGN_OR_RETURN(const ItemList items, ListPhotos(options.inputs));
+  LAYERTAP_ASSIGN_OR_RETURN(const ItemList items, ListPhotos(options));
   LAYERTAP_RETURN_IF_ERROR(CheckSize(gallery, items.size()));
   LAYERTAP_RETURN_IF_ERROR(AddPhotos(items, model, options, gallery));
   if (gallery.photos.empty()) {

@@ -26,6 +26,8 @@ inline constexpr int64_t kMaxPixels = int64_t{1} << 28;
 struct GalleryOptions {
   // Images, folders, path lists and tar archives.
   std::vector<std::string> inputs;
+  // As in ListingOptions.
+  std::string member;
   ExecutorOptions executor;
   bool apply_exif = true;
   // One line, safe to print.

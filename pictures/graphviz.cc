@@ -16,6 +16,7 @@
 #include "absl/strings/strip.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/file.h"
+#include "layertap/core/own_file.h"
 #include "layertap/core/text.h"
 #include "layertap/data/paths.h"
 
@@ -93,14 +94,23 @@ absl::StatusOr<std::string> RunDot(std::string_view source) {
   return svg;
 }
 
+absl::Status Save(const std::string& path, std::string_view content) {
+  LAYERTAP_RETURN_IF_ERROR(CheckReplaceable(path, MarkOfDrawing(path)));
+  return WriteFileAtomically(path, content);
+}
+
 }  // namespace
+
+std::string_view MarkOfDrawing(std::string_view path) {
+  return path.ends_with(".svg") ? "<!-- Title: layertap " : kDotSignature;
+}
 
 absl::StatusOr<std::string> SaveDrawing(std::string_view source, const std::string& path) {
   std::string target = path;
   if (path.ends_with(".svg")) {
     const absl::StatusOr<std::string> svg = RunDot(source);
     if (!absl::IsNotFound(svg.status())) {
-      LAYERTAP_RETURN_IF_ERROR(svg.ok() ? WriteFileAtomically(path, *svg) : svg.status());
+      LAYERTAP_RETURN_IF_ERROR(svg.ok() ? Save(path, *svg) : svg.status());
       return path;
     }
     target = absl::StrCat(absl::StripSuffix(path, ".svg"), ".dot");
@@ -110,10 +120,10 @@ absl::StatusOr<std::string> SaveDrawing(std::string_view source, const std::stri
       return FailedPrecondition("an SVG needs Graphviz's `dot`, which is not on the PATH, and ",
                                 Quote(target),
                                 ", where the source would go instead, holds something else: "
-                                "name it with -o to replace it");
+                                "move it, or name it with -o");
     }
   }
-  LAYERTAP_RETURN_IF_ERROR(WriteFileAtomically(target, source));
+  LAYERTAP_RETURN_IF_ERROR(Save(target, source));
   return target;
 }
 

@@ -13,8 +13,12 @@ namespace layertap::pictures {
 inline constexpr std::string_view kDotSignature = "// Written by `layertap draw`.\n";
 inline constexpr int kMaxLayoutSeconds = 60;
 
+// What Layertap's drawings with this ending have near their start.
+std::string_view MarkOfDrawing(std::string_view path);
+
 // `path` ends in .svg or .dot. Where the PATH has no `dot`, NAME.dot is written for NAME.svg,
-// unless that would replace a file with other content. Returns the path that has the drawing.
+// unless that would replace a file with other content. It never replaces a file that is no drawing
+// of Layertap's. Returns the path that has the drawing.
 absl::StatusOr<std::string> SaveDrawing(std::string_view source, const std::string& path);
 
 }  // namespace layertap::pictures

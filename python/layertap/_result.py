@@ -4,8 +4,10 @@ import base64
 import json
 import mmap
 import os
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,10 @@ from . import _arguments
 from ._arguments import PathLike
 from ._inputs import Array
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
+_SAMPLED_ROWS = 64
+_SAMPLED_BYTES = 4096
+_LINES_CHECKED_AT_ONCE = 1000
 _MAX_HEADER_BYTES = 100_000_000
 _DTYPES = {"f16": "<f2", "f32": "<f4", "f64": "<f8", "i32": "<i4", "i64": "<i8", "u8": "u1"}
 _DTYPES["bool"] = "?"
@@ -110,6 +115,9 @@ class Result(Mapping[str, Array]):
         self.manifest = manifest
         self._lists = {file: self._map(file) for file in ("items.jsonl", "skipped.jsonl")}
         self._arrays = {tap["name"]: self._read_tap(tap) for tap in manifest["taps"]}
+        # Reading millions of lines can wait until someone asks for them.
+        for _ in islice(self._lines("items.jsonl", "rows"), _LINES_CHECKED_AT_ONCE):
+            pass
 
     def _file(self, name: str) -> Path:
         # Opening a pipe would block.
@@ -130,10 +138,14 @@ class Result(Mapping[str, Array]):
             array = _READERS[self.manifest["file_format"]](file, tap["name"])
         except ValueError as error:
             raise self._damaged(f"{file.name}: {error}") from error
+        if dtype.kind == "b" and array.dtype == np.uint8:
+            array = array.view(dtype)
         if array.shape != shape or array.dtype != dtype:
             raise self._damaged(
                 f"{tap['name']!r} is {array.dtype}{list(array.shape)}, not {dtype}{list(shape)}"
             )
+        if "sample_crc32" in tap and tap["sample_crc32"] != _sample_checksum(array):
+            raise self._damaged(f"the rows of {file.name} have been edited or put out of order")
         return array
 
     def _lines(self, name: str, counter: str) -> Iterator[dict[str, Any]]:
@@ -147,10 +159,22 @@ class Result(Mapping[str, Array]):
                 _arguments.text("path", record["path"])
             except (ValueError, KeyError, TypeError, RecursionError) as error:
                 raise self._damaged(f"line {lines} of {name}: {error!r}") from error
+            if counter == "rows" and record.get("row") != lines - 1:
+                raise self._damaged(
+                    f"the rows are out of order: line {lines} of {name} is row {record.get('row')!r}"
+                )
             yield record
             start = end
         if lines != self.manifest.get(counter):
             raise self._damaged(f"{name} has {lines} lines, not {self.manifest.get(counter)}")
+
+
+def _sample_checksum(array: Array) -> int:
+    checksum = 0
+    for row in range(0, len(array), max(1, -(-len(array) // _SAMPLED_ROWS))):
+        start = array[row : row + 1].reshape(-1)[: _SAMPLED_BYTES // array.itemsize]
+        checksum = zlib.crc32(start.tobytes(), checksum)
+    return checksum
 
 
 def _read_npy(file: Path, tap: str) -> Array:

@@ -6,13 +6,19 @@
 //   FAULT=slow-write         every write takes 10 ms longer
 //   FAULT=slow-read          every read of a file takes 10 ms longer
 //   FAULT=unreadable         opening a file whose name holds "locked" fails with EACCES
+//   FAULT=restless           opening a file whose name holds "restless" appends to it
+//   FAULT=log-opens          the path of each file that is opened is printed on stdout
+//   FAULT=local-locks        every lock is granted, as if each process had a machine to itself, and
+//                            every sync takes 10 ms longer
 #include <dlfcn.h>
+#include <linux/fcntl.h>
 #include <sys/types.h>
 
 #include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <string_view>
 #include <thread>
@@ -56,6 +62,9 @@ ssize_t WriteAt(int fd, const void* bytes, size_t size, off_t offset) asm("pwrit
 ssize_t Read(int fd, void* bytes, size_t size) asm("read");
 int Open(const char* path, int flags, mode_t mode) asm("open");
 int Rename(const char* from, const char* to) asm("rename");
+int RenameAt(int from_folder, const char* from, int to_folder, const char* to,
+             unsigned flags) asm("renameat2");
+int Control(int fd, int command, void* argument) asm("fcntl");
 int Unlink(const char* path) asm("unlink");
 int SyncData(int fd) asm("fdatasync");
 
@@ -76,6 +85,10 @@ ssize_t Read(int fd, void* bytes, size_t size) {
 }
 
 int Open(const char* path, int flags, mode_t mode) {
+  if (FaultIs("log-opens")) std::printf("opened %s\n", path);
+  if (FaultIs("restless") && std::string_view(path).find("restless.") != std::string_view::npos) {
+    Real<ssize_t>("write", Real<int>("open", path, O_WRONLY | O_APPEND, mode), "!", size_t{1});
+  }
   const bool locked =
       FaultIs("unreadable") && std::string_view(path).find("locked") != std::string_view::npos;
   return locked ? Fail(EACCES) : Real<int>("open", path, flags, mode);
@@ -85,9 +98,21 @@ int Rename(const char* from, const char* to) {
   return Count() ? Fail(ENOSPC) : Real<int>("rename", from, to);
 }
 
+int RenameAt(int from_folder, const char* from, int to_folder, const char* to, unsigned flags) {
+  return Count() ? Fail(ENOSPC) : Real<int>("renameat2", from_folder, from, to_folder, to, flags);
+}
+
+int Control(int fd, int command, void* argument) {
+  if (FaultIs("local-locks") && command == F_OFD_SETLK) return 0;
+  return Real<int>("fcntl", fd, command, argument);
+}
+
 int Unlink(const char* path) {
   Count();
   return Real<int>("unlink", path);
 }
 
-int SyncData(int fd) { return Count() ? Fail(ENOSPC) : Real<int>("fdatasync", fd); }
+int SyncData(int fd) {
+  if (FaultIs("local-locks")) Dawdle();
+  return Count() ? Fail(ENOSPC) : Real<int>("fdatasync", fd);
+}

@@ -1,13 +1,18 @@
 """Runs the command line on tiny models, and reads its results as a user would."""
 
 import io
+import itertools
 import json
 import os
 import re
 import subprocess
+import tarfile
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import safetensors.numpy
 from PIL import Image
 
 from tests.data.image_files import encode, noise
@@ -39,6 +44,32 @@ def extract(*arguments, status=0, env=None, **options):
     return run(command(*arguments, **options), status, env=env).stderr
 
 
+def opened(arguments, also_results=False, out="out", **options):
+    """Runs a job, and returns a path for each time that it opened a file below the current folder."""
+    log = run(command(*arguments, out=out, **options), env=with_fault("log-opens")).stdout
+    ignored = ["..", f"{out}/.layertap", f"{out}/manifest.json", *[out] * (not also_results)]
+    found = map(os.path.relpath, re.findall("^opened (.*)$", log, re.MULTILINE))
+    return [
+        path
+        for path in found
+        if os.path.isfile(path) and not path.startswith(tuple(ignored)) and path[-5:] != ".ltap"
+    ]
+
+
+def stopped_at_each_step(arguments):
+    """Runs the job again and again, and yields it while it stands still before its next write."""
+    for moment in itertools.count(1):
+        job = command(*arguments, "--quiet")
+        with subprocess.Popen(job, env=with_fault("stop", moment)) as process:
+            ended = os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            if ended.si_code != os.CLD_STOPPED:
+                return
+            try:
+                yield process
+            finally:
+                process.kill()
+
+
 def computed(messages):
     return sum(int(n.replace(",", "")) for n in re.findall(r"computed ([\d,]+) row", messages))
 
@@ -56,6 +87,29 @@ def write(path, content):
 
 def make_photos(count, folder="photos", first=0):
     return [write(f"{folder}/{i:03}.png", photo(i)) for i in range(first, first + count)]
+
+
+def look_alike(seed):
+    """All of these have one size."""
+    return encode(noise(9, 9, seed=seed), "BMP")
+
+
+def write_look_alikes(folder, first, count=3):
+    """Files with one size and one time, as an unpacked data set has them."""
+    files = [write(f"{folder}/{i}.bmp", look_alike(first + i)) for i in range(count)]
+    for file in files:
+        os.utime(file, (1_700_000_000, 1_700_000_000))
+    return files
+
+
+def write_tar(path, members, mode="w", **options):
+    """`members` is a dict or pairs, of names and bytes."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path, mode, **options) as archive:
+        for name, content in members.items() if isinstance(members, dict) else members:
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            archive.addfile(info, io.BytesIO(content))
 
 
 def normalised(image, mean=MEAN, std=STD):
@@ -101,6 +155,23 @@ def skipped(out="out"):
 
 def manifest(out="out"):
     return json.loads(Path(out, "manifest.json").read_text())
+
+
+def features(out="out"):
+    """Each tap's array, from any format."""
+    kind, taps = manifest(out)["file_format"], manifest(out)["taps"]
+    if kind == "npy":
+        return {tap["name"]: np.load(f"{out}/{tap['file']}") for tap in taps}
+    if kind == "safetensors":
+        return safetensors.numpy.load_file(f"{out}/features.safetensors")
+    table = pq.read_table(f"{out}/features.parquet")
+    assert table["path"].to_pylist() == paths(out)
+    arrays = {}
+    for tap in taps:
+        column = table[tap["name"]].combine_chunks()
+        assert pa.types.is_fixed_size_list(column.type)
+        arrays[tap["name"]] = column.flatten().to_numpy().reshape(-1, *tap["shape"])
+    return arrays
 
 
 def is_complete(out="out"):

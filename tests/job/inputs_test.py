@@ -142,21 +142,13 @@ def test_relative_paths_may_start_at_the_current_folder_but_are_never_guessed():
     assert "could mean" in h.extract("lists/a.txt", out="other", status=1)
 
 
-def write_tar(path, members, mode="w", **options):
-    with tarfile.open(path, mode, **options) as archive:
-        for name, content in members.items():
-            info = tarfile.TarInfo(name)
-            info.size = len(content)
-            archive.addfile(info, io.BytesIO(content))
-
-
 @pytest.mark.parametrize("form", [tarfile.PAX_FORMAT, tarfile.GNU_FORMAT])
 def test_tar_samples_carry_their_keys_and_labels(form):
     long = "dir.v2/é" + "x" * 120
     first = {"s1.cls": b"7\n", "s1.jpg": h.photo(1, "JPEG"), "s1.json": b"{}", "._s1.jpg": b"\0"}
     first |= {"bad.png": b"", f"{long}.left.png": h.photo(2), f"{long}.txt": 'a "é"\nb'.encode()}
-    write_tar("a.tar", first, format=form)
-    write_tar("b.tar.gz", {"s1.img": h.photo(3), "s1.cls": b"cat"}, "w:gz", format=form)
+    h.write_tar("a.tar", first, format=form)
+    h.write_tar("b.tar.gz", {"s1.img": h.photo(3), "s1.cls": b"cat"}, "w:gz", format=form)
 
     assert "passed over 2" in h.extract("a.tar", "b.tar.gz")
     h.assert_rows_are([h.photo(1, "JPEG"), h.photo(2), h.photo(3)])
@@ -168,12 +160,83 @@ def test_tar_samples_carry_their_keys_and_labels(form):
     assert list(h.skipped()) == ["a.tar/bad.png"]
     h.extract(h.write("shards.txt", b"a.tar\nb.tar.gz\n"), out="listed")
     assert h.contents("listed") == h.contents()
-    assert "FOLDER/*.tar" in h.extract(".", out="other", status=1)
+
+
+def test_labels_pair_with_the_adjacent_members_of_their_sample():
+    members = ["0.jpg", "._0.cls", "0.cls", "1.png", "2.TXT", "2.png", "0.png", "0.CLS", "1.jpg"]
+    members += ["1.cls", "3.png", "3.png", "3.cls", "4.png", "5.png", "4.cls"]
+    h.write_tar(
+        "a.tar",
+        [(n, h.photo(i) if n.endswith("g") else b"%d" % i) for i, n in enumerate(members)],
+    )
+    h.extract("a.tar")
+    assert [item.get("cls") for item in h.items()] == [2, None, None, 7, 9, None, 12, 15, None]
+    assert [item.get("txt") for item in h.items()] == [None, None, "4", *[None] * 6]
+
+
+def test_member_picks_one_picture_of_each_sample():
+    members = {"0.png": h.photo(0), "0.depth.png": h.photo(1), "0.cls": b"5", "1.png": h.photo(2)}
+    h.write_tar("a.tar", members | {"2.DEPTH.PNG": h.photo(3)})
+    h.extract("a.tar", "--member=.Depth.png")
+    h.assert_rows_are([h.photo(1), h.photo(3)])
+    assert h.items()[0]["cls"] == 5
+    assert h.skipped() == {"a.tar/1": "the sample has no picture that ends in depth.png, only png"}
+    h.extract("a.tar", "--member=png", "--prune")
+    assert h.paths() == ["a.tar/0.png", "a.tar/1.png"]
+    assert "only png, depth.png" in h.extract("a.tar", "--member=jpg", out="none", status=1)
+    assert "no input is one" in h.extract(*h.make_photos(1), "--member=png", status=1)
+
+
+def test_archives_in_a_folder_are_reported_and_refused_if_they_are_as_many_as_the_pictures():
+    h.make_photos(3, "my set")
+    h.write_tar("my set/a.tar.gz", {"0.png": h.photo(9), "inner.tar": b""}, "w:gz")
+    h.write("my set/b.ZIP", b"PK")
+    h.extract("my set")
+    assert "name it" in h.skipped()["my set/a.tar.gz"] and "unpack" in h.skipped()["my set/b.ZIP"]
+    h.extract("my set", "my set/a.tar.gz")
+    assert len(h.paths()) == 4 and list(h.skipped()) == [
+        "my set/a.tar.gz/inner.tar",
+        "my set/b.ZIP",
+    ]
+    os.remove("my set/000.png")
+    message = h.extract("my set", out="other", status=1)
+    assert "2 archives and 2 pictures" in message
+    assert message.endswith("layertap extract MODEL 'my set/'*.tar.gz\n")
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        "photos photos/a",
+        "photos/a photos",
+        "photos ./photos/ link",
+        "photos/a/000.png photos photos/b/002.png",
+        "photos list.txt",
+        "list.txt photos list.txt",
+        "folders.txt",
+    ],
+)
+def test_a_file_that_is_given_twice_counts_once(inputs):
+    files = h.make_photos(2, "photos/a") + h.make_photos(2, "photos/b", first=2)
+    os.symlink("photos/b", "link")
+    h.write("list.txt", b"photos/a/000.png\nphotos/a/001.png\n")
+    h.write("folders.txt", b"photos/a/000.png\nphotos/a/\nphotos\nlink/003.png\n")
+    h.write_tar("a.tar", {"0.png": h.photo(9)})
+    h.extract(*inputs.split(), "a.tar", "./a.tar")
+    h.assert_rows_are([*files, h.photo(9)])
+
+
+@pytest.mark.parametrize("out", ["photos", "photos/more"])
+def test_photos_in_the_result_folder_are_read(out):
+    files = h.make_photos(2) + h.make_photos(2, "photos/more", first=2)
+    for _ in range(2):
+        assert "passed over" not in h.extract("photos", out=out)
+        h.assert_rows_are(files, out)
 
 
 def test_a_cut_off_tar_keeps_its_whole_members_and_is_reported():
     photos = {f"{i}.png": encode(noise(120, 120, seed=i), "PNG") for i in range(4)}
-    write_tar("a.tar", photos)
+    h.write_tar("a.tar", photos)
     with tarfile.open("a.tar") as archive:
         os.truncate("a.tar", archive.getmember("2.png").offset_data + 30000)
     h.extract("a.tar", h.write("b.tar", b"not an archive"))
@@ -182,7 +245,7 @@ def test_a_cut_off_tar_keeps_its_whole_members_and_is_reported():
 
 
 def test_a_tar_that_stops_between_two_members_is_reported():
-    write_tar("a.tar", {f"{i}.png": h.photo(i) for i in range(4)})
+    h.write_tar("a.tar", {f"{i}.png": h.photo(i) for i in range(4)})
     with tarfile.open("a.tar") as archive:
         os.truncate("a.tar", archive.getmember("2.png").offset)
     h.extract("a.tar")
@@ -193,7 +256,7 @@ def test_a_tar_that_stops_between_two_members_is_reported():
 def test_a_rewritten_tar_is_computed_again_though_its_members_look_the_same():
     for seed in (1, 2):
         photo = encode(noise(9, 9, seed=seed), "BMP")
-        write_tar("a.tar", {"0.bmp": photo})
+        h.write_tar("a.tar", {"0.bmp": photo})
         os.utime("a.tar", (seed, seed))
         h.extract("a.tar")
         h.assert_rows_are([photo])
@@ -201,7 +264,7 @@ def test_a_rewritten_tar_is_computed_again_though_its_members_look_the_same():
 
 def test_joined_tars_with_the_same_keys_keep_their_own_labels():
     for name in "12":
-        write_tar(name, {"0.png": h.photo(int(name)), "0.cls": name.encode()})
+        h.write_tar(name, {"0.png": h.photo(int(name)), "0.cls": name.encode()})
     h.extract(h.write("a.tar", Path("1").read_bytes() + Path("2").read_bytes()))
     assert [item["cls"] for item in h.items()] == [1, 2]
     assert h.skipped() == {}
@@ -227,7 +290,7 @@ def test_a_png_is_turned_by_exif_in_a_text_chunk():
 def test_shards_with_the_same_names_sizes_and_times_are_not_confused():
     photos = [encode(noise(9, 9, seed=seed), "BMP") for seed in range(2)]
     for name, content in zip("ab", photos, strict=True):
-        write_tar(f"{name}.tar", {"0.bmp": content})
+        h.write_tar(f"{name}.tar", {"0.bmp": content})
         os.utime(f"{name}.tar", (1, 1))
     h.extract("a.tar")
     h.extract("b.tar")

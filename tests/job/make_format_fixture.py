@@ -1,6 +1,6 @@
 """Makes the archive of result folders that every later release must be able to resume.
 
-Run it only for a new format version, from the runfiles of //tests/job:results_test:
+Run it only for a new format version, from the runfiles of //tests/job:formats_test:
 
     python -m tests.job.make_format_fixture /path/to/tests/job/format_N.tar
 

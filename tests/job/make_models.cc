@@ -42,6 +42,15 @@ absl::StatusOr<Model> PairModel() {
   return std::move(builder).Build();
 }
 
+absl::StatusOr<Model> TripleModel() {
+  GraphBuilder builder;
+  const Value a = builder.Input("a", DType::kF32, {kBatch, 1});
+  const Value b = builder.Input("b", DType::kF32, {kBatch, 1});
+  const Value c = builder.Input("c", DType::kF32, {kBatch, 1});
+  builder.Output("y", (a - b) * c);
+  return std::move(builder).Build();
+}
+
 absl::Status WriteModels(const std::string& folder) {
   const std::pair<std::string, absl::StatusOr<Model>> models[] = {
       {"image", ImageModel(0)},
@@ -51,7 +60,8 @@ absl::Status WriteModels(const std::string& folder) {
        ArrayModel({kBatch, 1}, [](const Value& x) { return Broadcast(x, {kBatch, 1 << 22}); })},
       {"mixer", ArrayModel({kBatch, 1}, [](const Value& x) { return Softmax(x, 0); })},
       {"sideways", ArrayModel({kBatch, 1}, [](const Value& x) { return Transpose(x, {1, 0}); })},
-      {"pair", PairModel()}};
+      {"pair", PairModel()},
+      {"triple", TripleModel()}};
   for (const auto& [name, model] : models) {
     LAYERTAP_RETURN_IF_ERROR(WithContext(model.status(), name));
     LAYERTAP_RETURN_IF_ERROR(SaveModel(*model, absl::StrCat(folder, "/", name, ".ltap")));

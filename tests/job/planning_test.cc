@@ -14,59 +14,88 @@ TEST(Settings, AnotherPrecisionIsNamed) {
             std::vector<std::string>{"the precision was f32 and is now bf16"});
 }
 
-// Each file's name and size.
-using Files = std::map<std::string, int64_t>;
+// Each file's content, which is a number, and its change time.
+struct FakeFile {
+  uint64_t content;
+  int64_t changed_ns;
+};
+using Disk = std::map<std::string, FakeFile>;
 
-Listing ListingOf(const Files& files, const std::string& root) {
+Listing ListingOf(const Disk& disk) {
   Listing listing;
-  listing.items.AddSource({Source::Kind::kFiles, root, root});
-  for (const auto& [name, size] : files) listing.items.Add({.key = name, .size = size});
+  listing.items.AddSource({Source::Kind::kFiles, "/absent", "/absent"});
+  for (const auto& [name, file] : disk) {
+    const auto size = static_cast<int64_t>(file.content % 3);
+    listing.items.Add({.key = name, .stamp = {.size = size, .changed_ns = file.changed_ns}});
+  }
   return listing;
 }
 
-// Returns the names that were pending. A row's checksum stands for the content that it came from.
-std::set<std::string> Finish(Plan& plan) {
-  std::set<std::string> computed;
+// A row's checksum stands for the content that it came from.
+Outcome Computed(const Disk& disk, const Item& item) {
+  const uint64_t content = disk.at(std::string(item.key)).content;
+  return {.state = Outcome::State::kDone,
+          .checksum = static_cast<uint32_t>(content),
+          .content = {1, content}};
+}
+
+// Returns the contents that were pending.
+std::set<uint64_t> Finish(const Disk& disk, Plan& plan) {
+  std::set<uint64_t> computed;
   for (int64_t i = 0; i < plan.items.size(); ++i) {
     if (!plan.outcomes[i].pending()) continue;
-    computed.emplace(plan.items[i].key);
-    plan.outcomes[i] = {.state = Outcome::State::kDone,
-                        .checksum = static_cast<uint32_t>(plan.items[i].size)};
+    plan.outcomes[i] = Computed(disk, plan.items[i]);
+    computed.insert(plan.outcomes[i].checksum);
   }
   return computed;
 }
 
-TEST(Planning, SeededHistoriesComputeOnlyWhatChangedAndLoseNothing) {
+Plan Replan(const Plan& previous, const Disk& disk, bool prune, int64_t& hashed) {
+  const Listing listing = ListingOf(disk);
+  Matching matching = MatchUnchanged(previous, listing.items, false);
+  const Hasher hash = [&](std::span<const int32_t> positions, const auto& on_result) {
+    for (const int32_t i : positions) on_result({i, Computed(disk, listing.items[i])});
+    hashed += positions.size();
+    return absl::OkStatus();
+  };
+  testing::Must(MatchByContent(previous, listing.items, false, hash, matching));
+  int64_t pruned = 0;
+  return NextPlan(previous, listing, matching, previous.settings, {.prune = prune}, pruned);
+}
+
+TEST(Planning, SeededHistoriesComputeOnlyNewContentAndLoseNothing) {
   std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed)
-  Files disk;
-  for (int i = 0; i < 40; ++i) disk[std::to_string(i)] = 1;
-  std::string root = "/absent/first";
-  Plan plan = FirstPlan(ListingOf(disk, root), {}, {});
-  Finish(plan);
-  Files rows = disk;
-  for (int round = 0; round < 200; ++round) {
+  Disk disk;
+  Plan plan = {.settings = {.preprocessing = Preprocessing()}};
+  // The name that each content had when it was last seen.
+  std::map<uint64_t, std::string> rows;
+  for (int64_t round = 1, made = 0; round < 300; ++round) {
     for (int edit = 0; edit < 4; ++edit) {
       const std::string name = std::to_string(random() % 60);
-      disk[name] = 1 + random() % 2;
-      if (random() % 3 == 0) disk.erase(name);
+      const auto other = disk.extract(std::to_string(random() % 60));
+      if (random() % 4 == 0) continue;
+      disk[name] = {other && random() % 2 == 0 ? other.mapped().content : ++made, round};
     }
-    if (round % 5 == 0) root = "/absent/" + std::to_string(round);
+    std::set<uint64_t> fresh;
     const bool prune = round % 7 == 0;
-    std::set<std::string> changed;
-    for (const auto& [name, size] : disk) {
-      if (std::exchange(rows[name], size) != size) changed.insert(name);
+    for (const auto& [name, file] : disk) {
+      if (!rows.contains(file.content)) fresh.insert(file.content);
     }
-    int64_t pruned = 0;
-    plan = NextPlan(plan, ListingOf(disk, root), {}, {.prune = prune}, pruned);
-    ASSERT_EQ(Finish(plan), changed) << round;
-    ASSERT_EQ(pruned, prune ? rows.size() - disk.size() : 0);
-    if (prune) rows = disk;
-    ASSERT_EQ(plan.items.size(), rows.size());
+    std::erase_if(rows, [&](const auto& row) { return prune || disk.contains(row.second); });
+    for (const auto& [name, file] : disk) rows[file.content] = name;
+
+    int64_t hashed = 0;
+    plan = Replan(plan, disk, prune, hashed);
+    ASSERT_EQ(Finish(disk, plan), fresh) << round;
+    ASSERT_EQ(plan.items.size(), rows.size()) << round;
     for (int64_t i = 0; i < plan.items.size(); ++i) {
       const std::string name(plan.items[i].key);
-      ASSERT_EQ(plan.outcomes[i].checksum, rows.at(name));
+      ASSERT_EQ(rows.at(plan.outcomes[i].checksum), name);
       ASSERT_EQ(plan.outcomes[i].vanished, !disk.contains(name));
     }
+    hashed = 0;
+    ASSERT_TRUE(SameResult(plan, Replan(plan, disk, false, hashed))) << round;
+    ASSERT_EQ(hashed, 0);
   }
 }
 

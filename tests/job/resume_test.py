@@ -27,7 +27,7 @@ def assert_not_misleading(*whole_results):
 
 def assert_tidy():
     hidden = [path.name for path in Path("out/.layertap").rglob("*") if path.is_file()]
-    assert sorted(hidden) == ["lock", "state"]
+    assert set(hidden) - {"stamps"} == {"lock", "state"}
 
 
 @pytest.mark.parametrize(

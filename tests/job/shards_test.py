@@ -95,6 +95,33 @@ def test_a_job_may_be_finished_with_another_number_of_shards(single):
     assert first + rest == 10 and h.contents() == single
 
 
+def test_shards_finish_where_no_machine_sees_the_locks_of_another(single):
+    for _ in range(5):
+        shutil.rmtree("out", ignore_errors=True)
+        jobs = [h.command("photos", f"--shard={k}/6", "--quiet") for k in range(6)]
+        processes = [subprocess.Popen(job, env=h.with_fault("local-locks")) for job in jobs]
+        assert [process.wait(120) for process in processes] == [0] * 6
+        assert h.contents() == single
+
+
+def test_a_shard_fails_if_another_job_replaces_its_plan_for_want_of_shared_locks():
+    with stopped_job("--shard=0/2") as process:
+        h.extract(
+            "photos", "--shard=1/2", "--overwrite", "--fit=pad", env=h.with_fault("local-locks")
+        )
+    assert process.returncode == 1
+
+
+def test_the_claim_of_another_machine_is_respected_until_it_lapses(single):
+    claim = h.write("out/.layertap/claim-elsewhere-1-0", b"")
+    with subprocess.Popen(h.command("photos"), stderr=subprocess.PIPE, text=True) as process:
+        assert "waiting while another shard" in process.stderr.readline()
+        assert h.contents() == {}
+        os.utime(claim, (0, claim.stat().st_mtime - 60))
+        process.stderr.read()
+    assert h.contents() == single and not claim.exists()
+
+
 def test_two_jobs_cannot_write_one_shard_at_once(single):
     with stopped_job("--shard=0/2") as process:
         for flags in (["--shard=0/2"], ["--shard=1/4"], [], ["--overwrite"]):

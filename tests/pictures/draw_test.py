@@ -177,12 +177,13 @@ def test_without_graphviz_the_source_is_written_but_over_no_other_file():
         assert result.stdout == "g.dot\n" and "Graphviz" in result.stderr
     assert os.listdir() == ["g.dot"]
     assert "layer4" in h.run([shutil.which("dot"), "-Tsvg", "g.dot"]).stdout
-    Path("g.svg").write_text("old")
+    run(RESNET, "--depth=2")
+    old = Path("g.svg").read_text()
     assert "'g.svg' is an older file" in run(RESNET, env=bare).stderr
     edited = Path("g.dot").read_text().replace("layer4", "mine_4")
     Path("g.dot").write_text(edited)
     assert "'g.dot'" in run(RESNET, env=bare, status=1).stderr
-    assert Path("g.dot").read_text() == edited and Path("g.svg").read_text() == "old"
+    assert Path("g.dot").read_text() == edited and Path("g.svg").read_text() == old
 
 
 def test_position_embeddings_count_for_the_patches_and_not_the_class_token():

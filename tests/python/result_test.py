@@ -101,6 +101,22 @@ def test_a_cut_off_or_missing_file_is_named(file_format):
         layertap.open("out")
 
 
+def test_rows_out_of_order_are_noticed():
+    h.write("list.txt", "\n".join(map(str, h.make_photos(7) * 200)).encode())
+    h.extract("list.txt")
+    lines = Path("out/items.jsonl").read_text().splitlines(keepends=True)
+    Path("out/items.jsonl").write_text("".join(sorted(lines)))
+    with pytest.raises(ValueError, match="out of order: line 3 of items.jsonl is row 10"):
+        layertap.open("out")
+    Path("out/items.jsonl").write_text("".join(lines[:-2] + lines[:-3:-1]))
+    with pytest.raises(ValueError, match="out of order: line 1399"):
+        len(layertap.open("out").paths)
+    Path("out/items.jsonl").write_text("".join(lines))
+    np.save("out/map.npy", np.load("out/map.npy")[::-1].copy())
+    with pytest.raises(ValueError, match="map.npy have been edited or put out of order"):
+        layertap.open("out")
+
+
 def test_other_folders_are_refused():
     with pytest.raises(FileNotFoundError, match="not a result folder"):
         layertap.open("out")
@@ -109,7 +125,7 @@ def test_other_folders_are_refused():
     good = h.manifest()
     for changes, error, message in [
         ({"format": "other"}, ValueError, "not Layertap's"),
-        ({"format_version": 2}, NotImplementedError, "upgrade"),
+        ({"format_version": 3}, NotImplementedError, "upgrade"),
         ({"rows": 3}, ValueError, r"is float32\[2, 4\], not float32\[3, 4\]"),
         ({"taps": None}, ValueError, "damaged"),
         ({"taps": [good["taps"][0] | {"file": "../out/pooled.npy"}]}, ValueError, "no file"),
