@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <string>
 
 #include "layertap/core/errors.h"
 #include "layertap/data/codecs/codecs.h"
+#include "layertap/data/codecs/samples.h"
 #include "layertap/data/paths.h"
 
 namespace layertap {
@@ -19,6 +21,8 @@ struct Format {
   std::string_view signature;
   // Null for a format that is only recognised.
   absl::StatusOr<StoredImage> (*decode)(std::string_view, const DecodeOptions&) = nullptr;
+  // What must hold besides the signature, if anything.
+  bool (*confirm)(std::string_view head) = nullptr;
 };
 
 constexpr auto kFormats = std::to_array<Format>({
@@ -32,11 +36,13 @@ constexpr auto kFormats = std::to_array<Format>({
     {"TIFF", "MM\0*"sv, DecodeTiff},
     {"TIFF", "II+\0"sv, DecodeTiff},
     {"TIFF", "MM\0+"sv, DecodeTiff},
-    {"AVIF", "????ftypavi"},
-    {"HEIC", "????ftyphei"},
-    {"HEIC", "????ftyphev"},
-    {"HEIF", "????ftypmif1"},
-    {"HEIF", "????ftypmsf1"},
+    {"Netpbm", "P", DecodeNetpbm, IsNetpbm},
+    {"AVIF", "????ftypavi", DecodeAvif},
+    {"AVIF", "????ftyp", DecodeAvif, IsAvif},
+    {"HEIC", "????ftyphei", DecodeHeif},
+    {"HEIC", "????ftyphev", DecodeHeif},
+    {"HEIF", "????ftypmif1", DecodeHeif},
+    {"HEIF", "????ftypmsf1", DecodeHeif},
     {"camera raw", "????ftypcrx "},
     {"camera raw", "FUJIFILMCCD-RAW"},
     {"JPEG XL", "\xff\x0a"},
@@ -47,23 +53,21 @@ constexpr auto kFormats = std::to_array<Format>({
     {"OpenEXR", "v/1\1"},
     {"Radiance", "#?RADIANCE"},
     {"QOI", "qoif\0"sv},
-    {"Netpbm", "P4\n"},
-    {"Netpbm", "P5\n"},
-    {"Netpbm", "P6\n"},
 });
 
 constexpr auto kExtensions = std::to_array<std::string_view>({
     "jpg", "jpeg", "jpe",  "jfif", "png", "apng", "webp", "tif", "tiff", "gif",
     "bmp", "avif", "heic", "heif", "jxl", "jp2",  "j2k",  "psd", "exr",  "qoi",
     "pbm", "pgm",  "ppm",  "pnm",  "tga", "pcx",  "ico",  "svg", "dds",  "dcm",
-    "dng", "cr2",  "cr3",  "nef",  "arw", "orf",  "raf",  "rw2",
+    "dng", "cr2",  "cr3",  "nef",  "arw", "orf",  "raf",  "rw2", "hif",
 });
 
 const Format* FindFormat(std::string_view bytes) {
   for (const Format& format : kFormats) {
     if (std::ranges::equal(
             format.signature, bytes.substr(0, format.signature.size()),
-            [](char wanted, char found) { return wanted == '?' || wanted == found; })) {
+            [](char wanted, char found) { return wanted == '?' || wanted == found; }) &&
+        (format.confirm == nullptr || format.confirm(bytes))) {
       return &format;
     }
   }
@@ -73,7 +77,7 @@ const Format* FindFormat(std::string_view bytes) {
 }  // namespace
 
 absl::StatusOr<Image> DecodeImage(std::string_view bytes, const DecodeOptions& options) {
-  constexpr std::string_view kReadable = "JPEG, PNG, WebP, TIFF, GIF or BMP";
+  constexpr std::string_view kReadable = "JPEG, PNG, WebP, AVIF, HEIC, TIFF, GIF, BMP or Netpbm";
   if (bytes.empty()) return DataLoss("the file is empty");
   const Format* format = FindFormat(bytes);
   if (format == nullptr) return InvalidArgument("the file is not a ", kReadable, " image");
@@ -81,11 +85,27 @@ absl::StatusOr<Image> DecodeImage(std::string_view bytes, const DecodeOptions& o
     return Unimplemented(format->name, " images cannot be read: convert the file to ", kReadable);
   }
   absl::StatusOr<StoredImage> stored = format->decode(bytes, options);
+  if (absl::IsOutOfRange(stored.status())) return stored.status();
   if (!stored.ok()) return WithContext(stored.status(), "cannot decode this ", format->name);
+  if (options.pixel_range && !stored->scaled) ApplyPixelRange(*options.pixel_range, stored->image);
+  stored->RemoveAlpha(options.background);
   if (options.apply_exif && stored->orientation >= 2 && stored->orientation <= 8) {
     return stored->image.Upright(stored->orientation);
   }
   return std::move(stored->image);
+}
+
+absl::StatusOr<Image> ImageFromPixels(const Tensor& pixels, const DecodeOptions& options) {
+  const Shape& shape = pixels.shape();
+  LAYERTAP_RETURN_IF_ERROR(pixels.Check());
+  if (pixels.dtype() != DType::kU8 || shape.size() != 3 || shape[2] != 3) {
+    return InvalidArgument("a picture is u8[height, width, 3], and this is ",
+                           DTypeName(pixels.dtype()), ToString(shape));
+  }
+  LAYERTAP_ASSIGN_OR_RETURN(Image image, Image::Allocate(shape[1], shape[0], options));
+  std::memcpy(image.row(0), pixels.bytes().data(), pixels.bytes().size());
+  if (options.pixel_range) ApplyPixelRange(*options.pixel_range, image);
+  return image;
 }
 
 bool LooksLikeImage(std::string_view head) { return FindFormat(head) != nullptr; }

@@ -46,6 +46,7 @@ absl::StatusOr<Image> Image::Upright(int orientation) const {
       for (int64_t x = left; x < right; ++x) std::memcpy(target + 3 * x, source + x * x_step, 3);
     }
   }
+  upright.adjusted_ = adjusted_;
   return upright;
 }
 

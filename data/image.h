@@ -43,7 +43,7 @@ class Image {
   const uint8_t* row(int64_t y) const { return pixels_ + y * stride(); }
 
   // Whether the pixels are other than the first frame's stored colours (of 16 bits, the high
-  // bytes): scaled from a range, laid on a background, converted, or put together from pages.
+  // bytes): scaled from a range, laid on a background, or converted.
   bool adjusted() const { return adjusted_; }
   void set_adjusted() { adjusted_ = true; }
 
@@ -58,6 +58,11 @@ class Image {
   uint8_t* pixels_;
   bool adjusted_ = false;
 };
+
+// A pixel's grey, as in Pillow's `convert("L")`.
+inline uint8_t Luma(const uint8_t* rgb) {
+  return (19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + (1 << 15)) >> 16;
+}
 
 }  // namespace layertap
 

@@ -72,7 +72,7 @@ void Preprocess(const Image& image, const Preprocessing& preprocessing, uint8_t*
   const AxisWindow across = Window(x, preprocessing.width);
   const AxisWindow down = Window(y, preprocessing.height);
   const int64_t stride = 3 * preprocessing.width;
-  Resample(image, preprocessing.interpolation, across, down,
+  Resample(image, preprocessing, across, down,
            target + (down.begin - y.offset) * stride + 3 * (across.begin - x.offset), stride);
 }
 

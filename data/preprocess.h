@@ -12,7 +12,8 @@ namespace layertap {
 
 // Resizes and crops or pads, with the pixels that Pillow gives under timm, torchvision or
 // transformers. `target` takes height × width × 3 bytes. `preprocessing` must have passed
-// CheckPreprocessing. Scaling to floats is left to the model: see WithPixelInput.
+// CheckPreprocessing. The bytes are always red, green and blue, which are equal for
+// Channels::kGrey. Their order, layout and scaling are left to the model: see WithPixelInput.
 void Preprocess(const Image& image, const Preprocessing& preprocessing, uint8_t* target);
 
 // The part of a picture that the model sees: left, top, right and bottom, in the picture's pixels.

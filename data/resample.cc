@@ -110,26 +110,56 @@ void FilterColumns(const LineFilter& filter, const uint8_t* source, int64_t sour
   }
 }
 
+bool ResizesDownFirst(Preprocessing::ResizeOrder order, const Image& image, int64_t width,
+                      int64_t height) {
+  if (height >= image.height()) return false;
+  switch (order) {
+    case Preprocessing::ResizeOrder::kPillow12:
+      return image.height() > 100 * image.width();
+    case Preprocessing::ResizeOrder::kPillow13:
+      return image.height() - height > 2 * (image.width() - width);
+  }
+  return false;
+}
+
+// A copy of the pixels without padding, in which each has its grey in all three bytes.
+std::unique_ptr<uint8_t[]> MakeGrey(const uint8_t* source, int64_t stride, int64_t rows,
+                                    int64_t columns) {
+  auto grey = std::make_unique_for_overwrite<uint8_t[]>(3 * rows * columns);
+  for (int64_t y = 0; y < rows; ++y) {
+    for (int64_t x = 0; x < columns; ++x) {
+      std::fill_n(grey.get() + 3 * (y * columns + x), 3, Luma(source + y * stride + 3 * x));
+    }
+  }
+  return grey;
+}
+
 }  // namespace
 
-void Resample(const Image& image, Interpolation interpolation, const AxisWindow& x,
+void Resample(const Image& image, const Preprocessing& preprocessing, const AxisWindow& x,
               const AxisWindow& y, uint8_t* target, int64_t target_stride) {
-  LineFilter across = MakeFilter(interpolation, image.width(), x);
-  LineFilter down = MakeFilter(interpolation, image.height(), y);
+  LineFilter across = MakeFilter(preprocessing.interpolation, image.width(), x);
+  LineFilter down = MakeFilter(preprocessing.interpolation, image.height(), y);
   const LineFilter::Span columns = Rebase(across);
   const LineFilter::Span rows = Rebase(down);
   const uint8_t* source = image.row(rows.first) + 3 * columns.first;
-  const bool down_first = image.height() > 100 * image.width() && y.size < image.height();
+  int64_t stride = image.stride();
+  std::unique_ptr<uint8_t[]> grey;
+  if (preprocessing.channels == Preprocessing::Channels::kGrey) {
+    grey = MakeGrey(source, stride, rows.count, columns.count);
+    source = grey.get();
+    stride = 3 * columns.count;
+  }
+  const bool down_first = ResizesDownFirst(preprocessing.resize_order, image, x.size, y.size);
   const int64_t middle_stride = 3 * (down_first ? columns.count : x.end - x.begin);
   const int64_t middle_rows = down_first ? y.end - y.begin : rows.count;
   const auto middle = std::make_unique_for_overwrite<uint8_t[]>(middle_rows * middle_stride);
   if (down_first) {
-    FilterLines(down, source, image.stride(), middle_stride, middle.get(), middle_stride);
+    FilterLines(down, source, stride, middle_stride, middle.get(), middle_stride);
     FilterColumns(across, middle.get(), middle_stride, middle_rows, columns.count, target,
                   target_stride);
   } else {
-    FilterColumns(across, source, image.stride(), middle_rows, columns.count, middle.get(),
-                  middle_stride);
+    FilterColumns(across, source, stride, middle_rows, columns.count, middle.get(), middle_stride);
     FilterLines(down, middle.get(), middle_stride, middle_stride, target, target_stride);
   }
 }

@@ -17,8 +17,9 @@ struct AxisWindow {
 };
 
 // Writes the window's RGB pixels to `target`, whose rows are `target_stride` bytes apart. Time and
-// memory depend on the picture and the window, and not on the axes' new sizes.
-void Resample(const Image& image, Preprocessing::Interpolation interpolation, const AxisWindow& x,
+// memory depend on the picture and the window, and not on the axes' new sizes. Of `preprocessing`,
+// it follows the interpolation, the resize order, and whether the picture is first made grey.
+void Resample(const Image& image, const Preprocessing& preprocessing, const AxisWindow& x,
               const AxisWindow& y, uint8_t* target, int64_t target_stride);
 
 }  // namespace layertap

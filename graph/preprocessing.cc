@@ -21,6 +21,12 @@ absl::Status CheckPreprocessing(const Preprocessing& preprocessing) {
       return InvalidArgument("a std must be finite and above 0, not ", deviation);
     }
   }
+  if (const auto& range = preprocessing.pixel_range;
+      range && !range->of_image &&
+      !(range->low < range->high && std::isfinite(range->high - range->low))) {
+    return InvalidArgument("a pixel range runs from a finite number to a higher one, not from ",
+                           range->low, " to ", range->high);
+  }
   return absl::OkStatus();
 }
 

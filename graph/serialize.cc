@@ -269,6 +269,16 @@ void ToProto(const Preprocessing& preprocessing, proto::Preprocessing& message) 
   message.set_scaling(static_cast<Stored::Scaling>(preprocessing.scaling));
   message.mutable_mean()->Assign(preprocessing.mean.begin(), preprocessing.mean.end());
   message.mutable_std()->Assign(preprocessing.std.begin(), preprocessing.std.end());
+  message.set_resize_order(static_cast<Stored::ResizeOrder>(preprocessing.resize_order));
+  message.set_channels(static_cast<Stored::Channels>(preprocessing.channels));
+  if (const auto& range = preprocessing.pixel_range) {
+    message.mutable_pixel_range()->set_low(range->low);
+    message.mutable_pixel_range()->set_high(range->high);
+    message.mutable_pixel_range()->set_of_image(range->of_image);
+  }
+  if (const auto& colour = preprocessing.background) {
+    message.set_background(std::string(colour->begin(), colour->end()));
+  }
 }
 
 absl::StatusOr<Preprocessing> FromProto(const proto::Preprocessing& message) {
@@ -276,13 +286,15 @@ absl::StatusOr<Preprocessing> FromProto(const proto::Preprocessing& message) {
   if (!Stored::Fit_IsValid(message.fit()) ||
       !Stored::Interpolation_IsValid(message.interpolation()) ||
       !Stored::CropRounding_IsValid(message.crop_rounding()) ||
-      !Stored::Scaling_IsValid(message.scaling())) {
+      !Stored::Scaling_IsValid(message.scaling()) ||
+      !Stored::ResizeOrder_IsValid(message.resize_order()) ||
+      !Stored::Channels_IsValid(message.channels())) {
     return FromANewerRelease("preprocessing");
   }
   if (message.mean_size() != 3 || message.std_size() != 3) {
     return DataLoss("its preprocessing does not have three means and three stds");
   }
-  const Preprocessing preprocessing = {
+  Preprocessing preprocessing = {
       .height = message.height(),
       .width = message.width(),
       .fit = static_cast<Preprocessing::Fit>(message.fit()),
@@ -293,7 +305,17 @@ absl::StatusOr<Preprocessing> FromProto(const proto::Preprocessing& message) {
       .scaling = static_cast<Preprocessing::Scaling>(message.scaling()),
       .mean = {message.mean(0), message.mean(1), message.mean(2)},
       .std = {message.std(0), message.std(1), message.std(2)},
+      .resize_order = static_cast<Preprocessing::ResizeOrder>(message.resize_order()),
+      .channels = static_cast<Preprocessing::Channels>(message.channels()),
   };
+  if (message.has_pixel_range()) {
+    const Stored::PixelRange& range = message.pixel_range();
+    preprocessing.pixel_range = {range.low(), range.high(), range.of_image()};
+  }
+  if (const std::string& colour = message.background(); !colour.empty()) {
+    if (colour.size() != 3) return DataLoss("its background does not have three bytes");
+    std::ranges::copy(colour, preprocessing.background.emplace().begin());
+  }
   LAYERTAP_RETURN_IF_ERROR(CheckPreprocessing(preprocessing));
   return preprocessing;
 }

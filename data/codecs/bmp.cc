@@ -20,6 +20,7 @@ struct Header {
   int bits = 0;
   uint32_t compression = kNone;
   std::array<uint32_t, 3> masks = {0xff0000, 0xff00, 0xff};
+  uint32_t alpha_mask = 0;
   std::array<std::array<uint8_t, 3>, 256> palette{};
   uint64_t pixels_at = 0;
 };
@@ -46,6 +47,10 @@ absl::StatusOr<Header> ReadHeader(std::string_view bytes) {
   }
   if (bits == 16) header.masks = {0x7c00, 0x3e0, 0x1f};
   if (fields) header.masks = {read(54, 4), read(58, 4), read(62, 4)};
+  if (bits == 32 && !fields) header.alpha_mask = 0xff000000;
+  if (fields && bits != 24 && (header_end >= 70 || compression == kAlphaBitFields)) {
+    header.alpha_mask = read(66, 4);
+  }
   if (std::ranges::count(header.masks, 0U) > 0) return DataLoss("a colour's bit mask is empty");
   const int entry_size = os2 ? 3 : 4;
   const uint32_t stated = os2 ? 0 : std::min(read(46, 4), 256U);
@@ -76,6 +81,24 @@ void ReadRow(const Header& header, std::string_view row, uint8_t* target) {
       for (int c = 0; c < 3; ++c) target[c] = (pixel & header.masks[c]) * 255 / header.masks[c];
     }
   }
+}
+
+absl::Status ReadAlpha(const Header& header, std::string_view data, int64_t stride,
+                       StoredImage& stored) {
+  LAYERTAP_ASSIGN_OR_RETURN(uint8_t* alpha, stored.AllocateAlpha());
+  const int size = header.bits / 8;
+  bool used = false;
+  for (int64_t y = 0; y < header.height; ++y) {
+    const int64_t start = (header.top_down ? y : header.height - 1 - y) * stride;
+    for (int64_t x = 0; x < header.width; ++x, ++alpha) {
+      const uint64_t pixel = ReadUnsigned(data, start + x * size, size);
+      *alpha = (pixel & header.alpha_mask) * 255 / header.alpha_mask;
+      used = used || *alpha != 0;
+    }
+  }
+  // Writers that have no alpha leave its bits at zero.
+  if (!used) stored.alpha.reset();
+  return absl::OkStatus();
 }
 
 absl::Status ReadRuns(const Header& header, std::string_view data, Image& image) {
@@ -136,7 +159,9 @@ absl::StatusOr<StoredImage> DecodeBmp(std::string_view bytes, const DecodeOption
   for (int64_t y = 0; y < header.height; ++y) {
     ReadRow(header, data.substr(y * stride), RowOf(header, y, image));
   }
-  return StoredImage{std::move(image)};
+  StoredImage stored = {std::move(image)};
+  if (header.alpha_mask != 0) LAYERTAP_RETURN_IF_ERROR(ReadAlpha(header, data, stride, stored));
+  return stored;
 }
 
 }  // namespace layertap

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "layertap/core/errors.h"
@@ -24,20 +25,20 @@ absl::Status GifError(int code) {
   return DataLoss(message != nullptr ? message : "it is damaged");
 }
 
-// Reads up to the first frame's pixels. Returns the colour number of what that frame leaves bare.
-absl::StatusOr<uint8_t> FindFirstFrame(GifFileType* gif) {
-  uint8_t bare = 0;
+// Reads up to the first frame's pixels. Returns the number of its transparent colour, if any.
+absl::StatusOr<std::optional<uint8_t>> FindFirstFrame(GifFileType* gif) {
+  std::optional<uint8_t> transparent;
   for (GifRecordType type{}; DGifGetRecordType(gif, &type) == GIF_OK;) {
     if (type == TERMINATE_RECORD_TYPE) return DataLoss("it has no frame");
     if (type == IMAGE_DESC_RECORD_TYPE) {
       if (DGifGetImageDesc(gif) != GIF_OK) break;
-      return bare;
+      return transparent;
     }
     int code = 0;
     GifByteType* block = nullptr;
     if (DGifGetExtension(gif, &code, &block) != GIF_OK) break;
     const bool control = code == GRAPHICS_EXT_FUNC_CODE && block != nullptr && block[0] >= 4;
-    if (control && (block[1] & 1) != 0) bare = block[4];
+    if (control && (block[1] & 1) != 0) transparent = block[4];
     while (block != nullptr) {
       if (DGifGetExtensionNext(gif, &block) != GIF_OK) return GifError(gif->Error);
     }
@@ -73,7 +74,7 @@ absl::StatusOr<StoredImage> DecodeGif(std::string_view bytes, const DecodeOption
   const auto close = [](GifFileType* file) { DGifCloseFile(file, nullptr); };
   const std::unique_ptr<GifFileType, decltype(close)> gif(DGifOpen(&bytes, OnRead, &error), close);
   if (gif == nullptr) return GifError(error);
-  LAYERTAP_ASSIGN_OR_RETURN(const uint8_t bare, FindFirstFrame(gif.get()));
+  LAYERTAP_ASSIGN_OR_RETURN(const std::optional<uint8_t> transparent, FindFirstFrame(gif.get()));
   const GifImageDesc& frame = gif->Image;
   if (frame.Width < 1 || frame.Height < 1) return DataLoss("its first frame is empty");
   LAYERTAP_ASSIGN_OR_RETURN(
@@ -82,14 +83,25 @@ absl::StatusOr<StoredImage> DecodeGif(std::string_view bytes, const DecodeOption
   const auto palette = Palette(frame.ColorMap != nullptr ? frame.ColorMap : gif->SColorMap);
   uint8_t* pixels = image.row(0);
   const int64_t count = image.width() * image.height();
+  // This fills what the frame leaves bare.
+  const uint8_t bare = transparent.value_or(0);
   for (int64_t i = 0; i < count; ++i) std::memcpy(pixels + 3 * i, &palette[bare], 3);
+  StoredImage stored = {std::move(image)};
+  uint8_t* alpha = nullptr;
+  if (transparent) {
+    LAYERTAP_ASSIGN_OR_RETURN(alpha, stored.AllocateAlpha());
+    std::fill_n(alpha, count, 0);
+  }
   std::vector<GifPixelType> line(frame.Width);
   for (const int y : RowOrder(frame)) {
     if (DGifGetLine(gif.get(), line.data(), frame.Width) != GIF_OK) return GifError(gif->Error);
-    uint8_t* target = image.row(y) + 3 * frame.Left;
-    for (int x = 0; x < frame.Width; ++x) std::memcpy(target + 3 * x, &palette[line[x]], 3);
+    const int64_t start = y * stored.image.width() + frame.Left;
+    for (int x = 0; x < frame.Width; ++x) {
+      std::memcpy(pixels + 3 * (start + x), &palette[line[x]], 3);
+      if (alpha != nullptr && line[x] != bare) alpha[start + x] = 255;
+    }
   }
-  return StoredImage{std::move(image)};
+  return stored;
 }
 
 }  // namespace layertap

@@ -34,6 +34,7 @@ class JpegReader {
 
   absl::StatusOr<StoredImage> Read(std::string_view bytes, const DecodeOptions& options) {
     LAYERTAP_RETURN_IF_ERROR(Guarded([&] { ReadHeader(bytes); }));
+    if (ran_out_) return DataLoss(kCutOff);
     LAYERTAP_ASSIGN_OR_RETURN(Image image,
                               Image::Allocate(info_.image_width, info_.image_height, options));
     const int orientation = FindOrientation(Marker("Exif"), Marker("http://ns.adobe.com/xap/1.0/"));
@@ -46,6 +47,7 @@ class JpegReader {
         inks ? ReadInkRow(ink_row.data(), image) : ReadRows(image);
       }
     }));
+    if (ran_out_ && !HasEveryScan()) return DataLoss(kCutOff);
     return StoredImage{std::move(image), orientation};
   }
 
@@ -63,6 +65,20 @@ class JpegReader {
     jpeg_mem_src(&info_, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
     jpeg_save_markers(&info_, JPEG_APP0 + 1, 0xffff);
     jpeg_read_header(&info_, TRUE);
+  }
+
+  // For a file without an end marker. OnMessage has caught any Huffman scan that stops short, but
+  // an arithmetic one may rightly do so, and whole scans may be missing.
+  bool HasEveryScan() const {
+    if (info_.arith_code != 0) return false;
+    for (int c = 0; c < info_.num_components; ++c) {
+      // A component gets its table with its first scan.
+      if (info_.comp_info[c].quant_table == nullptr) return false;
+      if (info_.progressive_mode != 0 && std::ranges::count(info_.coef_bits[c], 0) != DCTSIZE2) {
+        return false;
+      }
+    }
+    return true;
   }
 
   std::string_view Marker(std::string_view prefix) const {
@@ -95,7 +111,7 @@ class JpegReader {
 
   [[noreturn]] static void OnError(j_common_ptr info) {
     JpegReader& reader = Of(info);
-    if (info->err->msg_code == JWRN_JPEG_EOF) reader.reason_ = kCutOff;
+    if (reader.ran_out_) reader.reason_ = kCutOff;
     info->err->format_message(info, reader.message_.data());
     std::longjmp(reader.jump_, 1);
   }
@@ -103,8 +119,9 @@ class JpegReader {
   // After these warnings libjpeg would invent pixels. Others, such as stray bytes, do no harm.
   static void OnMessage(j_common_ptr info, int level) {
     const int code = info->err->msg_code;
-    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER ||
-                      code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC)) {
+    if (code == JWRN_JPEG_EOF) Of(info).ran_out_ = true;
+    if (level < 0 &&
+        (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC)) {
       OnError(info);
     }
   }
@@ -122,6 +139,8 @@ class JpegReader {
   std::jmp_buf jump_{};
   std::array<char, JMSG_LENGTH_MAX> message_{};
   const char* reason_ = nullptr;
+  // Whether libjpeg has read past the end of the file, where it finds an end marker of its own.
+  bool ran_out_ = false;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include <png.h>
 
+#include <algorithm>
+#include <cmath>
 #include <csetjmp>
 #include <cstring>
 #include <string>
@@ -10,9 +12,35 @@
 #include "absl/strings/str_split.h"
 #include "layertap/core/errors.h"
 #include "layertap/data/codecs/codecs.h"
+#include "layertap/data/codecs/samples.h"
 
 namespace layertap {
 namespace {
+
+// The standard has a writer scale samples of fewer bits up to 16, and say how many there were. Some
+// writers say so and do not scale. Values that fit both readings state no range.
+void StateSignificantBits(int bits, Samples& samples) {
+  if (samples.format.bytes != 2 || bits < 1 || bits >= 16) return;
+  const int top = (1 << bits) - 1;
+  const int shift = 16 - bits;
+  const int channels = samples.format.channels();
+  const int colours = samples.format.colour_channels();
+  const uint16_t* values = samples.buffer.data<uint16_t>();
+  bool scaled_up = true;
+  for (int64_t pixel = 0, count = samples.count(); pixel < count; pixel += channels) {
+    for (int c = 0; c < colours; ++c) {
+      const int value = values[pixel + c];
+      if (value > top) {
+        samples.uses_all_bits = true;
+        return;
+      }
+      const int original = value >> shift;
+      scaled_up = scaled_up &&
+                  (value == original << shift || value == std::lround(original * 65535.0 / top));
+    }
+  }
+  if (!scaled_up) samples.stated = {{0, static_cast<double>(top)}};
+}
 
 // libpng reports errors by a long jump, so Guarded's steps hold nothing that needs a destructor.
 class PngReader {
@@ -37,10 +65,11 @@ class PngReader {
     LAYERTAP_ASSIGN_OR_RETURN(Image image,
                               Image::Allocate(png_get_image_width(png_, info_),
                                               png_get_image_height(png_, info_), options));
-    LAYERTAP_RETURN_IF_ERROR(Guarded([&] { ReadPixels(image); }));
+    LAYERTAP_ASSIGN_OR_RETURN(StoredImage stored, ReadPixels(std::move(image), options));
     // The pixels have passed their checksums. What follows them matters only for its EXIF block.
     Guarded([&] { png_read_end(png_, info_); }).IgnoreError();
-    return StoredImage{std::move(image), FindOrientation(Exif(), Text("XML:com.adobe.xmp"))};
+    stored.orientation = FindOrientation(Exif(), Text("XML:com.adobe.xmp"));
+    return stored;
   }
 
  private:
@@ -51,18 +80,44 @@ class PngReader {
     return absl::OkStatus();
   }
 
-  void ReadPixels(Image& image) {
+  absl::StatusOr<StoredImage> ReadPixels(Image image, const DecodeOptions& options) {
+    const int type = png_get_color_type(png_, info_);
+    const bool deep = png_get_bit_depth(png_, info_) == 16;
+    const bool alpha =
+        (type & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png_, info_, PNG_INFO_tRNS) != 0;
+    if (!deep && !alpha) {
+      LAYERTAP_RETURN_IF_ERROR(Guarded([&] {
+        png_set_gray_to_rgb(png_);
+        ReadRows(image.row(0), image.stride(), image.height());
+      }));
+      return StoredImage{std::move(image)};
+    }
+    const bool colour = (type & PNG_COLOR_MASK_COLOR) != 0;
+    const SampleFormat format = {
+        .bytes = deep ? 2 : 1,
+        .colours = colour ? SampleFormat::Colours::kRgb : SampleFormat::Colours::kGrey,
+        .alpha = alpha ? SampleFormat::Alpha::kStraight : SampleFormat::Alpha::kNone};
+    LAYERTAP_ASSIGN_OR_RETURN(Samples samples, Samples::Allocate(image, format));
+    LAYERTAP_RETURN_IF_ERROR(Guarded([&] {
+      png_set_swap(png_);
+      ReadRows(samples.row(0), samples.stride(), image.height());
+    }));
+    if (png_color_8p bits = nullptr; png_get_sBIT(png_, info_, &bits) != 0) {
+      StateSignificantBits(colour ? std::max({bits->red, bits->green, bits->blue}) : bits->gray,
+                           samples);
+    }
+    return ToImage(std::move(samples), options, std::move(image));
+  }
+
+  void ReadRows(uint8_t* target, int64_t stride, int64_t height) {
     png_set_expand(png_);
-    png_set_strip_16(png_);
-    png_set_strip_alpha(png_);
-    png_set_gray_to_rgb(png_);
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
-    if (std::cmp_not_equal(png_get_rowbytes(png_, info_), image.stride())) {
+    if (std::cmp_not_equal(png_get_rowbytes(png_, info_), stride)) {
       png_error(png_, "its colour type does not convert to RGB");
     }
     for (int pass = 0; pass < passes; ++pass) {
-      for (int64_t y = 0; y < image.height(); ++y) png_read_row(png_, image.row(y), nullptr);
+      for (int64_t y = 0; y < height; ++y) png_read_row(png_, target + y * stride, nullptr);
     }
   }
 

@@ -1,7 +1,6 @@
 #include <webp/decode.h>
 #include <webp/demux.h>
 
-#include <cstring>
 #include <memory>
 
 #include "layertap/core/errors.h"
@@ -18,16 +17,23 @@ std::string_view Chunk(const WebPDemuxer* demuxer, const char* name) {
   return {reinterpret_cast<const char*>(chunk.bytes), chunk.size};
 }
 
-bool DecodeFirstFrame(const WebPData& data, Image& image) {
+absl::Status Damaged() { return DataLoss("its pixels are damaged"); }
+
+absl::Status DecodeFirstFrame(const WebPData& data, StoredImage& stored) {
   const std::unique_ptr<WebPAnimDecoder, void (*)(WebPAnimDecoder*)> decoder(
       WebPAnimDecoderNew(&data, nullptr), WebPAnimDecoderDelete);
   uint8_t* rgba = nullptr;
   int time = 0;
-  if (decoder == nullptr || WebPAnimDecoderGetNext(decoder.get(), &rgba, &time) == 0) return false;
-  uint8_t* rgb = image.row(0);
-  const int64_t pixels = image.width() * image.height();
-  for (int64_t i = 0; i < pixels; ++i) std::memcpy(rgb + 3 * i, rgba + 4 * i, 3);
-  return true;
+  if (decoder == nullptr || WebPAnimDecoderGetNext(decoder.get(), &rgba, &time) == 0) {
+    return Damaged();
+  }
+  return stored.FillFromRgba(rgba, 4 * stored.image.width());
+}
+
+absl::Status DecodeOpaque(const WebPData& data, Image& image) {
+  const uint8_t* rgb = WebPDecodeRGBInto(data.bytes, data.size, image.row(0),
+                                         image.height() * image.stride(), image.stride());
+  return rgb != nullptr ? absl::OkStatus() : Damaged();
 }
 
 }  // namespace
@@ -41,14 +47,12 @@ absl::StatusOr<StoredImage> DecodeWebp(std::string_view bytes, const DecodeOptio
   const auto feature = [&](WebPFormatFeature name) { return WebPDemuxGetI(demuxer.get(), name); };
   LAYERTAP_ASSIGN_OR_RETURN(Image image, Image::Allocate(feature(WEBP_FF_CANVAS_WIDTH),
                                                          feature(WEBP_FF_CANVAS_HEIGHT), options));
-  const bool decoded =
-      (feature(WEBP_FF_FORMAT_FLAGS) & ANIMATION_FLAG) != 0
-          ? DecodeFirstFrame(data, image)
-          : WebPDecodeRGBInto(data.bytes, data.size, image.row(0), image.height() * image.stride(),
-                              image.stride()) != nullptr;
-  if (!decoded) return DataLoss("its pixels are damaged");
-  return StoredImage{std::move(image),
-                     FindOrientation(Chunk(demuxer.get(), "EXIF"), Chunk(demuxer.get(), "XMP "))};
+  StoredImage stored = {std::move(image), FindOrientation(Chunk(demuxer.get(), "EXIF"),
+                                                          Chunk(demuxer.get(), "XMP "))};
+  LAYERTAP_RETURN_IF_ERROR((feature(WEBP_FF_FORMAT_FLAGS) & (ANIMATION_FLAG | ALPHA_FLAG)) != 0
+                               ? DecodeFirstFrame(data, stored)
+                               : DecodeOpaque(data, stored.image));
+  return stored;
 }
 
 }  // namespace layertap

@@ -58,16 +58,7 @@ absl::StatusOr<Image> Decode(const ImageInput& input, const DecodeOptions& optio
     if (!image.ok()) return WithContext(image.status(), "cannot decode ", Quote(file->path));
     return image;
   }
-  const auto& pixels = std::get<Tensor>(input);
-  const Shape& shape = pixels.shape();
-  LAYERTAP_RETURN_IF_ERROR(pixels.Check());
-  if (pixels.dtype() != DType::kU8 || shape.size() != 3 || shape[2] != 3) {
-    return InvalidArgument("a picture is u8[height, width, 3], and this is ",
-                           DTypeName(pixels.dtype()), ToString(shape));
-  }
-  LAYERTAP_ASSIGN_OR_RETURN(Image image, Image::Allocate(shape[1], shape[0], options));
-  std::memcpy(image.row(0), pixels.bytes().data(), pixels.bytes().size());
-  return image;
+  return ImageFromPixels(std::get<Tensor>(input), options);
 }
 
 // Turns consecutive chunks of one call's images into pixels.
@@ -114,6 +105,8 @@ class ChunkLoader {
   absl::Status LoadOne(const ImageInput& input, uint8_t* target) {
     std::unique_lock large(large_picture_, std::defer_lock);
     DecodeOptions decoding = options_.decoding;
+    decoding.pixel_range = preprocessing_.pixel_range;
+    decoding.background = preprocessing_.background;
     decoding.before_allocation = [&](int64_t pixels) {
       if (pixels > kLargePicture) large.lock();
     };

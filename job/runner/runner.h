@@ -29,6 +29,7 @@ struct EncodedImage {
 using ImageInput = std::variant<ImageFile, EncodedImage, Tensor>;
 
 struct ImageRunOptions {
+  // Its pixel range and background are replaced by those of the model's preprocessing.
   DecodeOptions decoding;
   // How many pictures are decoded at once. By default one for each usable core.
   int decoders = 0;

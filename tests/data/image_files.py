@@ -52,21 +52,30 @@ def bmp(width, height, bits, data, compression=0, table=b"", os2=False):
     return struct.pack("<2sIII", b"BM", offset + len(data), 0, offset) + header + table + data
 
 
-def tiff(samples, photometric, order="<", planar=False, tile=None, tags=None):
+def tiff(samples, photometric, order="<", planar=False, tile=None, tags=None, bits=None):
+    """With `bits`, the samples are packed. A tag is a list of whole numbers."""
     height, width, channels = samples.shape
     planes = np.split(samples, channels, axis=2) if planar else [samples]
     if tile:
         planes = [np.pad(p, ((0, -height % tile), (0, -width % tile), (0, 0))) for p in planes]
     down, across = (tile, tile) if tile else (5, width)
+
+    def stored(block):
+        if bits:
+            return b"".join(pack_row(row, bits) for row in block)
+        return block.astype(samples.dtype.newbyteorder(order)).tobytes()
+
     blocks = [
-        plane[y : y + down, x : x + across].astype(samples.dtype.newbyteorder(order)).tobytes()
+        stored(plane[y : y + down, x : x + across])
         for plane in planes
         for y in range(0, height, down)
         for x in range(0, width, across)
     ]
     sizes = [len(block) for block in blocks]
     offsets = [8 + sum(sizes[:i]) for i in range(len(blocks))]
-    fields = {256: [width], 257: [height], 258: [8 * samples.itemsize] * channels, 259: [1]}
+    fields = {256: [width], 257: [height], 258: [bits or 8 * samples.itemsize] * channels, 259: [1]}
+    if samples.dtype.kind != "u":
+        fields[339] = [2 if samples.dtype.kind == "i" else 3] * channels
     fields |= {262: [photometric], 277: [channels], 284: [1 + planar]} | (tags or {})
     if tile:
         fields |= {322: [tile], 323: [tile], 324: offsets, 325: sizes}
@@ -80,6 +89,15 @@ def tiff(samples, photometric, order="<", planar=False, tile=None, tags=None):
         entries += struct.pack(order + "HHI", tag, 4, len(values)) + value
     start = (b"II" if order == "<" else b"MM") + struct.pack(order + "HI", 42, 8 + len(body))
     return start + body + struct.pack(order + "H", len(fields)) + entries + bytes(4)
+
+
+def netpbm(samples, white, text=False):
+    height, width, channels = samples.shape
+    kind = (2 if channels == 1 else 3) + (0 if text else 3)
+    header = f"P{kind}\n{width} {height}\n{white}\n".encode()
+    if text:
+        return header + " ".join(map(str, samples.flat)).encode() + b"\n"
+    return header + samples.astype(">u2" if white > 255 else "u1").tobytes()
 
 
 def resampled_jpeg(luma_sampling, width, height):

@@ -22,6 +22,10 @@ SEEDS = {
     "strips.tif": files.tiff(noise(7, 5, bits=16), 2),
     "jpeg.tif": encode(PHOTO.convert("YCbCr"), "TIFF", compression="jpeg"),
     "fax.tif": encode(PHOTO.convert("1"), "TIFF", compression="group4"),
+    "alpha.avif": encode(noise(5, 7, 4), "AVIF"),
+    "deep.ppm": files.netpbm(noise(5, 7, bits=10), 1023),
+    "packed.tif": files.tiff(noise(5, 7, 1, bits=12), 1, bits=12),
+    "described.tif": encode(PHOTO.convert("F"), "TIFF", description='{"shape": [5, 7]}'),
 }
 
 if __name__ == "__main__":

@@ -1,69 +1,20 @@
 """Decoding and preprocessing give Pillow's pixels, byte for byte."""
 
-import io
 import random
 import struct
-import subprocess
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image
 
 from tests.data import image_files as files
 from tests.data.image_files import encode, noise
+from tests.data.pixels_harness import FILTERS, assert_same, pillow
 
 PHOTO = Image.fromarray(noise(37, 53))
 RGBA = Image.fromarray(noise(37, 53, 4))
 INKS = Image.frombytes("CMYK", (53, 37), noise(37, 53, 4).tobytes())
-FILTERS = ["BILINEAR", "BICUBIC", "NEAREST", "LANCZOS", "BOX", "HAMMING"]
 CROP, STRETCH, PAD, STRETCH_CROP = range(4)
-
-
-class Tool:
-    def __init__(self, folder):
-        self.file = folder / "image"
-        self.process = subprocess.Popen(
-            "tests/data/pixels_tool", stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
-
-    def ask(self, command, data, *numbers):
-        """Returns the pixels, or the error's text."""
-        self.file.write_bytes(data)
-        self.process.stdin.write(f"{command} {self.file} {' '.join(map(str, numbers))}\n".encode())
-        self.process.stdin.flush()
-        line = self.process.stdout.readline().decode(errors="replace")
-        if line.startswith("error"):
-            return line
-        height, width = map(int, line.split())
-        pixels = self.process.stdout.read(height * width * 3)
-        return np.frombuffer(pixels, np.uint8).reshape(height, width, 3)
-
-    def decode(self, data, exif=1, max_pixels=250_000_000):
-        return self.ask("decode", data, exif, max_pixels)
-
-    def preprocess(self, pixels, size, fit, resize=(1, 1), name="BICUBIC", floor=0):
-        data = encode(pixels, "BMP")
-        return self.ask("preprocess", data, *size, fit, *resize, FILTERS.index(name), floor)
-
-    def peak_memory(self):
-        with open(f"/proc/{self.process.pid}/status") as status:
-            return next(int(line.split()[1]) << 10 for line in status if "VmHWM" in line)
-
-
-@pytest.fixture
-def tool(tmp_path):
-    tool = Tool(tmp_path)
-    with tool.process:
-        yield tool
-
-
-def assert_same(pixels, expected):
-    assert not isinstance(pixels, str), pixels
-    np.testing.assert_array_equal(pixels, np.asarray(expected))
-
-
-def pillow(data):
-    return ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB")
 
 
 def samples():
@@ -99,6 +50,39 @@ def samples():
     yield "webp alpha", encode(RGBA, "WEBP")
     yield "webp lossless", encode(RGBA, "WEBP", lossless=True)
     yield "webp animated", encode(RGBA, "WEBP", **frames)
+    for subsampling in ("4:4:4", "4:2:2", "4:2:0", "4:0:0"):
+        for levels in ("full", "limited"):
+            for image in (PHOTO, RGBA.crop((0, 0, 52, 36))):
+                data = encode(image, "AVIF", subsampling=subsampling, range=levels, speed=10)
+                yield f"avif {image.mode} {subsampling} {levels}", data
+    for levels in ("full", "limited"):
+        data = encode(PHOTO, "AVIF", subsampling="4:4:4", range=levels, speed=10)
+        at = data.index(b"nclx") + 4
+        for primaries, matrix in [
+            (1, 0),
+            (1, 1),
+            (1, 2),
+            (1, 7),
+            (9, 9),
+            (1, 12),
+            (6, 12),
+            (9, 12),
+        ]:
+            colours = struct.pack(">3H", primaries, 13, matrix)
+            yield f"avif {primaries=} {matrix=} {levels}", data[:at] + colours + data[at + 6 :]
+    yield "avif", encode(PHOTO, "AVIF")
+    yield "avif of one pixel", encode(PHOTO.crop((0, 0, 1, 1)), "AVIF")
+    yield "avif of a general brand", encode(PHOTO, "AVIF").replace(b"ftypavif", b"ftypmif1")
+    yield "avif animated", encode(PHOTO, "AVIF", **frames)
+
+    for mode in ("1", "L", "RGB"):
+        yield f"netpbm {mode}", encode(PHOTO.convert(mode), "PPM")
+    yield "netpbm bits as text", b"P1\n# a comment\n3 2\n101\n0 1 1"
+    for channels, white in [(1, 1), (1, 100), (1, 255), (3, 6), (3, 255), (3, 1000), (3, 65535)]:
+        values = noise(9, 7, channels, bits=16).astype(int) % (white + 1)
+        for text in (False, True):
+            yield f"netpbm {channels=} {white=} {text=}", files.netpbm(values, white, text)
+
     yield "gif", encode(PHOTO, "GIF", interlace=False)
     yield "gif interlaced", encode(PHOTO, "GIF", interlace=True)
     yield "gif animated", encode(PHOTO, "GIF", **frames)
@@ -136,18 +120,21 @@ def samples():
 SAMPLES = dict(samples())
 EACH_FORMAT = ["jpeg grey", "jpeg cmyk", "webp", "webp lossless", "gif", "bmp RGB", "bmp rle8"]
 EACH_FORMAT += ["tiff raw", "tiff P", "tiff tiles", "png type 2, 8 bits, interlaced=True"]
+EACH_FORMAT += ["avif", "netpbm RGB", "netpbm 1"]
 
 
 @pytest.mark.filterwarnings("ignore:Palette images")
 @pytest.mark.parametrize("name", SAMPLES)
 def test_decodes_as_pillow_does(tool, name):
     assert_same(tool.decode(SAMPLES[name]), pillow(SAMPLES[name]))
+    assert not tool.adjusted or name.startswith("netpbm")
 
 
 def test_16_bit_grey_keeps_its_high_byte(tool):
     grey = noise(9, 7, 1, bits=16)
     for data in (files.png(grey, 0, 16), files.tiff(grey, 1), files.tiff(grey, 1, ">")):
         assert_same(tool.decode(data), (grey >> 8).repeat(3, axis=2))
+    assert_same(tool.decode(files.netpbm(grey, 65535)), (grey >> 8).repeat(3, axis=2))
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
@@ -162,6 +149,15 @@ def test_exif_orientation_is_applied_unless_ignored(tool, kind, mode):
         data = encode(image, kind, exif=exif)
         assert_same(tool.decode(data), pillow(data))
         assert_same(tool.decode(data, exif=0), stored)
+
+
+def test_an_avif_is_turned_as_its_own_boxes_say(tool):
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[0x112] = orientation
+        data = encode(PHOTO, "AVIF", exif=exif)
+        assert_same(tool.decode(data), pillow(data))
+        assert_same(tool.decode(data, exif=0), pillow(SAMPLES["avif"]))
 
 
 def test_xmp_orientation_counts_where_exif_has_none(tool):
@@ -196,11 +192,30 @@ def test_a_jpeg_with_a_hole_is_refused(tool):
     assert "Corrupt JPEG" in tool.decode(data[:-400] + data[-2:])
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"progressive": True}, {"restart_marker_blocks": 1}, {"optimize": True}]
+)
+def test_a_jpeg_may_lack_its_end_marker_and_nothing_more(tool, options):
+    data = encode(PHOTO.crop((0, 0, 24, 17)), "JPEG", **options)
+    for length in (len(data) - 1, len(data) - 2):
+        assert_same(tool.decode(data[:length]), pillow(data))
+    for length in range(3, len(data) - 2):
+        assert "cut off" in str(tool.decode(data[:length])), length
+
+
+def test_a_netpbm_header_may_have_any_blanks_and_comments(tool):
+    grey = noise(2, 3, 1)
+    for header in (b"P5 3 2 255 ", b"P5\r\n# made by\r\n3\t2\r\n255\n", b"P5#a\n3#b\n2 255#c\n"):
+        assert_same(tool.decode(header + grey.tobytes()), grey.repeat(3, axis=2))
+    assert "maximum is 0" in tool.decode(b"P5 3 2 0\n" + bytes(6))
+    assert "the value 10" in tool.decode(b"P2 1 1 9 10")
+    assert "not a JPEG" in tool.decode(b"P3 is the third portrait")
+
+
 def test_what_cannot_be_read_says_why(tool):
     assert "empty" in tool.decode(b"")
     assert "not a JPEG" in tool.decode(b"<html>404</html>")
-    assert "HEIC images cannot be read" in tool.decode(b"\0\0\0\x18ftypheic" + bytes(40))
-    assert "floating-point" in tool.decode(encode(PHOTO.convert("F"), "TIFF"))
+    assert "JPEG XL images cannot be read" in tool.decode(b"\xff\x0a" + bytes(40))
     assert "preview" in tool.decode(files.tiff(noise(8, 8), 2, tags={254: [1]}))
 
 
@@ -226,9 +241,27 @@ def test_stretching_matches_pillow(tool, name):
     generator = random.Random(name)
     sizes = [[generator.randint(1, 150) for _ in range(4)] for _ in range(60)]
     sizes += [(1, 1, 9, 9), (64, 48, 64, 20), (64, 48, 20, 48), (900, 3, 32, 32), (3, 900, 32, 32)]
+    sizes += [(height, 40, 32, 32) for height in (47, 48, 49)] + [(33, 9, 32, 32), (31, 9, 32, 32)]
     for height, width, *size in sizes:
         pixels = noise(height, width)
         assert_same(tool.preprocess(pixels, size, STRETCH, name=name), resize(pixels, *size, name))
+
+
+def test_the_order_of_pillow_12_takes_the_width_first_except_in_a_thread(tool):
+    pixels = noise(120, 60)
+    expected = resize(resize(pixels, 120, 32), 32, 32)
+    assert (expected != resize(pixels, 32, 32)).any()
+    assert_same(tool.preprocess(pixels, (32, 32), STRETCH, pillow=12), expected)
+    thread = noise(900, 3)
+    expected = resize(resize(thread, 32, 3), 32, 32)
+    assert_same(tool.preprocess(thread, (32, 32), STRETCH, pillow=12), expected)
+
+
+@pytest.mark.parametrize("shape", [(50, 120), (120, 50)])
+def test_a_picture_is_made_grey_before_it_is_resized(tool, shape):
+    pixels = noise(*shape)
+    expected = Image.fromarray(pixels).convert("L").resize((32, 32)).convert("RGB")
+    assert_same(tool.preprocess(pixels, (32, 32), STRETCH, grey=True), expected)
 
 
 @pytest.mark.parametrize("name", FILTERS)

@@ -6,8 +6,9 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using layertap::Preprocessing;
-  const auto image =
-      layertap::DecodeImage({reinterpret_cast<const char*>(data), size}, {.max_pixels = 100'000});
+  layertap::DecodeOptions options = {.max_pixels = 100'000};
+  if (size % 3 == 0) options.pixel_range = {.of_image = true};
+  const auto image = layertap::DecodeImage({reinterpret_cast<const char*>(data), size}, options);
   if (!image.ok()) return 0;
   std::array<uint8_t, 17 * 19 * 3> pixels{};
   layertap::Preprocess(*image,

@@ -139,6 +139,17 @@ TEST(ModelFile, AFailedSaveLeavesNothing) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 1);
 }
 
+TEST(ModelFile, KeepsEveryPartOfThePreprocessing) {
+  Preprocessing preprocessing = *SmallVit().preprocessing();
+  preprocessing.channels = Preprocessing::Channels::kBgr;
+  preprocessing.pixel_range = {-0.1, 4095};
+  preprocessing.background = {0, 128, 255};
+  const Model model = Must(SmallVit().WithPreprocessing(preprocessing));
+  EXPECT_EQ(Must(LoadModelFile(Saved(model))).preprocessing(), preprocessing);
+  preprocessing.pixel_range = {1, 1};
+  EXPECT_TRUE(FailsWith(model.WithPreprocessing(preprocessing), {"pixel range"}));
+}
+
 // Never write this file again: it stands for what users have stored.
 TEST(ModelFile, AFileOfVersion1Opens) {
   const Model model = Must(LoadModelFile("tests/graph/data/version1.ltap"));

@@ -1,0 +1,1 @@
+from tests.data.pixels_harness import tool  # noqa: F401
