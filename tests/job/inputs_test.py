@@ -59,7 +59,7 @@ def test_bad_images_are_skipped_with_reasons_and_rows_stay_in_step(batch_size):
         0: (b"", "empty"),
         3: (h.photo(3, "JPEG")[:-30], "cut off"),
         4: (b"<html>", "not a JPEG"),
-        5: (b"\0\0\0\x18ftypheic" + bytes(30), "HEIC images cannot be read"),
+        5: (b"\xff\x0a" + bytes(30), "JPEG XL images cannot be read"),
         11: (encode(noise(30, 30), "PNG"), "over the limit of 800 pixels"),
     }
     for index, (content, _) in bad.items():
