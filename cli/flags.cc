@@ -82,6 +82,22 @@ absl::StatusOr<PreprocessingChanges> ToChanges(const ExtractorArguments& argumen
   if (!arguments.std.empty()) {
     LAYERTAP_ASSIGN_OR_RETURN(changes.std, ParseColour("--std", arguments.std, true));
   }
+  if (!arguments.channels.empty()) {
+    LAYERTAP_ASSIGN_OR_RETURN(const int order,
+                              Choose("--channels", arguments.channels,
+                                     {kChannelNames.begin(), kChannelNames.begin() + 2}));
+    changes.channels = static_cast<Preprocessing::Channels>(order);
+  }
+  if (!arguments.pixel_range.empty()) {
+    const auto range = ParsePixelRange(arguments.pixel_range);
+    if (!range.ok()) return BadUsage(range.status().message());
+    changes.pixel_range = *range;
+  }
+  if (!arguments.background.empty()) {
+    const auto colour = ParseBackground(arguments.background);
+    if (!colour.ok()) return BadUsage(colour.status().message());
+    changes.background = *colour;
+  }
   return changes;
 }
 

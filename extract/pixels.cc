@@ -1,41 +1,122 @@
 #include "layertap/extract/pixels.h"
 
+#include <algorithm>
+#include <array>
+#include <vector>
+
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/draft.h"
 #include "layertap/graph/layers.h"
 
 namespace layertap {
+namespace {
 
-absl::StatusOr<Model> WithPixelInput(const Model& model) {
-  const std::vector<Port> inputs = model.inputs();
-  if (!model.preprocessing()) {
-    return FailedPrecondition("the model has no preprocessing, so it cannot take images");
+using Layout = ImagePort::Layout;
+
+// The value of each byte in each channel, as an input of `dtype` would hold it.
+std::vector<float> InputValues(const Preprocessing& preprocessing, DType dtype) {
+  std::vector<float> table = PixelTable(preprocessing);
+  for (size_t i = 0; i < table.size(); ++i) {
+    if (!IsFloat(dtype)) table[i] = static_cast<float>(i % 256);
+    if (dtype == DType::kF16) table[i] = F16ToFloat(FloatToF16(table[i]));
   }
+  return table;
+}
+
+// From [batch, height, width, 3] of red, green and blue to what the port takes.
+Value Arrange(const Value& rgb, const Preprocessing& preprocessing, const ImagePort& port) {
+  const bool first = port.layout == Layout::kChannelsFirst;
+  Value images = first ? Transpose(rgb, {0, 3, 1, 2}) : rgb;
+  if (port.channels == 3 && preprocessing.channels != Preprocessing::Channels::kBgr) return images;
+  const int axis = first ? 1 : 3;
+  const Value red = Slice(images, axis, 0, 1);
+  const Value green = Slice(images, axis, 1, 2);
+  const Value blue = Slice(images, axis, 2, 3);
+  if (port.channels == 3) return Concat({blue, green, red}, axis);
+  // In this form, pixels that are grey already keep their value exactly.
+  const Value greener = (green - red) * 0.587;
+  const Value bluer = (blue - red) * 0.114;
+  const Value grey = red + (greener + bluer);
+  return port.layout == Layout::kNoChannelAxis ? Select(grey, axis, 0) : grey;
+}
+
+float Average(const std::array<float, 3>& values) {
+  return static_cast<float>((static_cast<double>(values[0]) + values[1] + values[2]) / 3);
+}
+
+}  // namespace
+
+absl::StatusOr<ImagePort> FindImagePort(const Model& model) {
+  const std::vector<Port> inputs = model.inputs();
   if (inputs.size() != 1) {
     return InvalidArgument("a model for images has one input, and this one has ", inputs.size());
   }
-  const Preprocessing& preprocessing = *model.preprocessing();
-  const ValueType image = {.dims = {kBatch, 3, preprocessing.height, preprocessing.width}};
-  if (inputs[0].type.dtype != image.dtype || inputs[0].type.dims != image.dims) {
-    return InvalidArgument("the preprocessing gives ", ToString(image), ", but input ",
-                           Quote(inputs[0].name), " takes ", ToString(inputs[0].type));
+  const ValueType& type = inputs[0].type;
+  const Dims& dims = type.dims;
+  const auto is_channels = [&](int axis) {
+    return dims.size() == 4 && (dims[axis] == 1 || dims[axis] == 3);
+  };
+  const bool last =
+      is_channels(3) && (!is_channels(1) || type.roles.kind == Roles::Kind::kMapChannelsLast);
+  const bool first = is_channels(1) && !last;
+  const int rows = first ? 2 : 1;
+  if ((!first && !last && dims.size() != 3) || dims[0] != kBatch || type.dtype == DType::kBool ||
+      std::max(dims[rows].size, dims[rows + 1].size) > kMaxImageSide) {
+    return InvalidArgument(
+        "images need an input of [batch, channels, height, width] or [batch, height, width, "
+        "channels], with 1 or 3 channels, but input ",
+        Quote(inputs[0].name), " takes ", ToString(type), ": give it arrays");
   }
-  LAYERTAP_ASSIGN_OR_RETURN(Tensor table, Tensor::FromVector({3, 256}, PixelTable(preprocessing)));
+  return ImagePort{.layout = first  ? Layout::kChannelsFirst
+                             : last ? Layout::kChannelsLast
+                                    : Layout::kNoChannelAxis,
+                   .dtype = type.dtype,
+                   .channels = first || last ? static_cast<int>(dims[first ? 1 : 3].size) : 1,
+                   .height = static_cast<int>(dims[rows].size),
+                   .width = static_cast<int>(dims[rows + 1].size)};
+}
+
+Preprocessing AdaptToPort(Preprocessing preprocessing, const ImagePort& port) {
+  if (port.channels != 1) return preprocessing;
+  preprocessing.channels = Preprocessing::Channels::kGrey;
+  preprocessing.mean.fill(Average(preprocessing.mean));
+  preprocessing.std.fill(Average(preprocessing.std));
+  return preprocessing;
+}
+
+absl::StatusOr<Model> WithPixelInput(const Model& model) {
+  if (!model.preprocessing()) {
+    return FailedPrecondition("the model has no preprocessing, so it cannot take images");
+  }
+  LAYERTAP_ASSIGN_OR_RETURN(const ImagePort port, FindImagePort(model));
+  const Port input = model.inputs()[0];
+  const Preprocessing preprocessing = AdaptToPort(*model.preprocessing(), port);
+  if (port.height != preprocessing.height || port.width != preprocessing.width) {
+    return InvalidArgument("the preprocessing gives pictures of ", preprocessing.height, "x",
+                           preprocessing.width, ", but input ", Quote(input.name), " takes ",
+                           ToString(input.type));
+  }
+  LAYERTAP_ASSIGN_OR_RETURN(Tensor table,
+                            Tensor::FromVector({3, 256}, InputValues(preprocessing, port.dtype)));
 
   GraphBuilder builder;
   const Scope scope = builder.root() / "normalise_pixels";
-  const Value pixels = builder.Input(
-      inputs[0].name == "pixels" ? "raw_pixels" : "pixels", DType::kU8,
-      {kBatch, preprocessing.height, preprocessing.width, 3}, {Roles::Kind::kMapChannelsLast});
+  const Value pixels = builder.Input(input.name == "pixels" ? "raw_pixels" : "pixels", DType::kU8,
+                                     {kBatch, preprocessing.height, preprocessing.width, 3},
+                                     {Roles::Kind::kMapChannelsLast});
   const Value floats = AddLayer(
       scope, op::Lookup{}, {pixels, scope.Constant("table", std::move(table))}, Where::current());
-  const Value images = Transpose(scope.Enter(floats), {0, 3, 1, 2});
+  const Value images = Arrange(scope.Enter(floats), preprocessing, port);
   Draft& draft = Draft::Of(scope);
-  draft.AddAlias(inputs[0].name, Naming::kCopied, images, false, Where::current());
+  draft.AddAlias(input.name, Naming::kCopied, images, false, Where::current());
+  draft.graph().preprocessing = preprocessing;
   draft.Inherit(model.graph());
-  const ValueList outputs = Apply(builder.root(), model, {images});
-  for (const Port& port : model.outputs()) builder.Output(port.name, outputs.Get(port.name));
+  // Apply would insist on the input's own type. A graph reads any other type than f32 through a
+  // cast, which takes f32 as well.
+  const ValueList outputs = draft.CopyOutputs(
+      builder.root(), model.graph(), {{model.graph().Inputs()[0], images}}, Where::current());
+  for (const Port& output : model.outputs()) builder.Output(output.name, outputs.Get(output.name));
   return std::move(builder).Build();
 }
 

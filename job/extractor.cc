@@ -1,37 +1,66 @@
 #include "layertap/job/extractor.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "layertap/core/errors.h"
 #include "layertap/extract/extract.h"
+#include "layertap/extract/pixels.h"
 #include "layertap/extract/roles.h"
 #include "layertap/graph/graph.h"
 
 namespace layertap {
 namespace {
 
+using Channels = Preprocessing::Channels;
 using Fit = Preprocessing::Fit;
 
-absl::StatusOr<Preprocessing> OwnPreprocessing(const Model& model,
+absl::StatusOr<Preprocessing> OwnPreprocessing(const Model& model, const ImagePort& port,
                                                const PreprocessingChanges& changes) {
   if (model.preprocessing()) return *model.preprocessing();
-  const std::vector<Port> inputs = model.inputs();
-  const Dims dims = inputs.size() == 1 ? inputs[0].type.dims : Dims();
-  if (dims.size() != 4 || dims[1] != 3 || std::max(dims[2].size, dims[3].size) > kMaxImageSide) {
-    return InvalidArgument(
-        "preprocessing needs a model with one input of [batch, 3, height, width]");
-  }
-  if (!changes.mean || !changes.std || !changes.interpolation ||
+  const bool scales = IsFloat(port.dtype);
+  if ((scales && (!changes.mean || !changes.std)) || !changes.interpolation ||
       (!changes.fit && !changes.resize)) {
-    return InvalidArgument(
-        "the model has no preprocessing of its own: give all of --mean, --std, --interpolation and "
-        "either --fit or --resize; or for ONNX, --preprocess-like MODEL");
+    return InvalidArgument("the model has no preprocessing of its own: give ",
+                           scales ? "all of --mean, --std, " : "",
+                           "--interpolation and either --fit or --resize; or for ONNX, "
+                           "--preprocess-like MODEL");
   }
-  const auto height = static_cast<int>(dims[2].size);
-  const auto width = static_cast<int>(dims[3].size);
-  return Preprocessing{
-      .height = height, .width = width, .resize_height = height, .resize_width = width};
+  return Preprocessing{.height = port.height,
+                       .width = port.width,
+                       .resize_height = port.height,
+                       .resize_width = port.width,
+                       .mean = {0, 0, 0},
+                       .std = {1, 1, 1}};
+}
+
+// Refuses the changes that this input would leave without effect.
+absl::Status CheckChanges(const PreprocessingChanges& changes, const ImagePort& port) {
+  const std::array<float, 3> mean = changes.mean.value_or(std::array<float, 3>{});
+  const std::array<float, 3> deviation = changes.std.value_or(std::array<float, 3>{1, 1, 1});
+  for (int c = 0; c < 3; ++c) {
+    if (mean[c] > 1) {
+      return InvalidArgument("--mean is for pixels from 0 to 1, so it cannot be ", mean[c],
+                             ": divide it and --std by 255");
+    }
+    // Either std may be meant as "leave the pixels as they are".
+    const bool plain =
+        mean[c] == 0 && (deviation[c] == 1 || std::abs(255 * deviation[c] - 1) < 0.01);
+    if (!IsFloat(port.dtype) && !plain) {
+      return InvalidArgument(
+          "the model takes ", DTypeName(port.dtype),
+          " pixels from 0 to 255 and scales them itself: leave out --mean and --std");
+    }
+    if (port.channels == 1 && (mean[c] != mean[0] || deviation[c] != deviation[0])) {
+      return InvalidArgument(
+          "the model takes one channel, so --mean and --std take one number each");
+    }
+  }
+  if (port.channels == 1 && changes.channels.value_or(Channels::kGrey) != Channels::kGrey) {
+    return InvalidArgument("the model takes one channel, so it gets grey: leave out --channels");
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ChangeFit(const PreprocessingChanges& changes, Preprocessing& p) {
@@ -55,19 +84,37 @@ absl::Status ChangeFit(const PreprocessingChanges& changes, Preprocessing& p) {
 }
 
 absl::StatusOr<Model> ChangePreprocessing(const Model& model, const PreprocessingChanges& changes) {
-  if (changes.empty()) return model;
-  LAYERTAP_ASSIGN_OR_RETURN(Preprocessing p, OwnPreprocessing(model, changes));
+  const absl::StatusOr<ImagePort> port = FindImagePort(model);
+  if (changes.empty() && (!port.ok() || !model.preprocessing())) return model;
+  // The taps may yet cut a model that has a preprocessing down to its one input of pictures.
+  if (!model.preprocessing()) LAYERTAP_RETURN_IF_ERROR(port.status());
+  const ImagePort taken = port.value_or(ImagePort{});
+  LAYERTAP_ASSIGN_OR_RETURN(Preprocessing p, OwnPreprocessing(model, taken, changes));
   LAYERTAP_RETURN_IF_ERROR(ChangeFit(changes, p));
-  for (const float mean : changes.mean.value_or(std::array<float, 3>{})) {
-    if (mean > 1) {
-      return InvalidArgument("--mean is for pixels from 0 to 1, so it cannot be ", mean,
-                             ": divide it and --std by 255");
-    }
-  }
+  LAYERTAP_RETURN_IF_ERROR(CheckChanges(changes, taken));
   p.interpolation = changes.interpolation.value_or(p.interpolation);
   p.mean = changes.mean.value_or(p.mean);
   p.std = changes.std.value_or(p.std);
-  return model.WithPreprocessing(p);
+  p.channels = changes.channels.value_or(p.channels);
+  if (changes.pixel_range) p.pixel_range = changes.pixel_range;
+  if (changes.background) p.background = changes.background;
+  p = AdaptToPort(p, taken);
+  return p == model.preprocessing() ? model : model.WithPreprocessing(p);
+}
+
+// Pictures reach an input of any type as f32, so a tap of that input must be f32 for arrays too.
+absl::StatusOr<Model> WithFloatInputTaps(const Model& model) {
+  const absl::StatusOr<ImagePort> port = FindImagePort(model);
+  if (!model.preprocessing() || !port.ok() || port->dtype == DType::kF32) return model;
+  Graph graph = model.graph();
+  const NodeId input = graph.Inputs()[0];
+  if (std::ranges::count(graph.outputs, input, &GraphOutput::node) == 0) return model;
+  LAYERTAP_ASSIGN_OR_RETURN(const NodeId floats,
+                            graph.Add(graph.nodes[input].name + ".as_f32", op::Cast{}, {input}));
+  for (GraphOutput& output : graph.outputs) {
+    if (output.node == input) output.node = floats;
+  }
+  return Model::FromGraph(std::move(graph));
 }
 
 }  // namespace
@@ -83,12 +130,14 @@ absl::StatusOr<Extractor> MakeExtractor(const Model& model, const std::vector<st
       extractor.origins.push_back({graph.nodes[output.node].name});
     }
     LAYERTAP_ASSIGN_OR_RETURN(extractor.model, WithStatedRoles(changed, roles));
-    return extractor;
+  } else {
+    LAYERTAP_ASSIGN_OR_RETURN(std::vector<ResolvedTap> resolved, ResolveTaps(changed, taps));
+    for (ResolvedTap& tap : resolved) {
+      extractor.origins.push_back({std::move(tap.node), std::move(tap.pools)});
+    }
+    LAYERTAP_ASSIGN_OR_RETURN(extractor.model, Extract(changed, taps, {.roles = roles}));
   }
-  LAYERTAP_ASSIGN_OR_RETURN(std::vector<ResolvedTap> resolved, ResolveTaps(changed, taps));
-  for (ResolvedTap& tap : resolved)
-    extractor.origins.push_back({std::move(tap.node), std::move(tap.pools)});
-  LAYERTAP_ASSIGN_OR_RETURN(extractor.model, Extract(changed, taps, {.roles = roles}));
+  LAYERTAP_ASSIGN_OR_RETURN(extractor.model, WithFloatInputTaps(extractor.model));
   return extractor;
 }
 

@@ -3,6 +3,7 @@
 #define LAYERTAP_JOB_EXTRACTOR_H_
 
 #include <array>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,7 +15,10 @@ namespace layertap {
 
 // What is absent stays as the model has it.
 struct PreprocessingChanges {
-  bool empty() const { return !fit && !resize && !interpolation && !mean && !std; }
+  bool empty() const {
+    return !fit && !resize && !interpolation && !mean && !std && !channels && !pixel_range &&
+           !background;
+  }
 
   std::optional<Preprocessing::Fit> fit;
   // The short side before the crop. It implies Fit::kCrop.
@@ -22,6 +26,9 @@ struct PreprocessingChanges {
   std::optional<Preprocessing::Interpolation> interpolation;
   std::optional<std::array<float, 3>> mean;
   std::optional<std::array<float, 3>> std;
+  std::optional<Preprocessing::Channels> channels;
+  std::optional<Preprocessing::PixelRange> pixel_range;
+  std::optional<std::array<uint8_t, 3>> background;
 };
 
 // What a tap resolved to.
@@ -39,8 +46,8 @@ struct Extractor {
 };
 
 // Without `taps`, the model keeps its outputs. A model that has no preprocessing gets one if it
-// takes [batch, 3, height, width] and `changes` leaves nothing to guess. `roles` is as in
-// ExtractOptions.
+// takes pictures (see FindImagePort) and `changes` leaves nothing to guess. With a preprocessing, a
+// tap of the input itself is f32. `roles` is as in ExtractOptions.
 absl::StatusOr<Extractor> MakeExtractor(const Model& model, const std::vector<std::string>& taps,
                                         const PreprocessingChanges& changes,
                                         const std::vector<std::string>& roles = {});

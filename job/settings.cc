@@ -1,20 +1,33 @@
 #include "layertap/job/settings.h"
 
+#include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <utility>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 
 namespace layertap {
 namespace {
 
-using Facts = std::vector<std::pair<std::string_view, std::string>>;
+struct Fact {
+  std::string_view name;
+  std::string value;
+  // Whether a description leaves it out, because it has the value that its absence means.
+  bool implied = false;
+};
+using Facts = std::vector<Fact>;
 
-// The shortest digits that give the same floats again.
-std::string Join(const std::array<float, 3>& values) {
-  return absl::StrJoin(values, ",", [](std::string* text, float value) {
+// The shortest digits that give the same numbers again.
+template <typename T, size_t kCount>
+std::string Join(const std::array<T, kCount>& values) {
+  return absl::StrJoin(values, ",", [](std::string* text, T value) {
     std::array<char, 32> digits{};
     text->append(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
   });
@@ -36,7 +49,13 @@ Facts PreprocessingFacts(const Settings& settings) {
       {"scaling", p.scaling == Preprocessing::Scaling::kDivideF32 ? "divide-f32" : "multiply-f64"},
       {"mean", Join(p.mean)},
       {"std", Join(p.std)},
-      {"exif", settings.apply_exif ? "apply" : "ignore"}};
+      {"exif", settings.apply_exif ? "apply" : "ignore"},
+      {"resize order", std::string(kResizeOrderNames[static_cast<int>(p.resize_order)]),
+       p.resize_order == Preprocessing::ResizeOrder::kPillow12},
+      {"order of channels", std::string(kChannelNames[static_cast<int>(p.channels)]),
+       p.channels == Preprocessing::Channels::kRgb},
+      {"pixel range", p.pixel_range ? ToString(*p.pixel_range) : "not set", !p.pixel_range},
+      {"background", p.background ? Join(*p.background) : "not set", !p.background}};
 }
 
 std::string DescribeTaps(const Settings& settings) {
@@ -58,6 +77,47 @@ std::string_view OutputDType(const Settings& settings) {
 
 }  // namespace
 
+std::string ToString(const Preprocessing::PixelRange& range) {
+  return range.of_image ? "image" : Join(std::array{range.low, range.high});
+}
+
+absl::StatusOr<Preprocessing::PixelRange> ParsePixelRange(std::string_view text) {
+  Preprocessing::PixelRange range = {.of_image = text == "image"};
+  const std::vector<std::string_view> ends = absl::StrSplit(text, ',');
+  if (range.of_image || (ends.size() == 2 && absl::SimpleAtod(ends[0], &range.low) &&
+                         absl::SimpleAtod(ends[1], &range.high) && range.low < range.high &&
+                         std::isfinite(range.high - range.low))) {
+    return range;
+  }
+  return InvalidArgument(
+      "--pixel-range takes a number and a higher one, such as 0,4095, or 'image', not ",
+      Quote(text));
+}
+
+absl::StatusOr<std::array<uint8_t, 3>> ParseBackground(std::string_view text) {
+  const std::string name = absl::AsciiStrToLower(text);
+  std::string_view numbers = name;
+  if (name == "white") numbers = "255,255,255";
+  if (name == "black") numbers = "0,0,0";
+  const bool hexadecimal = numbers.size() == 7 && numbers[0] == '#';
+  std::vector<std::string_view> parts = absl::StrSplit(numbers, ',');
+  if (hexadecimal) parts = absl::StrSplit(numbers.substr(1), absl::ByLength(2));
+  std::array<uint8_t, 3> colour{};
+  for (size_t c = 0; c < 3; ++c) {
+    uint32_t value = 0;
+    if (parts.size() != 3 ||
+        !(hexadecimal ? absl::SimpleHexAtoi(parts[c], &value)
+                      : absl::SimpleAtoi(parts[c], &value)) ||
+        value > 255) {
+      return InvalidArgument(
+          "--background takes white, black, #RRGGBB or three whole numbers from 0 to 255, not ",
+          Quote(text));
+    }
+    colour[c] = value;
+  }
+  return colour;
+}
+
 std::string ToString(const TapOrigin& origin) {
   return absl::StrCat(origin.node, origin.pools.empty() ? "" : ":",
                       absl::StrJoin(origin.pools, ":"));
@@ -65,7 +125,11 @@ std::string ToString(const TapOrigin& origin) {
 
 std::string DescribePreprocessing(const Settings& settings) {
   if (!settings.preprocessing) return "none";
-  return absl::StrJoin(PreprocessingFacts(settings), ", ", absl::PairFormatter(" "));
+  std::vector<std::string> phrases;
+  for (const Fact& fact : PreprocessingFacts(settings)) {
+    if (!fact.implied) phrases.push_back(absl::StrCat(fact.name, " ", fact.value));
+  }
+  return absl::StrJoin(phrases, ", ");
 }
 
 std::vector<std::string> Differences(const Settings& before, const Settings& now) {
@@ -80,7 +144,7 @@ std::vector<std::string> Differences(const Settings& before, const Settings& now
   if (before.preprocessing && now.preprocessing) {
     const Facts old = PreprocessingFacts(before);
     const Facts current = PreprocessingFacts(now);
-    for (size_t i = 0; i < old.size(); ++i) compare(old[i].first, old[i].second, current[i].second);
+    for (size_t i = 0; i < old.size(); ++i) compare(old[i].name, old[i].value, current[i].value);
   }
   // The hash covers the taps and the preprocessing too, and says nothing new when they differ.
   if (before.model_hash != now.model_hash) {

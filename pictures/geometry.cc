@@ -43,11 +43,12 @@ int64_t CellAxis::CellAt(int64_t pixel) const {
 CellGrid LocateCells(const Graph& graph, NodeId node, std::array<int64_t, 2> cells) {
   const NodeId input = graph.Inputs()[0];
   const auto side = [&](NodeId id, int axis) { return graph.nodes[id].type.dims[2 + axis].size; };
+  const std::array<int64_t, 2> pixels = {graph.preprocessing->height, graph.preprocessing->width};
   const auto fitted = [&](const CellAxis& known, int axis, int64_t count) {
-    return known.cells == count ? known : CellAxis::Even(count, side(input, axis));
+    return known.cells == count ? known : CellAxis::Even(count, pixels[axis]);
   };
   std::vector<std::optional<CellGrid>> grids(graph.size());
-  grids[input] = {CellAxis{side(input, 0)}, CellAxis{side(input, 1)}};
+  grids[input] = {CellAxis{pixels[0]}, CellAxis{pixels[1]}};
   for (NodeId id = input + 1; id <= node; ++id) {
     const Node& each = graph.nodes[id];
     // Of several operands the finest counts, and not a pooled gate or a class token.

@@ -29,7 +29,8 @@ using CellGrid = std::array<CellAxis, 2>;
 
 // Follows the convolutions, pools and resizes from the graph's one image input to `node`, whose
 // grid has `cells`. Padding matters: a ResNet's cell of stride 32 is centred on the first of its 32
-// pixels. Where other ops change the grid, it is spread evenly over the input.
+// pixels. Where other ops change the grid, it is spread evenly over the input. The graph must
+// have a preprocessing.
 CellGrid LocateCells(const Graph& graph, NodeId node, std::array<int64_t, 2> cells);
 
 }  // namespace layertap::pictures

@@ -67,6 +67,13 @@ def test_the_version_is_printed():
         ("extract m photos -o out --std 1,0,1", "positive"),
         ("extract m photos -o out --image-size 3x", "HxW"),
         ("extract m photos -o out --fit pad --resize 300", "only with --fit crop"),
+        ("extract m photos -o out --channels grb", "rgb or bgr"),
+        ("extract m photos -o out --pixel-range 4095", "such as 0,4095"),
+        ("extract m photos -o out --pixel-range 9,9", "a higher one"),
+        ("extract m photos -o out --pixel-range 0,inf", "--pixel-range"),
+        ("extract m photos -o out --background 0.5,0.5,0.5", "from 0 to 255"),
+        ("extract m photos -o out --background 0,0,256", "from 0 to 255"),
+        ("extract m photos -o out --background #12345g", "#RRGGBB"),
         ("export m -o model.safetensors", ".ltap"),
     ],
 )

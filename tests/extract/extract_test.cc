@@ -235,6 +235,23 @@ TEST(Pixels, AreNormalisedOnTheDevice) {
   EXPECT_TRUE(FailsWith(WithPixelInput(SmallMlp()), {"no preprocessing"}));
 }
 
+TEST(Pixels, InColourReachAnInputOfOneChannelAsTheirGrey) {
+  GraphBuilder b;
+  b.Output("y", b.Input("x", DType::kF32, {kBatch, 1, 1, 1}));
+  const Model model = Must(WithPixelInput(Must(Seeded(b).WithPreprocessing(
+      {.height = 1, .width = 1, .mean = {0, 0, 0}, .std = {1, 1, 1}}))));
+  const Tensor pixel = Must(Tensor::FromVector({1, 1, 1, 3}, std::vector<uint8_t>{255, 0, 255}));
+  const TensorMap outputs = Must(Must(Executor::Create(model)).Run({{"pixels", pixel}}));
+  EXPECT_NEAR(Must(outputs.Get("y")).values<float>()[0], 0.299 + 0.114, 1e-6);
+}
+
+TEST(Pixels, OfOneChannelTakeTheAverageOfThreeMeans) {
+  const Preprocessing grey = AdaptToPort({}, {.channels = 1});
+  EXPECT_EQ(grey.channels, Preprocessing::Channels::kGrey);
+  EXPECT_FLOAT_EQ(grey.mean[2], 0.449F);
+  EXPECT_FLOAT_EQ(grey.std[0], 0.226F);
+}
+
 TEST(MatchNodes, ListsAScopeWithItsWeights) {
   EXPECT_EQ(Must(MatchNodes(SmallMlp(), "fc2")), (Names{"fc2.weight", "fc2.bias", "fc2"}));
   EXPECT_TRUE(FailsWith(MatchNodes(SmallMlp(), "fc"), {"nearest", "'fc1'"}));

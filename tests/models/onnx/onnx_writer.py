@@ -46,3 +46,13 @@ def save(path, shape, parts, output):
     ports = field(11, field(1, "x") + field(2, field(1, tensor))) + field(12, field(1, output))
     Path(path).write_bytes(field(8, field(2, 17)) + field(7, b"".join(parts) + ports))
     return path
+
+
+def save_cast(path, shape, dtype):
+    """A model that gives its input "x", of any type, as the floats "y"."""
+    kind = {"float32": 1, "uint8": 2, "int32": 6, "float16": 10}[np.dtype(dtype).name]
+    tensor = field(1, kind) + field(2, field(1, [field(1, size) for size in shape]))
+    ports = field(11, field(1, "x") + field(2, field(1, tensor))) + field(12, field(1, "y"))
+    graph = node("y", "Cast", ["x"], to=1) + ports
+    Path(path).write_bytes(field(8, field(2, 17)) + field(7, graph))
+    return path
