@@ -92,13 +92,20 @@ Model Load(const nb::str& spec, const nb::str& weights,
 Model Narrow(const Model& model, const nb::list& taps, const nb::list& roles,
              const std::optional<nb::str>& fit, std::optional<int> resize,
              const std::optional<nb::str>& interpolation, std::optional<Colour> mean,
-             std::optional<Colour> std) {
+             std::optional<Colour> std, const std::optional<nb::str>& channels,
+             const std::optional<nb::str>& pixel_range, const std::optional<nb::str>& background) {
   PreprocessingChanges changes = {.resize = resize, .mean = mean, .std = std};
   if (fit) changes.fit = Choose<Preprocessing::Fit>("fit", *fit, std::span(kFitNames).first(3));
   if (interpolation) {
     changes.interpolation =
         Choose<Preprocessing::Interpolation>("interpolation", *interpolation, kInterpolationNames);
   }
+  if (channels) {
+    changes.channels =
+        Choose<Preprocessing::Channels>("channels", *channels, std::span(kChannelNames).first(2));
+  }
+  if (pixel_range) changes.pixel_range = ValueOrRaise(ParsePixelRange(FromText(*pixel_range)));
+  if (background) changes.background = ValueOrRaise(ParseBackground(FromText(*background)));
   return ValueOrRaise(MakeExtractor(model, FromTexts(taps), changes, FromTexts(roles))).model;
 }
 
@@ -219,7 +226,8 @@ NB_MODULE(_native, module) {
       .def("notes", [](const Model& model) { return Notes(model.notes()); })
       .def("nodes", &Nodes, "pattern"_a.none())
       .def("narrow", &Narrow, "taps"_a, "roles"_a, "fit"_a.none(), "resize"_a.none(),
-           "interpolation"_a.none(), "mean"_a.none(), "std"_a.none())
+           "interpolation"_a.none(), "mean"_a.none(), "std"_a.none(), "channels"_a.none(),
+           "pixel_range"_a.none(), "background"_a.none())
       .def("save", &Save, "path"_a);
 
   nb::class_<Runner>(module, "Runner")

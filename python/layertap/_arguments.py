@@ -63,3 +63,13 @@ def colour(keyword: str, value: Any) -> Sequence[float]:
     if len(channels) != 3 or not all(isinstance(each, Real) for each in channels):
         raise ValueError(f"{keyword} takes one number or three, not {value!r}")
     return [float(each) for each in channels]
+
+
+def word_or_numbers(keyword: str, value: Any) -> str:
+    """A word as it is, or numbers as the command line writes them."""
+    if isinstance(value, str):
+        return value
+    numbers: list[Any] = list(value) if isinstance(value, Iterable) else [None]
+    if not all(isinstance(each, Real) for each in numbers):
+        raise wrong_type(keyword, "a string or a sequence of numbers", value)
+    return ",".join(repr(float(each)).removesuffix(".0") for each in numbers)

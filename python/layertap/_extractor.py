@@ -10,6 +10,7 @@ import numpy as np
 
 from . import _arguments, _inputs, _native, _taps
 from ._arguments import PathLike
+from ._frozen import Frozen
 from ._inputs import Array, Batch
 from ._model import Model, describe, load, logger
 from ._taps import Taps
@@ -35,7 +36,7 @@ class _Settings:
     spare_inputs: tuple[str, ...]
 
 
-class Extractor:
+class Extractor(Frozen):
     """Computes the taps of a model. Any number of threads may call one extractor.
 
     Args:
@@ -49,10 +50,17 @@ class Extractor:
         batch_size: The most rows that a device takes at once. A call takes any number.
         fit, resize, interpolation, mean, std: Changes to the model's own preprocessing. `mean` and
             `std` are for pixels from 0 to 1.
+        channels: The order in which the model takes colours. Pictures are always given as RGB.
+        pixel_range: The stored values that mean black and white, such as (0, 4095), or "image" for
+            each picture's own darkest and brightest.
+        background: What transparent pictures are laid on: "white", "black", "#RRGGBB", or red,
+            green and blue from 0 to 255.
         exif: Whether photos are turned upright.
         max_pixels: Larger images are refused. By default 250 million.
         roles: What the axes of pooled values mean, where an ONNX model does not say.
     """
+
+    _remedy = "an extractor never changes. Make a new one with other taps, options or weights"
 
     def __init__(
         self,
@@ -70,6 +78,9 @@ class Extractor:
         | None = None,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
+        channels: Literal["rgb", "bgr"] | None = None,
+        pixel_range: Sequence[float] | Literal["image"] | None = None,
+        background: Sequence[int] | str | None = None,
         exif: Literal["apply", "ignore"] = "apply",
         max_pixels: int | None = None,
         roles: str | Sequence[str] = (),
@@ -85,6 +96,9 @@ class Extractor:
             None if interpolation is None else _arguments.text("interpolation", interpolation),
             None if mean is None else _arguments.colour("mean", mean),
             None if std is None else _arguments.colour("std", std),
+            None if channels is None else _arguments.text("channels", channels),
+            None if pixel_range is None else _arguments.word_or_numbers("pixel_range", pixel_range),
+            None if background is None else _arguments.word_or_numbers("background", background),
         )
         try:
             narrowed = Model._wrap(whole._graph.narrow(*arguments), has_taps=True)
@@ -186,7 +200,7 @@ class Extractor:
 
     def _run(self, batch: Batch, skip_unreadable: bool) -> tuple[dict[str, Array], dict[int, str]]:
         """The features, and why each image that has no row was skipped."""
-        inputs = _inputs.sort_out(batch, self._inputs)
+        inputs = _inputs.sort_out(batch, self._inputs, self._model._graph.takes_images())
         if isinstance(inputs, dict):
             return self._run_arrays(inputs), {}
         return self._run_images(inputs, skip_unreadable)

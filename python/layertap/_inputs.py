@@ -66,7 +66,9 @@ def as_array(value: Any, what: str) -> Array:
         raise TypeError(f"{what} cannot be read through DLPack: {error}") from error
 
 
-def sort_out(batch: Any, inputs: Mapping[str, Port]) -> dict[str, Any] | Iterable[Any]:
+def sort_out(
+    batch: Any, inputs: Mapping[str, Port], takes_images: bool
+) -> dict[str, Any] | Iterable[Any]:
     """Either a dict of the model's own inputs, or images."""
     if isinstance(batch, Mapping):
         return dict(batch)
@@ -92,9 +94,11 @@ def sort_out(batch: Any, inputs: Mapping[str, Port]) -> dict[str, Any] | Iterabl
             f"the batch is {array.dtype}{list(array.shape)}. Give pictures as uint8 from 0 to 255, "
             f"or floats that are already resized and normalised for {describe(inputs)}"
         )
-    if array.dtype != np.uint8 or not port.dtype.startswith("f"):
+    like_pictures = array.ndim in (3, 4) and array.shape[-1] == 3
+    may_be_ready = not port.dtype.startswith("f") and not (takes_images and like_pictures)
+    if array.dtype != np.uint8 or may_be_ready:
         return {name: array}
-    if array.ndim not in (3, 4) or array.shape[-1] != 3:
+    if not like_pictures:
         raise ValueError(
             f"pictures are uint8 [batch, height, width, 3], and this is {list(array.shape)}. "
             f"Give RGB with the channels last, or normalised floats for {describe(inputs)}"
@@ -104,7 +108,7 @@ def sort_out(batch: Any, inputs: Mapping[str, Port]) -> dict[str, Any] | Iterabl
 
 def _has_channels_last(array: Array, port: Port) -> bool:
     """Whether the array looks like pictures, and cannot be what the port takes."""
-    channels_first = len(port.shape) == 4 and port.shape[1] == 3 and port.shape[3] != 3
+    channels_first = len(port.shape) == 4 and port.shape[1] in (1, 3) and port.shape[3] != 3
     return channels_first and array.ndim in (3, 4) and array.shape[-1] == 3
 
 
@@ -177,18 +181,42 @@ def _to_native(image: Any, what: str, apply_exif: bool, borrowed: bool) -> Nativ
     return np.ascontiguousarray(array) if borrowed else np.array(array, order="C")
 
 
-def _from_pillow(image: Any, apply_exif: bool) -> Array:
-    """The pixels that the library's own decoders give for the same file."""
-    from PIL import ImageOps
+def _from_pillow(image: Any, apply_exif: bool) -> NativeImage:
+    """What gives the pixels that the library's own decoders give for the same file.
 
-    if image.mode in ("I", "F"):
-        raise ValueError(
-            f"mode {image.mode} has no known range: scale it to 0..255, and make it RGB"
-        )
+    Pillow's own conversion would clip deep values and drop the alpha. Such a picture therefore goes
+    to the library as a plain TIFF, which keeps both.
+    """
+    from PIL import Image, ImageOps
+
+    tags = _range_tags(image)
     orientation_tag = 0x0112
     if apply_exif and image.getexif().get(orientation_tag, 1) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):
-        # Pillow would clip these to white.
-        return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, axis=2)
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+        values = np.asarray(image).astype(np.uint16)
+    elif image.mode in ("I", "F"):
+        values = np.asarray(image)
+    elif image.mode in ("RGBA", "RGBa", "LA", "PA") or _has_transparent_colours(image):
+        values = np.asarray(image.convert("RGBA"))
+    else:
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    file = io.BytesIO()
+    Image.fromarray(values).save(file, "TIFF", tiffinfo=tags)
+    return file.getvalue()
+
+
+def _has_transparent_colours(image: Any) -> bool:
+    return "transparency" in image.info or (image.mode == "P" and image.palette.mode == "RGBA")
+
+
+def _range_tags(image: Any) -> dict[int, Any]:
+    """What a 16-bit TIFF says of its least and greatest values."""
+    bits_tag, least_tag, greatest_tag = 258, 280, 281
+    if not image.mode.startswith("I;16") or not hasattr(image, "tag_v2"):
+        return {}
+    own = image.tag_v2
+    return {
+        least_tag: own.get(least_tag, 0),
+        greatest_tag: own.get(greatest_tag, 2 ** own[bits_tag][0] - 1),
+    }

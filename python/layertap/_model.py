@@ -10,6 +10,7 @@ from typing import Any
 
 from . import _arguments, _native
 from ._arguments import PathLike
+from ._frozen import Frozen
 
 logger = logging.getLogger("layertap")
 
@@ -37,12 +38,13 @@ class Node:
     flops: float
 
 
-class Model:
+class Model(Frozen):
     """A graph with its weights and preprocessing, from `load`.
 
     It never changes, and any thread may use it. A pickle holds its weights.
     """
 
+    _remedy = "a model never changes. Load it again with other arguments or weights"
     _graph: _native.Model
     # Whether its outputs are somebody's taps, which an extractor then takes by default.
     _has_taps: bool

@@ -17,6 +17,9 @@ class Model:
         interpolation: str | None,
         mean: Sequence[float] | None,
         std: Sequence[float] | None,
+        channels: str | None,
+        pixel_range: str | None,
+        background: str | None,
     ) -> Model: ...
     def save(self, path: str) -> None: ...
 

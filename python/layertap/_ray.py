@@ -10,12 +10,13 @@ import numpy as np
 from . import _arguments
 from ._arguments import PathLike
 from ._extractor import Extractor
+from ._frozen import Frozen
 from ._inputs import Array
 from ._model import Model, logger
 from ._taps import Taps
 
 
-class RayExtractor:
+class RayExtractor(Frozen):
     """For `Dataset.map_batches`, which makes one in each actor.
 
     It gives each batch's columns and one for each tap. Images and arrays that it has read are
@@ -32,6 +33,9 @@ class RayExtractor:
     Attributes:
         extractor: The actor's `Extractor`.
     """
+
+    _remedy = "make a new one with other arguments"
+    extractor: Extractor
 
     def __init__(
         self,

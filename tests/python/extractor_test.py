@@ -190,6 +190,10 @@ def test_return_nodes_count_repeats_as_torchvision_does():
         ({"fit": "pad", "resize": 40}, ValueError, "resize= is the size before a crop"),
         ({"mean": (1, 2)}, ValueError, "one number or three"),
         ({"mean": (123, 116, 103)}, ValueError, "cannot be 123: divide it and std= by 255"),
+        ({"channels": "grey"}, ValueError, "one of rgb, bgr"),
+        ({"pixel_range": (5, 1)}, ValueError, "pixel_range= takes a number and a higher one"),
+        ({"pixel_range": 4095}, TypeError, "pixel_range takes"),
+        ({"background": (0.5, 0.5, 0.5)}, ValueError, "from 0 to 255"),
         ({"mean": math.nan}, ValueError, "mean"),
         ({"std": 0}, ValueError, "std"),
         ({"exif": True}, ValueError, "exif takes one of apply, ignore"),
@@ -217,3 +221,20 @@ def test_a_bad_model_is_named(model):
         layertap.Extractor({})
     with pytest.raises(ValueError, match="images need one row each"):
         layertap.Extractor(model, "cls_token")(PHOTOS)
+
+
+@pytest.mark.parametrize("name", ["fc2", "taps", "devices", "model", "mean"])
+def test_an_assignment_that_would_be_ignored_raises(name):
+    extractor = layertap.Extractor(VIT)
+    for target in (extractor, extractor.model, layertap.RayExtractor(VIT, column="image")):
+        with pytest.raises(AttributeError, match=f"{type(target).__name__}.{name} cannot be set"):
+            setattr(target, name, None)
+
+
+def test_a_subclass_may_have_attributes_of_its_own():
+    class Labelled(layertap.Extractor):
+        pass
+
+    extractor = Labelled(VIT)
+    extractor.label = "mine"
+    assert extractor.label == "mine"

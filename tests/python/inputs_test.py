@@ -11,8 +11,9 @@ import pytest
 from layertap import _inputs
 from PIL import Image
 
-from tests.data.image_files import encode, noise
+from tests.data.image_files import encode, noise, tiff
 from tests.job import harness as h
+from tests.models.onnx import onnx_writer
 from tests.python.support import (
     PHOTOS,
     TAPS,
@@ -117,6 +118,43 @@ def test_pil_images_are_turned_and_converted_as_files_are(exif):
     extractor = layertap.Extractor(VIT, TAPS, exif=exif)
     assert_same_bytes(extractor(files), expected)
     assert_same_bytes(extractor([Image.open(file) for file in files]), expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "flags"),
+    [
+        ({}, []),
+        ({"pixel_range": (10, 200.5)}, ["--pixel-range=10,200.5"]),
+        ({"pixel_range": "image", "channels": "bgr"}, ["--pixel-range=image", "--channels=bgr"]),
+        ({"background": (255, 128, 0)}, ["--background=#ff8000"]),
+    ],
+)
+def test_ranges_and_backgrounds_hold_for_every_kind_of_image(options, flags):
+    grey, drawing = noise(40, 60, 1)[..., 0], noise(40, 60, 4) * np.uint8([0, 0, 0, 1])
+    files = [
+        h.write("0.png", encode(noise(40, 60) // 2, "PNG")),
+        h.write("1.png", encode(drawing, "PNG")),
+        h.write("2.gif", encode(noise(40, 60), "GIF", transparency=3)),
+        h.write("3.tif", tiff(noise(40, 60, 1, bits=12), 1, bits=12)),
+        h.write("4.tif", tiff(noise(40, 60, 1, bits=10), 1, tags={281: [1023]})),
+    ]
+    if "pixel_range" in options:
+        for dtype in ("u2", "i4", "f4"):
+            files.append(h.write(f"{dtype}.tif", encode(grey.astype(dtype), "TIFF")))
+    expected = from_the_command_line(files, *flags, "--on-error=fail")
+    extractor = layertap.Extractor(VIT, TAPS, **options)
+    assert_same_bytes(extractor(files), expected)
+    assert_same_bytes(extractor([Image.open(file) for file in files]), expected)
+    assert_same_bytes(extractor(rgb(files[0])), extractor(files[0]))
+
+
+def test_an_array_of_pictures_is_preprocessed_for_a_model_that_takes_bytes():
+    model = onnx_writer.save_cast("m.onnx", [1, 4, 6, 3], np.uint8)
+    options = {"fit": "stretch", "interpolation": "nearest", "channels": "bgr"}
+    extractor, batch = layertap.Extractor(model, "y", **options), noise(4, 6)[None]
+    np.testing.assert_array_equal(extractor(batch)["y"], batch[..., ::-1])
+    np.testing.assert_array_equal(extractor({"x": batch})["y"], batch)
+    np.testing.assert_array_equal(layertap.Extractor(model, "y")(batch)["y"], batch)
 
 
 def test_a_name_that_is_not_utf8_is_read(extractor):
@@ -233,7 +271,12 @@ FLOATS = np.zeros((1, 3, 32, 32), np.float32)
         ([io.BytesIO()], TypeError, "not BytesIO"),
         (io.BytesIO(PHOTOS[0].read_bytes()), TypeError, "not BytesIO"),
         (7, TypeError, "not int"),
-        ([Image.new("F", (8, 8))], ValueError, "mode F"),
+        (
+            [Image.new("F", (8, 8))],
+            ValueError,
+            "image 0: its 32-bit floating-point .* pixel_range=",
+        ),
+        ([Image.new("I;16", (8, 8), 200)], ValueError, "reach only 200.* pixel_range="),
         (list(FLOATS), ValueError, "one stacked array"),
         (FLOATS[0], ValueError, r"must be f32\[batch, 3, 32, 32\]"),
         (FLOATS.transpose(0, 2, 3, 1), ValueError, "uint8 from 0 to 255"),
