@@ -1,8 +1,6 @@
 // PBM, PGM and PPM, as text or as bytes. They have no usual library, so this file reads them.
 #include <algorithm>
 #include <charconv>
-#include <cstring>
-#include <optional>
 
 #include "absl/strings/ascii.h"
 #include "layertap/core/errors.h"
@@ -71,7 +69,7 @@ absl::Status ReadBytes(std::string_view rest, uint32_t white, Samples& samples) 
   const int64_t count = samples.count();
   if (std::ssize(rest) < count * size) return DataLoss(kCutOff);
   if (white == 255) {
-    std::memcpy(samples.row(0), rest.data(), count);
+    rest.copy(samples.buffer.data<char>(), count);
     return absl::OkStatus();
   }
   for (int64_t i = 0; i < count; ++i) {

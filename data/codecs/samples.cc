@@ -8,6 +8,7 @@
 #include <limits>
 #include <optional>
 #include <span>
+#include <type_traits>
 
 #include "layertap/core/dtype.h"
 #include "layertap/core/errors.h"
@@ -21,18 +22,21 @@ using Number = SampleFormat::Number;
 using PixelRange = Preprocessing::PixelRange;
 
 struct Half {
-  explicit operator double() const { return F16ToFloat(bits); }
   uint16_t bits;
 };
 
-// Calls `visit(read)`, where `read(i)` gives sample i as a double.
+// Calls `visit(read)`, where `read(i)` gives sample i in a type that holds it.
 template <typename Visit>
 void WithReader(Samples& samples, const Visit& visit) {
   const auto as = [&]<typename T>(T /*type*/) {
     visit([data = samples.row(0)](int64_t i) {
       T value;
       std::memcpy(&value, data + i * sizeof(T), sizeof(T));
-      return static_cast<double>(value);
+      if constexpr (std::is_same_v<T, Half>) {
+        return F16ToFloat(value.bits);
+      } else {
+        return value;
+      }
     });
   };
   const int bytes = samples.format.bytes;
@@ -54,18 +58,23 @@ bool IsUnsigned(const SampleFormat& format, int bytes) {
 
 // The least and the greatest finite value in channels [first, last), or zeros if there is none.
 ValueRange Extent(Samples& samples, int first, int last) {
-  ValueRange extent = {std::numeric_limits<double>::max(), std::numeric_limits<double>::lowest()};
+  ValueRange extent;
   const int channels = samples.format.channels();
   WithReader(samples, [&, count = samples.count()](const auto& read) {
+    using T = decltype(read(0));
+    T low = std::numeric_limits<T>::max();
+    T high = std::numeric_limits<T>::lowest();
     for (int64_t pixel = 0; pixel < count; pixel += channels) {
       for (int c = first; c < last; ++c) {
-        const double value = read(pixel + c);
-        if (std::isfinite(value))
-          extent = {std::min(extent.low, value), std::max(extent.high, value)};
+        const T value = read(pixel + c);
+        if (std::is_floating_point_v<T> && !std::isfinite(value)) continue;
+        low = std::min(low, value);
+        high = std::max(high, value);
       }
     }
+    if (low <= high) extent = {static_cast<double>(low), static_cast<double>(high)};
   });
-  return extent.low <= extent.high ? extent : ValueRange{};
+  return extent;
 }
 
 // NaN becomes black, and so does everything in a range without width.
@@ -134,7 +143,8 @@ void NarrowToBytes(Samples& samples, const std::optional<ValueRange>& range) {
   const int64_t count = samples.count();
   if (!range) {
     static_assert(std::endian::native == std::endian::little);
-    for (int64_t i = 0; i < count && format.bytes == 2; ++i) bytes[i] = bytes[2 * i + 1];
+    if (format.bytes == 1) return;
+    for (int64_t i = 0; i < count; ++i) bytes[i] = bytes[2 * i + 1];
     return;
   }
   std::vector<ValueRange> ranges(format.colour_channels(), *range);

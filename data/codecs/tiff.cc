@@ -175,6 +175,11 @@ void CopyChannel(const Layout& layout, const uint8_t* source, int first, int64_t
   const int64_t target_step = format.channels() * size;
   if (layout.bits == 8) {
     for (int64_t x = 0; x < width; ++x) target[x * target_step] = source[x * step + first];
+  } else if (layout.bits == 16) {
+    // With a constant size, the copy is one instruction.
+    for (int64_t x = 0; x < width; ++x) {
+      std::memcpy(target + x * target_step, source + (x * step + first) * 2, 2);
+    }
   } else if (layout.bits == 8 * size) {
     for (int64_t x = 0; x < width; ++x) {
       std::memcpy(target + x * target_step, source + (x * step + first) * size, size);
