@@ -121,7 +121,8 @@ def load(
         model: A hub id ("timm/resnet50.a1_in1k"), a folder in the hub's layout, an .ltap or .onnx
             file, or an architecture ("torchvision:vit_b_16") with `weights`.
         weights: A checkpoint, in place of the model's own.
-        weights_key: Which network of a checkpoint that holds several: a key, a prefix or part of one.
+        weights_key: Which network of a checkpoint that holds several: a key, a prefix or part
+            of one.
         model_args: What the weights cannot show, as timm's `model_args` or as fields of a
             transformers config.
         image_size: The side, or the height and width, of the model's input.

@@ -1,5 +1,6 @@
-"""Photos reach an input of any layout and type, and the flags that decide their pixels are stored."""
+"""Photos reach an input of any layout and type, and the flags for their pixels are stored."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -64,11 +65,14 @@ def test_flags_that_an_input_could_not_follow_are_refused():
     assert "all of --mean" in refusal(LAST, "float32", *STRETCH)
 
 
-def test_a_page_shows_a_model_whose_channels_are_last():
-    model = onnx_writer.save_cast("m.onnx", LAST, "uint8")
-    view = [h.LAYERTAP, "view", model, h.write("a.png", PNG), "-ty", *STRETCH]
-    h.run([*view, "--roles=nhwc", "-o", "last.html"])
-    assert "data:image" in Path("last.html").read_text()
+def test_a_page_has_the_same_pictures_whichever_axis_the_channels_are():
+    pictures = []
+    for shape, roles in [(FIRST, "nchw"), (LAST, "nhwc")]:
+        model = onnx_writer.save_cast("m.onnx", shape, "uint8")
+        view = [h.LAYERTAP, "view", model, h.write("a.png", PNG), "-ty", *STRETCH]
+        h.run([*view, f"--roles={roles}", "-o", f"{roles}.html"])
+        pictures.append(re.findall(r"data:image[^\"]*", Path(f"{roles}.html").read_text()))
+    assert len(pictures[0]) > 1 and pictures[0] == pictures[1]
 
 
 def test_a_range_may_start_below_zero():

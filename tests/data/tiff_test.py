@@ -19,7 +19,7 @@ def stack(description, pages=6, mode="L"):
 
 def ome(channels=1, slices=1, times=1):
     return (
-        '<?xml version="1.0"?><OME><Image ID="Image:0"><Pixels PhysicalSizeZ="2" PhysicalSizeX="1"\n'
+        '<?xml version="1.0"?><OME><Image><Pixels PhysicalSizeZ="2" PhysicalSizeX="1"\n'
         f'SizeC="{channels}" SizeT="{times}" SizeX="48" SizeY="40" SizeZ="{slices}"/></Image></OME>'
     )
 
