@@ -10,6 +10,7 @@ from typing import Any
 
 from . import _arguments, _native
 from ._arguments import PathLike
+from ._frozen import Frozen
 
 logger = logging.getLogger("layertap")
 
@@ -37,12 +38,13 @@ class Node:
     flops: float
 
 
-class Model:
+class Model(Frozen):
     """A graph with its weights and preprocessing, from `load`.
 
     It never changes, and any thread may use it. A pickle holds its weights.
     """
 
+    _remedy = "a model never changes. Load it again with other arguments or weights"
     _graph: _native.Model
     # Whether its outputs are somebody's taps, which an extractor then takes by default.
     _has_taps: bool
@@ -119,7 +121,8 @@ def load(
         model: A hub id ("timm/resnet50.a1_in1k"), a folder in the hub's layout, an .ltap or .onnx
             file, or an architecture ("torchvision:vit_b_16") with `weights`.
         weights: A checkpoint, in place of the model's own.
-        weights_key: Which network of a checkpoint that holds several: a key, a prefix or part of one.
+        weights_key: Which network of a checkpoint that holds several: a key, a prefix or part
+            of one.
         model_args: What the weights cannot show, as timm's `model_args` or as fields of a
             transformers config.
         image_size: The side, or the height and width, of the model's input.
