@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
 #include "layertap/extract/extract.h"
 #include "layertap/extract/pixels.h"
 #include "layertap/extract/roles.h"
@@ -121,7 +122,7 @@ absl::StatusOr<Model> WithFloatInputTaps(const Model& model) {
 
 absl::StatusOr<Extractor> MakeExtractor(const Model& model, const std::vector<std::string>& taps,
                                         const PreprocessingChanges& changes,
-                                        const std::vector<std::string>& roles) {
+                                        const std::vector<std::string>& roles) try {
   LAYERTAP_ASSIGN_OR_RETURN(const Model changed, ChangePreprocessing(model, changes));
   Extractor extractor = {changed};
   if (taps.empty()) {
@@ -139,6 +140,8 @@ absl::StatusOr<Extractor> MakeExtractor(const Model& model, const std::vector<st
   }
   LAYERTAP_ASSIGN_OR_RETURN(extractor.model, WithFloatInputTaps(extractor.model));
   return extractor;
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
 }
 
 }  // namespace layertap

@@ -141,6 +141,7 @@ void Loader::Load(Task& task) {
     status = WithContext(status, Quote(items_.ShownPath(items_[task.index])));
   } else if (!status.ok() && options_.preprocessing) {
     result.outcome.state = Outcome::State::kSkipped;
+    result.outcome.unreadable |= absl::IsUnavailable(status);
     result.reason = std::exchange(status, absl::OkStatus()).message();
   }
   const std::lock_guard lock(mutex_);

@@ -35,6 +35,10 @@ Json PreprocessingJson(const Settings& settings) {
           {"interpolation", kInterpolationNames[static_cast<int>(p.interpolation)]},
           {"mean", p.mean},
           {"std", p.std},
+          {"resize_order", kResizeOrderNames[static_cast<int>(p.resize_order)]},
+          {"channels", kChannelNames[static_cast<int>(p.channels)]},
+          {"pixel_range", p.pixel_range ? Json(ToString(*p.pixel_range)) : Json()},
+          {"background", p.background ? Json(*p.background) : Json()},
           {"exif", settings.apply_exif ? "apply" : "ignore"},
           {"hash", HexDigest(DescribePreprocessing(settings))}};
 }

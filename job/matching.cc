@@ -89,7 +89,8 @@ absl::Status MatchByContent(const Plan& previous, const ItemList& listed, bool r
                             const Hasher& hash, Matching& matching) {
   const auto content_of = [&](int32_t old) {
     const Outcome& outcome = previous.outcomes[old];
-    return IsWorthKeeping(outcome, retry_skipped) ? outcome.content : Digest();
+    return IsWorthKeeping(outcome, retry_skipped) && !outcome.unreadable ? outcome.content
+                                                                         : Digest();
   };
   std::vector<bool> found(previous.items.size());
   for (const int32_t old : matching.origins) {

@@ -47,7 +47,8 @@ struct Outcome {
   bool non_finite = false;
   // The row is kept, though its content is no longer among the inputs.
   bool vanished = false;
-  // Skipped because it could not be read, so a later run may have better luck.
+  // Skipped because it could not be read, or for want of a library, so a later run may have better
+  // luck.
   bool unreadable = false;
   // Where the row lies: an index into Plan::parts, or kFinishedFiles.
   int32_t part = 0;

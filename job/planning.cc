@@ -56,7 +56,7 @@ class Planner {
     // Each vanished row, after the listed item that it is to follow.
     std::vector<std::pair<int32_t, int32_t>> vanished;
     for (int32_t old = 0, after = kNoMatch; old < previous_.items.size(); ++old) {
-      if (heirs_[old] != kNoMatch) after = heirs_[old];
+      if (heirs_[old] >= 0) after = heirs_[old];
       if (IsMissing(old)) vanished.emplace_back(after, old);
     }
     const int64_t pruned = prune ? std::exchange(vanished, {}).size() : 0;
@@ -71,6 +71,9 @@ class Planner {
   }
 
  private:
+  // The heir of a row whose content is in another file, which has a row of its own.
+  static constexpr int32_t kElsewhere = -2;
+
   // An earlier source, as the home of vanished rows.
   struct FormerSource {
     Source source;
@@ -106,32 +109,33 @@ class Planner {
     for (int32_t i = listed_.size() - 1; i >= 0; --i) {
       if (matching_.origins[i] != kNoMatch) heirs_[matching_.origins[i]] = i;
     }
-    const auto traits = [&](int32_t old) {
+    const auto names_of = [&](int32_t old) {
       const Item item = previous_.items[old];
-      std::vector<Digest> digests = NamesOf(FormerSourceOf(item).source, item.key);
-      if (previous_.outcomes[old].content.known())
-        digests.push_back(previous_.outcomes[old].content);
-      return digests;
+      return NamesOf(FormerSourceOf(item).source, item.key);
     };
+    // The listed item that has a name or the content of a missing row.
     absl::flat_hash_map<Digest, int32_t> holders;
     for (int32_t old = 0; old < previous_.items.size(); ++old) {
       if (!IsMissing(old)) continue;
-      for (const Digest& trait : traits(old)) holders.emplace(trait, kNoMatch);
+      holders.emplace(previous_.outcomes[old].content, kNoMatch);
+      for (const Digest& name : names_of(old)) holders.emplace(name, kNoMatch);
     }
     for (int32_t i = 0; i < listed_.size() && !holders.empty(); ++i) {
       if (IsOutOfReach(i)) continue;
       const Item item = listed_[i];
-      std::vector<Digest> digests = NamesOf(listed_.sources()[item.source], item.key);
-      if (const int32_t old = matching_.origins[i]; old != kNoMatch)
-        digests.push_back(previous_.outcomes[old].content);
-      for (const Digest& trait : digests) {
+      std::vector<Digest> traits = NamesOf(listed_.sources()[item.source], item.key);
+      const int32_t old = matching_.origins[i];
+      if (old != kNoMatch && previous_.outcomes[old].content.known())
+        traits.push_back(previous_.outcomes[old].content);
+      for (const Digest& trait : traits) {
         if (const auto holder = holders.find(trait); holder != holders.end()) holder->second = i;
       }
     }
     for (int32_t old = 0; old < previous_.items.size(); ++old) {
       if (!IsMissing(old)) continue;
-      for (const Digest& trait : traits(old)) {
-        if (heirs_[old] == kNoMatch) heirs_[old] = holders[trait];
+      if (holders[previous_.outcomes[old].content] != kNoMatch) heirs_[old] = kElsewhere;
+      for (const Digest& name : names_of(old)) {
+        if (holders[name] != kNoMatch) heirs_[old] = holders[name];
       }
     }
   }
@@ -167,7 +171,7 @@ class Planner {
   const ItemList& listed_;
   const Matching& matching_;
   Plan& plan_;
-  // For each earlier item, the listed item that stands in its place, or kNoMatch.
+  // For each earlier item, the listed item that stands in its place, kElsewhere or kNoMatch.
   std::vector<int32_t> heirs_;
   std::map<int, FormerSource> former_sources_;
 };

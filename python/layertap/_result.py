@@ -15,6 +15,7 @@ import numpy as np
 
 from . import _arguments
 from ._arguments import PathLike
+from ._frozen import Frozen
 from ._inputs import Array
 
 _FORMAT_VERSION = 2
@@ -26,7 +27,7 @@ _DTYPES = {"f16": "<f2", "f32": "<f4", "f64": "<f8", "i32": "<i4", "i64": "<i8",
 _DTYPES["bool"] = "?"
 
 
-class Result(Mapping[str, Array]):
+class Result(Frozen, Mapping[str, Array]):
     """A finished job, from `open`: a read-only array for each tap, with one row for each input.
 
     It keeps showing what was opened, even if a later job updates the folder. A pickle holds only
@@ -37,6 +38,7 @@ class Result(Mapping[str, Array]):
     """
 
     manifest: dict[str, Any]
+    _remedy = "a result is read-only, so keep your own values beside it"
 
     def __init__(self, folder: PathLike) -> None:
         _arguments.path("folder", folder)

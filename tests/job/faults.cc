@@ -85,7 +85,7 @@ ssize_t Read(int fd, void* bytes, size_t size) {
 }
 
 int Open(const char* path, int flags, mode_t mode) {
-  if (FaultIs("log-opens")) std::printf("opened %s\n", path);
+  if (FaultIs("log-opens")) dprintf(1, "opened %s\n", path);
   if (FaultIs("restless") && std::string_view(path).find("restless.") != std::string_view::npos) {
     Real<ssize_t>("write", Real<int>("open", path, O_WRONLY | O_APPEND, mode), "!", size_t{1});
   }

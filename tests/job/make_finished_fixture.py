@@ -19,6 +19,7 @@ from tests.data.image_files import encode, noise
 from tests.job import harness as h
 from tests.job.make_format_fixture import anonymous
 
+UNFINISHED = Path("tests/job/format_1.tar").absolute()
 TINY_MODEL = Path("tests/models/data/tiny/timm_vit").absolute()
 TINY_FLAGS = ["tall", "-t", "images", "--fit=stretch", "--interpolation=bilinear"]
 TINY_FLAGS += ["--mean=0", "--std=1"]
@@ -39,7 +40,7 @@ def extract(*inputs, **options):
 
 def make_results():
     drawing = Image.new("RGBA", (12, 12))
-    drawing.putalpha(noise(12, 12).convert("L"))
+    drawing.putalpha(Image.fromarray(noise(12, 12)).convert("L"))
     h.write("photos/drawing.png", encode(drawing, "PNG"))
     gone = h.make_photos(4)[1]
     for kind in ("npy", "parquet"):
@@ -61,15 +62,18 @@ def make_results():
         extract(name, out="out-deceived")
 
     h.write("tall/0.png", tall_photo(0))
-    extract(*TINY_FLAGS, model=TINY_MODEL, out="out-tall")
+    os.symlink(TINY_MODEL, "tiny")
+    extract(*TINY_FLAGS, model="tiny", out="out-tall")
+    os.remove("tiny")
 
 
 if __name__ == "__main__":
     h.LAYERTAP = sys.argv[2]
     with tarfile.open(sys.argv[1], "x") as archive, tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for model in ("image.ltap", "pair.ltap"):
-            shutil.copyfile(h.MODELS / model, model)
+        shutil.copyfile(h.MODELS / "pair.ltap", "pair.ltap")
+        with tarfile.open(UNFINISHED) as unfinished:
+            unfinished.extract("image.ltap", filter="data")
         make_results()
         for name in sorted(os.listdir()):
             archive.add(name, filter=anonymous)
