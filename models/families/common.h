@@ -16,6 +16,13 @@ inline Value Module(const Scope& scope, std::string_view name, const Value& valu
   return scope.Enter(name.empty() ? value : (scope / name).Output(value));
 }
 
+// Says that the next op on `value` belongs to the module that holds the layer `name` of `scope`,
+// which then ends with that op.
+inline Value Beside(const Scope& scope, std::string_view name, const Value& value) {
+  const size_t dot = name.rfind('.');
+  return (scope / name.substr(0, dot == std::string_view::npos ? 0 : dot)).Enter(value);
+}
+
 // Both give the value its @ name and make it an output of the model.
 inline void SetEmbedding(GraphBuilder& builder, const Value& embedding) {
   builder.Name("@embedding", embedding);

@@ -71,7 +71,8 @@ std::vector<Value> QueriesKeysValues(const VitConfig& config, const Scope& s, co
   std::vector<Value> parts;
   if (!names.qkv[1].empty()) {
     for (const std::string_view name : names.qkv) {
-      parts.push_back(Linear(s / name, x, {.out = width, .bias = config.qkv_bias}));
+      parts.push_back(
+          Beside(s, name, Linear(s / name, x, {.out = width, .bias = config.qkv_bias})));
     }
     return parts;
   }
@@ -105,7 +106,8 @@ Value Mlp(const VitConfig& config, const Scope& s, const Value& x) {
   const bool gated = config.activation == Activation::kSwiGlu;
   const int64_t half = config.mlp_width / 2;
   const Value wide = Linear(s / config.names.fc1, x, {.out = config.mlp_width});
-  Value y = Activate(config.activation, gated ? Slice(wide, 2, 0, half) : wide);
+  Value y = Activate(config.activation,
+                     gated ? Slice(wide, 2, 0, half) : Beside(s, config.names.fc1, wide));
   if (!config.names.activation.empty()) y = (s / config.names.activation).Output(y);
   if (gated) y = y * Slice(wide, 2, half, 2 * half);
   return Linear(s / config.names.fc2, y, {.out = config.width});
