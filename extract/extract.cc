@@ -10,6 +10,8 @@
 #include "layertap/extract/selection.h"
 #include "layertap/graph/draft.h"
 #include "layertap/graph/layers.h"
+#include "layertap/graph/marks.h"
+#include "layertap/graph/padding.h"
 
 namespace layertap {
 namespace {
@@ -21,6 +23,7 @@ class Extraction {
       : source_(source),
         taps_(std::move(taps)),
         roles_(std::move(roles)),
+        padding_(source),
         draft_(Draft::Of(builder_.root())) {
     const auto norm = source.aliases.find("@norm");
     if (norm != source.aliases.end() && source.nodes[norm->second.node].As<op::LayerNorm>()) {
@@ -29,11 +32,28 @@ class Extraction {
   }
 
   absl::StatusOr<Model> Run(const std::vector<std::string>& inputs) && {
+    for (const Selection& tap : taps_) {
+      LAYERTAP_RETURN_IF_ERROR(WithContext(FindMasks(tap), "tap ", Quote(tap.name)));
+    }
     std::vector<NodeId> wanted = Wanted();
     LAYERTAP_ASSIGN_OR_RETURN(const auto feeds, Cut(inputs, wanted));
+    // A mask that only serves a check is not worth asking the user for.
+    std::erase_if(class_token_masks_, [&](const PaddingMask& mask) { return !needed_[mask.node]; });
+    for (const PaddingMask& mask : class_token_masks_) wanted.push_back(mask.node);
+    const std::vector<NodeId> without_mask = InputsThatLoseTheirMask(feeds);
+    wanted.insert(wanted.end(), without_mask.begin(), without_mask.end());
     const std::vector<Value> copies =
         draft_.Copy(builder_.root(), source_, feeds, wanted, Where::current());
     for (size_t i = 0; i < wanted.size(); ++i) copies_[wanted[i]] = copies[i];
+    for (const NodeId id : without_mask) {
+      draft_.AddAlias(MarkName(Mark::kLostMask), Naming::kCopied, copies_[id], false,
+                      Where::current());
+    }
+    for (const auto& [node, form] : class_token_masks_) {
+      const Mark mark =
+          form == PaddingMask::Form::kBias ? Mark::kBiasOfClassToken : Mark::kFlagsOfClassToken;
+      draft_.AddAlias(MarkName(mark), Naming::kCopied, copies_[node], false, Where::current());
+    }
     for (const Selection& tap : taps_) {
       const absl::StatusOr<Value> value = Pooled(tap);
       if (!value.ok()) return WithContext(value.status(), "tap ", Quote(tap.name));
@@ -46,8 +66,59 @@ class Extraction {
   }
 
  private:
+  // Notes the masks that the pools of `tap` must heed.
+  absl::Status FindMasks(const Selection& tap) {
+    // Fused attention takes no mask.
+    if (tap.pools.empty() || tap.target.attention_map) return absl::OkStatus();
+    LAYERTAP_ASSIGN_OR_RETURN(const Roles roles,
+                              roles_.For(tap.target, source_.nodes[tap.target.node].type));
+    const bool combines = CombinesPositions(tap.pools);
+    const bool splits_off_prefix = std::ranges::any_of(tap.pools, [](const std::string& pool) {
+      return pool != "norm" && pool != "l2" && pool != "flat";
+    });
+    for (const int axis : PositionAxes(roles)) {
+      const absl::StatusOr<std::optional<PaddingMask>> mask = padding_.Find(tap.target.node, axis);
+      if (combines && !mask.ok()) {
+        return InvalidArgument("its pool cannot leave out the padding, since ",
+                               mask.status().message());
+      }
+      if (!mask.ok() || !*mask) continue;
+      if (combines) masks_[tap.name].emplace(axis, **mask);
+      if (splits_off_prefix && roles.prefix_tokens > 0) class_token_masks_.push_back(**mask);
+    }
+    return absl::OkStatus();
+  }
+
+  // A later extraction must not pool their tokens as if they had no padding.
+  std::vector<NodeId> InputsThatLoseTheirMask(const std::map<NodeId, Value>& feeds) const {
+    std::vector<NodeId> inputs = source_.Inputs();
+    for (const auto& feed : feeds) inputs.push_back(feed.first);
+    std::erase_if(inputs, [&](NodeId id) {
+      if (!needed_[id] || source_.nodes[id].type.dims.size() < 2) return true;
+      const absl::StatusOr<std::optional<PaddingMask>> mask = padding_.Find(id, 1);
+      return mask.ok() && (!*mask || needed_[(*mask)->node]);
+    });
+    return inputs;
+  }
+
+  // What ApplyPools takes as `real`, for a value of `rank` axes.
+  std::optional<Value> RealPositions(const Selection& tap, const Scope& scope, size_t rank) {
+    std::optional<Value> real;
+    for (const auto& [axis, mask] : masks_[tap.name]) {
+      const Value tokens = RealTokens(scope.Enter(copies_[mask.node]), mask.form);
+      Dims dims(rank, 1);
+      dims[0] = kBatch;
+      dims[axis] = tokens.size(1);
+      real = real ? *real * Reshape(tokens, dims) : Reshape(tokens, dims);
+    }
+    return real;
+  }
+
   std::vector<NodeId> Wanted() const {
     std::vector<NodeId> wanted;
+    for (const auto& [tap, by_axis] : masks_) {
+      for (const auto& [axis, mask] : by_axis) wanted.push_back(mask.node);
+    }
     for (const Selection& tap : taps_) {
       const std::vector<NodeId>& operands = source_.nodes[tap.target.node].operands;
       if (tap.target.attention_map) {
@@ -82,15 +153,15 @@ class Extraction {
       }
       cuts.push_back(cut.target.node);
     }
-    const std::vector<bool> needed = source_.Needed(wanted, cuts);
+    needed_ = source_.Needed(wanted, cuts);
     for (size_t i = 0; i < cuts.size(); ++i) {
-      if (!needed[cuts[i]]) return InvalidArgument("no tap depends on ", Quote(inputs[i]));
+      if (!needed_[cuts[i]]) return InvalidArgument("no tap depends on ", Quote(inputs[i]));
     }
     const std::vector<NodeId> own = source_.Inputs();
-    for (const NodeId id : own) reads_own_input_ |= needed[id];
+    for (const NodeId id : own) reads_own_input_ |= needed_[id];
     // A tap such as a repeated class token needs no input, except to learn the number of rows.
     const auto has_rows = [&](NodeId id) { return BatchAxis(source_.nodes[id].type.dims) == 0; };
-    const auto gives_rows = [&](NodeId id) { return needed[id] && has_rows(id); };
+    const auto gives_rows = [&](NodeId id) { return needed_[id] && has_rows(id); };
     const auto spare = std::ranges::find_if(own, has_rows);
     if (spare != own.end() && std::ranges::none_of(own, gives_rows) &&
         std::ranges::none_of(cuts, gives_rows)) {
@@ -143,20 +214,21 @@ class Extraction {
                                      attention->heads, attention->scale)
                       : copy(tap.target.node);
     LAYERTAP_ASSIGN_OR_RETURN(value, WithRoles(tap, value));
-    for (const std::string& pool : tap.pools) {
-      const absl::StatusOr<Value> pooled = ApplyPool(pool, value, final_norm);
-      if (!pooled.ok()) return WithContext(pooled.status(), "pool ", Quote(pool));
-      value = *pooled;
-    }
-    return value;
+    return ApplyPools(tap.pools, value, RealPositions(tap, scope, value.dims().size()), final_norm);
   }
 
   const Graph& source_;
   std::vector<Selection> taps_;
   StatedRoles roles_;
+  const PaddingFinder padding_;
   GraphBuilder builder_;
   Draft& draft_;
   const Node* norm_ = nullptr;
+  // By tap and axis.
+  std::map<std::string, std::map<int, PaddingMask>> masks_;
+  // The masks of tokens whose first one a pool takes for a class or prefix token.
+  std::vector<PaddingMask> class_token_masks_;
+  std::vector<bool> needed_;
   std::map<NodeId, Value> copies_;
   bool reads_own_input_ = false;
 };
@@ -201,7 +273,8 @@ absl::StatusOr<std::vector<std::string>> MatchNodes(const Model& model, std::str
   }
   // An imported node keeps its own name, and its module path is an alias.
   for (const auto& [name, alias] : graph.aliases) {
-    if (!name.starts_with('@') && IsInScope(pattern, name)) selected[alias.node] = true;
+    if (!name.starts_with('@') && !MarkOf(name) && IsInScope(pattern, name))
+      selected[alias.node] = true;
   }
   std::vector<std::string> names;
   for (NodeId id = 0; id < graph.size(); ++id) {

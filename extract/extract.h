@@ -22,7 +22,8 @@ struct ExtractOptions {
 };
 
 // The model whose outputs are `taps`, in that order. It has only the nodes that they need, under
-// the same names, and shares the constants of `model`.
+// the same names, and shares the constants of `model`. A pool over padded tokens also needs their
+// mask.
 //
 //   Extract(model, {"mid=blocks.5:cls", "blocks.11"});
 //   Extract(model, {"fc"}, {.inputs = {"layer2"}});

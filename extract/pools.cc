@@ -1,10 +1,12 @@
 #include "layertap/extract/pools.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <charconv>
 
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
+#include "layertap/graph/draft.h"
 #include "layertap/graph/layers.h"
 
 namespace layertap {
@@ -35,26 +37,41 @@ absl::StatusOr<Value> Patches(const Value& tokens) {
   return prefix == 0 ? tokens : Slice(tokens, 1, prefix, tokens.size(1));
 }
 
-absl::StatusOr<Value> OverPositions(std::string_view pool, Value x) {
-  ReduceOptions positions;
-  switch (x.type().roles.kind) {
-    case Kind::kNone:
-      return Needs("a map or tokens", x);
-    case Kind::kMap:
-      positions.axes = {2, 3};
-      break;
-    case Kind::kMapChannelsLast:
-      positions.axes = {1, 2};
-      break;
-    case Kind::kTokens:
-      positions.axes = {1};
-      LAYERTAP_ASSIGN_OR_RETURN(x, Patches(x));
+// `x`, with 0 wherever `keep` is 0, even if `x` is not finite there.
+Value Keep(const Value& x, const Value& keep) {
+  return AddNameless(op::Binary{op::Binary::Kind::kMask}, {x, keep}, Where::current());
+}
+
+// A value between two pools.
+struct Pooled {
+  Value x;
+  // Set while `x` has padded positions: 0 there and 1 elsewhere, in one channel, with its roles.
+  std::optional<Value> real;
+};
+
+// A row that is all padding gives zeros.
+absl::StatusOr<Value> OverPositions(std::string_view pool, Pooled in) {
+  auto& [x, real] = in;
+  const ReduceOptions positions = {PositionAxes(x.type().roles)};
+  if (positions.axes.empty()) return Needs("a map or tokens", x);
+  if (x.type().roles.kind == Kind::kTokens) {
+    LAYERTAP_ASSIGN_OR_RETURN(x, Patches(x));
+    if (real) {
+      LAYERTAP_ASSIGN_OR_RETURN(real, Patches(*real));
+    }
   }
-  if (pool == "mean") return Mean(x, positions);
-  if (pool == "max") return Max(x, positions);
+  if (pool == "max") {
+    if (!real) return Max(x, positions);
+    return Keep(Max(Keep(x, *real) + (*real - 1) * FLT_MAX, positions), Max(*real, positions));
+  }
+  const auto mean = [&](const Value& y) {
+    if (!in.real) return Mean(y, positions);
+    return Sum(Keep(y, *in.real), positions) / Maximum(Sum(*in.real, positions), 1);
+  };
+  if (pool == "mean") return mean(x);
   // The generalised mean of image retrieval, with its usual power and floor.
   const Value positive = Maximum(x, 1e-6);
-  return Pow(Mean(positive * positive * positive, positions), 1.0 / 3);
+  return Pow(mean(positive * positive * positive), 1.0 / 3);
 }
 
 absl::StatusOr<Value> ToMap(Value x) {
@@ -79,6 +96,42 @@ absl::StatusOr<Value> UnitLength(const Value& x) {
   return x / Maximum(Sqrt(Sum(x * x, {.axes = {channels}, .keep_axes = true})), 1e-12);
 }
 
+// Each cell is the mean of its real positions, or 0 if it has none.
+Pooled OnGrid(int size, const Pooled& map) {
+  const ResizeOptions cells = {.size = size, .mode = ResizeMode::kArea};
+  if (!map.real) return {Resize(map.x, cells)};
+  const Value share = Resize(*map.real, cells);
+  const Value real = Keep(share / share, share);
+  return {Keep(Resize(Keep(map.x, *map.real), cells) / share, real), real};
+}
+
+absl::StatusOr<Pooled> ApplyPool(std::string_view pool, Pooled in, const FinalNorm& final_norm) {
+  auto& [x, real] = in;
+  if (x.type().dtype != DType::kF32) x = ToFloat(x);
+  if (pool == "norm" || pool == "l2") {
+    LAYERTAP_ASSIGN_OR_RETURN(x, pool == "norm" ? final_norm(x) : UnitLength(x));
+    return in;
+  }
+  if (pool == "flat") {
+    if (x.dims().empty()) return Needs("an axis of rows", x);
+    return Pooled{Flatten(real ? Keep(x, *real) : x)};
+  }
+  if (pool == "cls") {
+    const Roles roles = x.type().roles;
+    if (roles.kind != Kind::kTokens || !roles.class_token) return Needs("a class token", x);
+    return Pooled{Select(x, 1, 0)};
+  }
+  if (pool == "map" || GridSize(pool) > 0) {
+    LAYERTAP_ASSIGN_OR_RETURN(x, ToMap(x));
+    if (real) {
+      LAYERTAP_ASSIGN_OR_RETURN(real, ToMap(*real));
+    }
+    return pool == "map" ? in : OnGrid(GridSize(pool), in);
+  }
+  LAYERTAP_ASSIGN_OR_RETURN(const Value vector, OverPositions(pool, in));
+  return Pooled{vector};
+}
+
 }  // namespace
 
 absl::Status CheckPoolName(std::string_view pool) {
@@ -91,26 +144,46 @@ absl::Status CheckPoolName(std::string_view pool) {
                          "and grid1 to grid", kMaxGrid);
 }
 
-absl::StatusOr<Value> ApplyPool(std::string_view pool, const Value& x,
-                                const FinalNorm& final_norm) {
-  if (x.type().dtype != DType::kF32) return ApplyPool(pool, ToFloat(x), final_norm);
-  if (pool == "norm") return final_norm(x);
-  if (pool == "map") return ToMap(x);
-  if (pool == "l2") return UnitLength(x);
-  if (pool == "flat") {
-    if (x.dims().empty()) return Needs("an axis of rows", x);
-    return Flatten(x);
+std::vector<int> PositionAxes(const Roles& roles) {
+  switch (roles.kind) {
+    case Kind::kMap:
+      return {2, 3};
+    case Kind::kMapChannelsLast:
+      return {1, 2};
+    case Kind::kTokens:
+      return {1};
+    case Kind::kNone:
+      break;
   }
-  if (pool == "cls") {
-    const Roles roles = x.type().roles;
-    if (roles.kind != Kind::kTokens || !roles.class_token) return Needs("a class token", x);
-    return Select(x, 1, 0);
+  return {};
+}
+
+bool CombinesPositions(const std::vector<std::string>& pools) {
+  for (auto pool = pools.begin(); pool != pools.end() && *pool != "cls"; ++pool) {
+    // It only joins the positions, but a length that is taken afterwards covers them all.
+    if (*pool == "flat") return std::find(pool, pools.end(), "l2") != pools.end();
+    if (*pool != "norm" && *pool != "l2" && *pool != "map") return true;
   }
-  if (const int size = GridSize(pool); size > 0) {
-    LAYERTAP_ASSIGN_OR_RETURN(const Value map, ToMap(x));
-    return Resize(map, {.size = size, .mode = ResizeMode::kArea});
+  return false;
+}
+
+absl::StatusOr<Value> ApplyPools(const std::vector<std::string>& pools, const Value& x,
+                                 const std::optional<Value>& real, const FinalNorm& final_norm) {
+  Pooled pooled = {x};
+  if (real) {
+    const ValueType type = x.type();
+    Dims dims = real->dims();
+    for (const int axis : PositionAxes(type.roles)) dims[axis] = type.dims[axis];
+    pooled.real =
+        AddNameless(op::Reshape{dims, type.roles},
+                    {dims == real->dims() ? *real : Broadcast(*real, dims)}, Where::current());
   }
-  return OverPositions(pool, x);
+  for (const std::string& pool : pools) {
+    absl::StatusOr<Pooled> next = ApplyPool(pool, pooled, final_norm);
+    if (!next.ok()) return WithContext(next.status(), "pool ", Quote(pool));
+    pooled = *std::move(next);
+  }
+  return pooled.x;
 }
 
 Value AttentionMap(const Value& queries, const Value& keys, int64_t heads, float scale) {

@@ -3,7 +3,10 @@
 #define LAYERTAP_EXTRACT_POOLS_H_
 
 #include <functional>
+#include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "layertap/graph/builder.h"
 
@@ -15,8 +18,16 @@ absl::Status CheckPoolName(std::string_view pool);
 // Applies the model's final layer norm to a value.
 using FinalNorm = std::function<absl::StatusOr<Value>(const Value&)>;
 
-// Fails if the roles of `x` do not say how to apply `pool`, which must have passed CheckPoolName.
-absl::StatusOr<Value> ApplyPool(std::string_view pool, const Value& x, const FinalNorm& final_norm);
+// The axes that hold the positions of a map, or the tokens.
+std::vector<int> PositionAxes(const Roles& roles);
+// Whether the result of `pools` would be changed by the values at padded positions.
+bool CombinesPositions(const std::vector<std::string>& pools);
+
+// Fails if the roles of `x` do not say how to apply `pools`, which must have passed CheckPoolName.
+// `real` is for padded values and pools that combine positions. It is 0 at padding and 1 elsewhere,
+// and has the axes of `x`, with a size of 1 for those along which it does not vary.
+absl::StatusOr<Value> ApplyPools(const std::vector<std::string>& pools, const Value& x,
+                                 const std::optional<Value>& real, const FinalNorm& final_norm);
 
 // softmax(scale · q kᵀ) as [batch, heads, queries, keys].
 Value AttentionMap(const Value& queries, const Value& keys, int64_t heads, float scale);

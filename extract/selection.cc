@@ -4,10 +4,12 @@
 #include <map>
 #include <set>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/extract/pools.h"
+#include "layertap/graph/marks.h"
 
 namespace layertap {
 namespace {
@@ -37,10 +39,30 @@ struct Match {
   Alias target;
 };
 
+// The graph's own unavailable names, and the scopes that may end with one of several values.
+UnavailableNames FindUnavailable(const Graph& graph) {
+  std::map<std::string_view, std::set<NodeId>> ends;
+  for (const auto& [name, alias] : graph.aliases) {
+    if (MarkOf(name) != Mark::kPossibleEnd) continue;
+    ends[SubjectOf(name)].insert(alias.node);
+  }
+  UnavailableNames unavailable = graph.unavailable;
+  for (const auto& [scope, nodes] : ends) {
+    std::vector<std::string> names;
+    for (const NodeId id : nodes) names.push_back(Quote(graph.nodes[id].name));
+    unavailable.names[std::string(scope)] = {static_cast<int>(unavailable.reasons.size())};
+    unavailable.reasons.push_back(absl::StrCat(
+        "the scope ", Quote(scope), " does not say what it returns, which may be ",
+        absl::StrJoin(names, " or "),
+        ": tap the node that you mean, or end the scope's function with Scope::Output"));
+  }
+  return unavailable;
+}
+
 // Every name that a tap may use. An unavailable one has no node.
 class NameTable {
  public:
-  explicit NameTable(const Graph& graph) {
+  explicit NameTable(const Graph& graph) : unavailable_(FindUnavailable(graph)) {
     for (NodeId id = 0; id < graph.size(); ++id) {
       const Node& node = graph.nodes[id];
       exact_[node.name] = {id};
@@ -48,6 +70,7 @@ class NameTable {
       if (!is_constant) listed_.push_back({node.name, {id}});
     }
     for (const auto& [name, alias] : graph.aliases) {
+      if (MarkOf(name) || unavailable_.names.contains(name)) continue;
       exact_[name] = alias;
       const bool from_the_end = IsAtName(name) && name.find(".-") != kNone;
       if (!from_the_end) listed_.push_back({name, alias});
@@ -58,17 +81,25 @@ class NameTable {
       exact_.emplace(output.name, Alias{output.node});
       outputs_.push_back(output.name);
     }
-    for (const auto& entry : graph.unavailable.names) {
+    for (const auto& entry : unavailable_.names) {
       if (exact_.emplace(entry.first, Alias{}).second) listed_.push_back({entry.first, {}});
     }
+    const std::vector<NodeId> inputs = graph.Inputs();
+    if (graph.preprocessing && inputs.size() == 1) exact_.emplace("images", Alias{inputs[0]});
   }
+  // The names point into `unavailable_`.
+  NameTable(const NameTable&) = delete;
+  NameTable& operator=(const NameTable&) = delete;
+
+  const UnavailableNames& unavailable() const { return unavailable_; }
 
   bool Has(std::string_view name) const { return exact_.contains(name); }
 
   std::vector<Match> Find(std::string_view pattern) const {
-    if (const auto found = exact_.find(pattern); found != exact_.end()) {
-      return {{found->first, found->second}};
-    }
+    // An input cannot give up its name, so an importer spells out a module that has the same one.
+    auto found = exact_.find(absl::StrCat(kModulePrefix, pattern));
+    if (found == exact_.end()) found = exact_.find(pattern);
+    if (found != exact_.end()) return {{found->first, found->second}};
     std::vector<Match> matches;
     if (pattern.find('*') == kNone) return matches;
     for (const Match& match : listed_) {
@@ -92,6 +123,7 @@ class NameTable {
   }
 
  private:
+  const UnavailableNames unavailable_;
   std::map<std::string_view, Alias> exact_;
   // What patterns and suggestions see, in graph order.
   std::vector<Match> listed_;
@@ -191,7 +223,7 @@ bool IsInScope(std::string_view pattern, std::string_view name) {
 absl::StatusOr<std::vector<Selection>> Select(const Graph& graph,
                                               const std::vector<std::string>& taps) {
   const NameTable names(graph);
-  Refusals refusals(graph.unavailable);
+  Refusals refusals(names.unavailable());
   std::vector<Selection> all;
   std::set<std::string> taken;
   for (const std::string& tap : taps) {
@@ -210,9 +242,9 @@ absl::StatusOr<std::vector<Selection>> Select(const Graph& graph,
 }
 
 absl::StatusOr<std::vector<Selection>> SelectPattern(const Graph& graph, std::string_view pattern) {
-  Refusals refusals(graph.unavailable);
-  LAYERTAP_ASSIGN_OR_RETURN(std::vector<Selection> all,
-                            SelectOne(NameTable(graph), pattern, refusals));
+  const NameTable names(graph);
+  Refusals refusals(names.unavailable());
+  LAYERTAP_ASSIGN_OR_RETURN(std::vector<Selection> all, SelectOne(names, pattern, refusals));
   LAYERTAP_RETURN_IF_ERROR(refusals.status());
   return all;
 }

@@ -19,7 +19,9 @@ void AddAtName(Draft& draft, std::string_view name, const Value& value, bool att
 
 }  // namespace
 
-Scope Scope::operator/(std::string_view name) const { return {draft_, JoinPath(path_, name)}; }
+Scope Scope::operator/(std::string_view name) const {
+  return draft_->ScopeAt(JoinPath(path_, name));
+}
 
 Scope Scope::operator/(int64_t index) const { return *this / absl::StrCat(index); }
 
@@ -42,6 +44,7 @@ Value Scope::Output(const Value& value, Where where) const {
 Value Scope::Enter(const Value& value) const {
   Value entered = value;
   entered.home_ = path_;
+  entered.entered_ = true;
   return entered;
 }
 

@@ -48,7 +48,8 @@ class Scope {
   // `tensor` as a constant named PATH.NAME.
   Value Constant(std::string_view name, Tensor tensor, Where where = Where::current()) const;
 
-  // Declares `value` as what this scope returns, which is what a tap of its path gives.
+  // Declares `value` as what this scope returns, which is what a tap of its path gives. Without
+  // this, such a tap is refused unless the scope clearly ends with one value.
   Value Output(const Value& value, Where where = Where::current()) const;
   // The same value, but nameless ops on it are named in this scope. That is needed only when a
   // scope starts with such an op.
@@ -83,6 +84,8 @@ class Value {
   int node_ = -1;
   // The scope in which a nameless op on this value is named.
   std::string home_;
+  // Whether Scope::Enter chose it.
+  bool entered_ = false;
 };
 
 // The outputs of a model that was added to a builder.

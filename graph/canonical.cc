@@ -8,6 +8,8 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/hash.h"
 #include "layertap/core/text.h"
+#include "layertap/graph/implied_scopes.h"
+#include "layertap/graph/marks.h"
 
 namespace layertap {
 namespace {
@@ -140,10 +142,17 @@ absl::Status AssignNames(Sketch& sketch, Naming naming, Namer& namer) {
 
 void ImplyScopes(Sketch& sketch, Namer& namer) {
   Graph& graph = sketch.graph;
+  const ScopeEnds ends(sketch);
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     if (graph.nodes[id].operands.empty()) continue;
     for (std::string scope = sketch.origins[id].scope; !scope.empty();) {
-      if (namer.TakeExactly(scope, id)) graph.aliases.emplace(scope, Alias{id});
+      if (namer.TakeExactly(scope, id) && graph.aliases.emplace(scope, Alias{id}).second &&
+          scope != graph.nodes[id].name) {
+        const std::string mark = MarkName(Mark::kPossibleEnd, scope);
+        for (const NodeId end : ends.Candidates(scope, id)) {
+          graph.aliases.emplace(namer.Take(mark, end), Alias{end});
+        }
+      }
       const size_t dot = scope.rfind('.');
       scope.resize(dot == std::string::npos ? 0 : dot);
     }

@@ -6,6 +6,7 @@
 #ifndef LAYERTAP_GRAPH_CANONICAL_H_
 #define LAYERTAP_GRAPH_CANONICAL_H_
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,8 @@ struct Sketch {
   struct Origin {
     Naming naming;
     std::string scope;
+    // Whether a nameless op got its scope from Scope::Enter or from a constant of that scope.
+    bool placed = false;
   };
   struct NamedAlias {
     std::string name;
@@ -39,7 +42,9 @@ struct Sketch {
   // One for each node.
   std::vector<Origin> origins;
   std::vector<NamedAlias> aliases;
-  // Whether a scope that declared no output stands for its last node.
+  // The paths for which there has been a Scope, which a function could have been given.
+  std::set<std::string> scopes;
+  // Whether a scope that declared no output stands for its last node. See implied_scopes.h.
   bool imply_scopes = true;
 };
 

@@ -29,7 +29,19 @@ Scope Draft::HomeOf(const std::vector<Value>& operands) {
 Value Draft::Leave(const Scope& scope, Value value) {
   const size_t dot = scope.path_.rfind('.');
   value.home_ = scope.path_.substr(0, dot == std::string::npos ? 0 : dot);
+  value.entered_ = false;
   return value;
+}
+
+Scope Draft::ScopeAt(std::string path) {
+  sketch_.scopes.insert(path);
+  return {shared_from_this(), std::move(path)};
+}
+
+bool Draft::Places(const Value& operand, const Scope& scope) const {
+  const bool is_named_constant = sketch_.graph.nodes[operand.node_].As<op::Constant>() != nullptr &&
+                                 sketch_.origins[operand.node_].naming == Naming::kFixed;
+  return operand.home_ == scope.path() && (operand.entered_ || is_named_constant);
 }
 
 Value Draft::Handle(NodeId node, std::string home) {
@@ -59,9 +71,11 @@ Value Draft::Add(const Scope& scope, std::string name, Naming naming, Op op,
                  const std::vector<Value>& operands, const Where& where) {
   std::vector<NodeId> ids;
   int depth = 0;
+  bool placed = false;
   for (const Value& operand : operands) {
     if (!Owns(operand, scope.path(), where)) break;
     ids.push_back(operand.node_);
+    placed |= Places(operand, scope);
     // Ops on constants alone stay at 0, so that they never decide a scope.
     if (depths_[operand.node_] > 0) depth = std::max(depth, depths_[operand.node_] + 1);
   }
@@ -70,7 +84,7 @@ Value Draft::Add(const Scope& scope, std::string name, Naming naming, Op op,
   if (std::holds_alternative<op::Input>(op)) depth = 1;
   const absl::StatusOr<NodeId> id = graph().Add(std::move(name), std::move(op), std::move(ids));
   if (!id.ok()) return Fail(id.status(), scope.path(), where);
-  sketch_.origins.push_back({naming, scope.path()});
+  sketch_.origins.push_back({naming, scope.path(), placed});
   depths_.push_back(depth);
   return Handle(*id, scope.path());
 }

@@ -27,6 +27,7 @@ class Draft : public std::enable_shared_from_this<Draft> {
   static Value Leave(const Scope& scope, Value value);
 
   Scope root() { return {shared_from_this(), ""}; }
+  Scope ScopeAt(std::string path);
 
   // Keeps the first error, and returns the value that stands for a failed op.
   Value Fail(const absl::Status& error, std::string_view scope, const Where& where);
@@ -64,6 +65,8 @@ class Draft : public std::enable_shared_from_this<Draft> {
 
  private:
   Value Handle(NodeId node, std::string home);
+  // Whether `operand` shows that an op on it was written for `scope`.
+  bool Places(const Value& operand, const Scope& scope) const;
   // Fails the draft unless `value` is one of its own.
   bool Owns(const Value& value, std::string_view scope, const Where& where);
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "layertap/graph/graph.h"
+#include "layertap/graph/marks.h"
 
 namespace layertap {
 namespace {
@@ -67,7 +68,7 @@ ModelSummary Summarize(const Model& model) {
     }
   }
   for (const auto& [name, alias] : graph.aliases) {
-    if (!alias.attention_map) summary.nodes[alias.node].aliases.push_back(name);
+    if (!alias.attention_map && !MarkOf(name)) summary.nodes[alias.node].aliases.push_back(name);
   }
   return summary;
 }

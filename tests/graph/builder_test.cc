@@ -1,6 +1,7 @@
 #include <functional>
 #include <set>
 
+#include "layertap/extract/extract.h"
 #include "layertap/graph/graph.h"
 #include "layertap/graph/summary.h"
 #include "layertap/tests/support/small_models.h"
@@ -65,6 +66,52 @@ TEST(Builder, WithoutOutputsTheUnusedValuesAreTheOutputs) {
   ASSERT_EQ(outputs.size(), 2);
   EXPECT_EQ(outputs[0].name, "abs");
   EXPECT_EQ(outputs[1].name, "tanh");
+}
+
+// None of these says what it returns.
+Value Mlp(const Scope& s, const Value& x) {
+  return Linear(s / "fc2", Relu(Linear(s / "fc1", x, {.out = 4})), {.out = 4});
+}
+Value AddSkip(const Scope& s, const Value& x, const Value& skip) {
+  return x + Linear(s / "fc", skip, {.out = 4});
+}
+
+// The node that a tap of "s" selects, once `body` has used that scope.
+absl::StatusOr<std::string> TapOfScope(
+    const std::function<Value(const Scope&, const Value&)>& body) {
+  GraphBuilder b;
+  b.Output("y", Linear(b.root() / "head", body(b.root(), Vectors(b)), {.out = 1}));
+  // An extractor must give the same answer as its model.
+  const Model model = Must(Extract(Seeded(b), {"head"}));
+  LAYERTAP_ASSIGN_OR_RETURN(const std::vector<ResolvedTap> taps, ResolveTaps(model, {"s"}));
+  return taps[0].node;
+}
+
+TEST(Builder, AScopeThatMayHaveTakenInItsCallersOpsIsRefusedWithTheCandidates) {
+  using S = const Scope&;
+  using V = const Value&;
+  EXPECT_TRUE(FailsWith(TapOfScope([](S root, V x) { return x + Mlp(root / "s", x); }),
+                        {"'s.fc2' or 's.add'", "Scope::Output"}));
+  EXPECT_TRUE(FailsWith(TapOfScope([](S root, V x) { return Tanh(Mlp(root / "s" / 0, x) * 2); }),
+                        {"'s.0.fc2' or 's.0.mul' or 's.0.tanh'"}));
+  EXPECT_TRUE(FailsWith(TapOfScope([](S root, V x) { return Mlp(root / "s", Mlp(root / "s", x)); }),
+                        {"'s.fc2' or 's.fc2#1'"}));
+  EXPECT_TRUE(FailsWith(TapOfScope([](S root, V x) { return AddSkip(root / "s", Abs(Abs(x)), x); }),
+                        {"'s.fc' or 'add'"}));
+}
+
+TEST(Builder, AScopeThatClearlyEndsGivesWhatItsFunctionReturned) {
+  using S = const Scope&;
+  using V = const Value&;
+  EXPECT_EQ(Must(TapOfScope([](S root, V x) { return Mlp(root / "s", x); })), "s.fc2");
+  EXPECT_EQ(Must(TapOfScope([](S root, V x) { return x + root.Enter(Mlp(root / "s", x)); })),
+            "s.fc2");
+  EXPECT_EQ(
+      Must(TapOfScope([](S root, V x) { return x + (root / "s").Output(Mlp(root / "s", x)); })),
+      "s.fc2");
+  EXPECT_EQ(Must(TapOfScope(
+                [](S root, V x) { return Mlp(root / "s", x) * (root / "s").Param("gain", {4}); })),
+            "s.mul");
 }
 
 TEST(Builder, KeepsItsFirstErrorWithTheScopeTheShapesAndTheLine) {
