@@ -8,6 +8,7 @@
 #include "layertap/core/file.h"
 #include "layertap/core/hash.h"
 #include "layertap/core/text.h"
+#include "layertap/graph/marks.h"
 #include "layertap/graph/serialize.h"
 
 namespace layertap {
@@ -157,7 +158,8 @@ absl::StatusOr<Model> LoadModelFile(const std::string& path) {
 }
 
 absl::StatusOr<std::string> Fingerprint(const Model& model) {
-  LAYERTAP_ASSIGN_OR_RETURN(const Layout layout, LayOut(model));
+  LAYERTAP_ASSIGN_OR_RETURN(const Model unmarked, Model::FromGraph(WithoutMarks(model.graph())));
+  LAYERTAP_ASSIGN_OR_RETURN(const Layout layout, LayOut(unmarked));
   return HexDigest(layout.index);
 }
 

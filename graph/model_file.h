@@ -17,7 +17,8 @@ absl::Status SaveModel(const Model& model, const std::string& path);
 // which no tap needs are never read. Each load gives new identities.
 absl::StatusOr<Model> LoadModelFile(const std::string& path);
 
-// 32 hexadecimal digits that change with anything that SaveModel would write. It reads all weights.
+// 32 hexadecimal digits that change with anything that SaveModel would write, except for the marks
+// on values, which change no result. It reads all weights.
 absl::StatusOr<std::string> Fingerprint(const Model& model);
 
 }  // namespace layertap
