@@ -75,6 +75,7 @@ absl::StatusOr<Tensor> NewOutput(const ArraySpec& array, Device* device) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Batch>> Batch::Create(std::shared_ptr<const Snapshot> snapshot,
+                                                     std::shared_ptr<const ValueChecks> checks,
                                                      const TensorMap& inputs,
                                                      const BatchMemory& memory) {
   const std::vector<Port> ports = snapshot->model.inputs();
@@ -86,12 +87,18 @@ absl::StatusOr<std::shared_ptr<Batch>> Batch::Create(std::shared_ptr<const Snaps
         CheckPlace(port, batch->inputs_.emplace_back(*inputs.Find(port.name)), memory.kind));
   }
   LAYERTAP_RETURN_IF_ERROR(CheckIndices(snapshot->model.graph(), inputs));
+  LAYERTAP_RETURN_IF_ERROR(checks->CheckInputs(inputs));
   for (const Port& port : snapshot->model.outputs()) {
     LAYERTAP_ASSIGN_OR_RETURN(
         batch->outputs_.emplace_back(),
         NewOutput({port.type.dtype, Resolve(port.type.dims, batch->rows_)}, memory.outputs));
   }
+  for (const Dims& dims : checks->outputs()) {
+    LAYERTAP_ASSIGN_OR_RETURN(batch->outputs_.emplace_back(),
+                              NewOutput({DType::kF32, Resolve(dims, batch->rows_)}, nullptr));
+  }
   batch->snapshot_ = std::move(snapshot);
+  batch->checks_ = std::move(checks);
   return batch;
 }
 
@@ -122,9 +129,10 @@ void Batch::Fail(const absl::Status& status) {
 
 void Batch::EndIfIdle(std::unique_lock<std::mutex> lock) {
   if (result_ || open_claims_ > 0 || (status_.ok() && !all_claimed_)) return;
+  const std::vector<Port> ports = snapshot_->model.outputs();
+  if (status_.ok()) status_ = checks_->CheckOutputs(std::span(outputs_).subspan(ports.size()));
   if (status_.ok()) {
     TensorMap outputs;
-    const std::vector<Port> ports = snapshot_->model.outputs();
     for (size_t i = 0; i < ports.size(); ++i) {
       outputs.Set(ports[i].name, outputs_[i]);
     }

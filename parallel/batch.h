@@ -11,6 +11,7 @@
 
 #include "layertap/core/tensor_map.h"
 #include "layertap/parallel/replicas.h"
+#include "layertap/parallel/value_checks.h"
 
 namespace layertap {
 
@@ -31,8 +32,10 @@ struct BatchMemory {
 // One call's inputs and outputs, and how far the devices have got. Any thread may call it.
 class Batch {
  public:
-  // Checks `inputs` against the snapshot's model, and allocates the outputs.
+  // Checks `inputs` against the snapshot's model, and allocates the outputs: the model's, and then
+  // those of `checks`.
   static absl::StatusOr<std::shared_ptr<Batch>> Create(std::shared_ptr<const Snapshot> snapshot,
+                                                       std::shared_ptr<const ValueChecks> checks,
                                                        const TensorMap& inputs,
                                                        const BatchMemory& memory);
 
@@ -54,7 +57,7 @@ class Batch {
   const Tensor& input(size_t i) const { return inputs_[i]; }
   // Nobody else sees the tensor before the batch has ended.
   std::byte* output(size_t i) { return const_cast<std::byte*>(outputs_[i].address()); }
-  bool outputs_on_host() const { return outputs_[0].device().empty(); }
+  bool is_on_host(size_t output) const { return outputs_[output].device().empty(); }
 
   bool ended() const;
   absl::StatusOr<TensorMap> Wait() const;
@@ -63,6 +66,7 @@ class Batch {
   void EndIfIdle(std::unique_lock<std::mutex> lock);
 
   std::shared_ptr<const Snapshot> snapshot_;
+  std::shared_ptr<const ValueChecks> checks_;
   std::vector<Tensor> inputs_;
   std::vector<Tensor> outputs_;
   int64_t rows_ = 0;

@@ -70,7 +70,10 @@ class Executor::State {
 
   absl::Status Start(const Model& model, const ExecutorOptions& options) {
     LAYERTAP_ASSIGN_OR_RETURN(OpenDevices devices, Open(options));
-    LAYERTAP_ASSIGN_OR_RETURN(workload_.lowered, Lower(model.graph(), options.optimize));
+    Model checked = model;
+    LAYERTAP_ASSIGN_OR_RETURN(ValueChecks checks, ValueChecks::AddTo(checked));
+    checks_ = std::make_shared<const ValueChecks>(std::move(checks));
+    LAYERTAP_ASSIGN_OR_RETURN(workload_.lowered, Lower(checked.graph(), options.optimize));
     obstacle_ = SplitObstacle(model);
     workload_.splits_rows = obstacle_.empty();
     workload_.batch_size = HasBatch(model.inputs()) ? options.batch_size : 1;
@@ -106,7 +109,7 @@ class Executor::State {
 
   absl::StatusOr<std::shared_ptr<Batch>> Submit(const TensorMap& inputs) const {
     LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch,
-                              Batch::Create(snapshot(), inputs, memory_));
+                              Batch::Create(snapshot(), checks_, inputs, memory_));
     const int64_t limit = workload_.batch_size;
     if (!obstacle_.empty() && batch->rows() == 0) {
       return InvalidArgument("the batch is empty, but ", obstacle_);
@@ -160,6 +163,7 @@ class Executor::State {
   }
 
   Workload workload_;
+  std::shared_ptr<const ValueChecks> checks_;
   BatchMemory memory_;
   std::string obstacle_;
   int threads_ = 1;

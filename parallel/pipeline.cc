@@ -125,8 +125,8 @@ absl::Status Pipeline::ForEachOutput(const Slot& slot, Copy copy) {
     const int64_t whole = begin == 0 ? output.bytes : 0;
     const int64_t bytes = output.row_bytes > 0 ? count * output.row_bytes : whole;
     if (bytes == 0) continue;
-    LAYERTAP_RETURN_IF_ERROR(
-        copy(output, slot.chunk.batch->output(i) + begin * output.row_bytes, bytes));
+    LAYERTAP_RETURN_IF_ERROR(copy(output, slot.chunk.batch->output(i) + begin * output.row_bytes,
+                                  bytes, slot.chunk.batch->is_on_host(i)));
   }
   return absl::OkStatus();
 }
@@ -141,10 +141,10 @@ absl::Status Pipeline::Enqueue(Slot& slot) {
   LAYERTAP_RETURN_IF_ERROR(slot.program->Launch(*kernels_, memory));
   LAYERTAP_RETURN_IF_ERROR(kernels_->Record(*slot.computed));
   LAYERTAP_RETURN_IF_ERROR(downloads_->Wait(*slot.computed));
-  LAYERTAP_RETURN_IF_ERROR(
-      ForEachOutput(slot, [&](const Program::Transfer& output, std::byte* to, int64_t bytes) {
+  LAYERTAP_RETURN_IF_ERROR(ForEachOutput(
+      slot, [&](const Program::Transfer& output, std::byte* to, int64_t bytes, bool on_host) {
         const std::byte* from = output.location.In(memory);
-        if (!slot.chunk.batch->outputs_on_host()) return downloads_->Copy(from, to, bytes);
+        if (!on_host) return downloads_->Copy(from, to, bytes);
         if (device_.info().discrete) to = slot.staging.get() + output.staging_offset;
         return downloads_->Download(from, to, bytes);
       }));
@@ -168,10 +168,10 @@ std::pair<Chunk, absl::Status> Pipeline::Finish() {
     for (Slot& other : slots_) other.status.Update(later);
     // A library reports a lost device as some failure of its own.
     if (absl::IsAborted(later)) status = later;
-  } else if (device_.info().discrete && slot.chunk.batch->outputs_on_host()) {
-    status =
-        ForEachOutput(slot, [&](const Program::Transfer& output, std::byte* host, int64_t bytes) {
-          std::memcpy(host, slot.staging.get() + output.staging_offset, bytes);
+  } else if (device_.info().discrete) {
+    status = ForEachOutput(
+        slot, [&](const Program::Transfer& output, std::byte* to, int64_t bytes, bool on_host) {
+          if (on_host) std::memcpy(to, slot.staging.get() + output.staging_offset, bytes);
           return absl::OkStatus();
         });
   }

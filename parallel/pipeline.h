@@ -60,8 +60,8 @@ class Pipeline {
   absl::StatusOr<Program*> ProgramFor(int64_t rows);
   absl::Status Enqueue(Slot& slot);
   absl::Status Upload(const Slot& slot, const Program::Memory& memory);
-  // Calls copy(transfer, address in the batch, bytes) for each output that the slot's chunk
-  // provides.
+  // Calls copy(transfer, address in the batch, bytes, whether that is on the host) for each output
+  // that the slot's chunk provides.
   template <typename Copy>
   absl::Status ForEachOutput(const Slot& slot, Copy copy);
 
