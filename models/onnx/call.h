@@ -19,10 +19,11 @@ class Call {
   // Translates a branch or a loop's body for these inputs, and gives its outputs.
   using RunGraph = absl::FunctionRef<std::vector<Term>(const Subgraph&, const std::vector<Term>&)>;
 
-  Call(Emitter& emitter, const Operation& operation, int64_t opset,
+  Call(Emitter& emitter, const Operation& operation, const File& file,
        std::vector<std::optional<Term>> inputs, RunGraph run)
       : emitter(emitter),
-        opset(opset),
+        opset(file.opset),
+        from_pytorch(file.from_pytorch),
         run(run),
         operation_(operation),
         inputs_(std::move(inputs)) {}
@@ -63,6 +64,7 @@ class Call {
 
   Emitter& emitter;
   const int64_t opset;
+  const bool from_pytorch;
   const RunGraph run;
   std::optional<std::vector<Term>> results;
 

@@ -11,6 +11,7 @@
 #include "layertap/graph/graph.h"
 #include "layertap/models/onnx/external_data.h"
 #include "layertap/models/onnx/layertap_onnx.pb.h"
+#include "layertap/models/onnx/order.h"
 
 namespace layertap::onnx {
 namespace {
@@ -128,6 +129,7 @@ class Reader {
       const absl::Status status = ReadOperation(node, graph.operations.emplace_back());
       if (!status.ok()) return WithContext(status, "node ", Quote(node.name()));
     }
+    SortOperations(graph);
     return graph;
   }
 
@@ -192,6 +194,8 @@ class Reader {
     }
     for (const auto& entry : node.metadata_props()) {
       if (entry.key() == "pkg.torch.onnx.name_scopes") operation.name_scopes = entry.value();
+      if (entry.key() == "pkg.torch.onnx.class_hierarchy") operation.classes = entry.value();
+      if (entry.key() == "pkg.torch.onnx.stack_trace") operation.stack_trace = entry.value();
     }
     return absl::OkStatus();
   }
@@ -216,13 +220,13 @@ std::optional<DType> ToDType(int64_t data_type) {
 absl::StatusOr<File> ReadOnnxFile(const std::string& path, const ExternalData::Fetch& fetch) {
   schema::ModelProto model;
   LAYERTAP_RETURN_IF_ERROR(Parse(path, model));
-  File file;
+  File file = {.from_pytorch = model.producer_name() == "pytorch"};
   for (const auto& opset : model.opset_import()) {
     if (IsDefaultDomain(opset.domain())) file.opset = opset.version();
   }
   if (file.opset < kOldestOpset || file.opset > kNewestOpset) {
-    return Unimplemented("it has opset ", file.opset, ": export it with one from ", kOldestOpset,
-                         " to ", kNewestOpset);
+    return Unimplemented("it has opset ", file.opset, ", and Layertap reads ", kOldestOpset, " to ",
+                         kNewestOpset, ": convert it with onnx.version_converter");
   }
   LAYERTAP_ASSIGN_OR_RETURN(file.graph, Reader({path, fetch}).ReadGraph(*model.mutable_graph()));
   return file;

@@ -34,6 +34,9 @@ struct Operation {
   std::map<std::string, Attribute, std::less<>> attributes;
   // As PyTorch's newer exporter records them: "['', 'layer1', 'layer1.0', 'add']".
   std::string name_scopes;
+  // From the same exporter: the classes of those modules, and the lines of Python that led here.
+  std::string classes;
+  std::string stack_trace;
 };
 
 // What the file says about an input.
@@ -61,11 +64,16 @@ struct Subgraph {
   std::vector<Declaration> inputs;
   std::vector<std::string> outputs;
   std::vector<Weight> weights;
+  // Each comes after those whose results it reads.
   std::vector<Operation> operations;
+  // Whether the file had them in another order.
+  bool reordered = false;
 };
 
 struct File {
   int64_t opset = 0;
+  // Whether one of PyTorch's exporters wrote it.
+  bool from_pytorch = false;
   Subgraph graph;
 };
 

@@ -1,5 +1,6 @@
 #include "layertap/models/onnx/fold.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "layertap/kernels/geometry.h"
@@ -134,6 +135,33 @@ Numbers ToNumbers(const Tensor& tensor) {
   if (tensor.dtype() == DType::kI32) return Widened(tensor.values<int32_t>());
   if (tensor.dtype() == DType::kF64) return Widened(tensor.values<double>());
   return Widened<float>(tensor.ToFloats());
+}
+
+std::optional<Numbers> ConstantReader::Read(NodeId id) {
+  int ops_left = 32;
+  return Evaluate(id, ops_left);
+}
+
+std::optional<Numbers> ConstantReader::Evaluate(NodeId id, int& ops_left) {
+  const auto shape_of = [&](NodeId each) { return Resolve(graph_.nodes[each].type.dims, 1); };
+  const Node& node = graph_.nodes[id];
+  const int64_t count = ElementCount(shape_of(id));
+  if (ops_left == 0 || count > std::min(4 * kMaxFolded, budget_)) return std::nullopt;
+  --ops_left;
+  budget_ -= count;
+  if (const auto* constant = node.As<op::Constant>()) return ToNumbers(*constant->tensor);
+  if (const auto* literal = node.As<op::Literal>()) return Numbers{literal->value};
+  if (!CanFold(node.op)) return std::nullopt;
+  std::vector<std::pair<Shape, Numbers>> values;
+  for (const NodeId operand : node.operands) {
+    std::optional<Numbers> numbers = Evaluate(operand, ops_left);
+    if (!numbers) return std::nullopt;
+    values.emplace_back(shape_of(operand), *std::move(numbers));
+  }
+  std::vector<FoldOperand> in;
+  in.reserve(values.size());
+  for (const auto& [shape, numbers] : values) in.push_back({shape, numbers});
+  return Fold(node.op, in, shape_of(id));
 }
 
 }  // namespace layertap::onnx

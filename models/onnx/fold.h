@@ -2,9 +2,10 @@
 #ifndef LAYERTAP_MODELS_ONNX_FOLD_H_
 #define LAYERTAP_MODELS_ONNX_FOLD_H_
 
+#include <optional>
 #include <vector>
 
-#include "layertap/graph/ops.h"
+#include "layertap/graph/graph.h"
 
 namespace layertap::onnx {
 
@@ -22,6 +23,22 @@ bool CanFold(const Op& op);
 // The shapes must obey the op's rule, and may be empty. An index out of range gives NaN.
 Numbers Fold(const Op& op, const std::vector<FoldOperand>& in, const Shape& shape);
 Numbers ToNumbers(const Tensor& tensor);
+
+// Gives the numbers of a graph's constants, and of a few cheap ops on them, within one budget.
+class ConstantReader {
+ public:
+  explicit ConstantReader(const Graph& graph) : graph_(graph) {}
+
+  // Nothing for any other node.
+  std::optional<Numbers> Read(NodeId id);
+
+ private:
+  std::optional<Numbers> Evaluate(NodeId id, int& ops_left);
+
+  const Graph& graph_;
+  // The elements that may still be computed.
+  int64_t budget_ = 1 << 28;
+};
 
 }  // namespace layertap::onnx
 

@@ -30,6 +30,9 @@ absl::StatusOr<std::map<std::string, Shape>> GivenShapes(const std::vector<Decla
   std::vector<std::string> names;
   names.reserve(inputs.size());
   for (const Declaration& input : inputs) names.push_back(input.name);
+  if (options.image_size && inputs.size() > 1) {
+    return InvalidArgument("a model for images has one input, and this one has ", inputs.size());
+  }
   std::map<std::string, Shape> given;
   for (const auto& [name, shape] : options.input_shapes) {
     if (name.empty() && inputs.size() > 1) {
@@ -40,12 +43,6 @@ absl::StatusOr<std::map<std::string, Shape>> GivenShapes(const std::vector<Decla
       return InvalidArgument("it has no input ", Quote(name), SuggestNames(name, names));
     }
     given[name.empty() ? names[0] : name] = shape;
-  }
-  if (const auto& size = options.image_size) {
-    if (inputs.size() > 1) {
-      return InvalidArgument("a model for images has one input, and this one has ", inputs.size());
-    }
-    given.emplace(names[0], Shape{1, 3, (*size)[0], (*size)[1]});
   }
   return given;
 }
@@ -85,13 +82,43 @@ absl::StatusOr<Input> Settle(const Declaration& input,
 
 }  // namespace
 
+std::vector<ImportOptions> WithImageLayouts(const std::vector<Declaration>& declarations,
+                                            const ImportOptions& options) {
+  if (!options.image_size || !options.input_shapes.empty() || declarations.size() != 1)
+    return {options};
+  const auto [height, width] = *options.image_size;
+  const Sizes declared = declarations[0].sizes.value_or(Sizes(4));
+  const auto allows = [&](const Shape& shape, size_t axis) {
+    return declared.size() == 4 &&
+           (declared[axis].fixed == 0 || declared[axis].fixed == shape[axis]);
+  };
+  std::vector<Shape> fitting;
+  // If none fits, the error shows the first with the right channels.
+  std::optional<Shape> nearest;
+  for (const size_t axis : {1, 3}) {
+    for (const int64_t channels : {3, 1}) {
+      Shape shape = {1, height, width};
+      shape.insert(shape.begin() + axis, channels);
+      if (allows(shape, 1) && allows(shape, 2) && allows(shape, 3)) fitting.push_back(shape);
+      if (!nearest && allows(shape, axis)) nearest = shape;
+    }
+  }
+  if (fitting.empty()) fitting.push_back(nearest.value_or(Shape{1, 3, height, width}));
+  std::vector<ImportOptions> choices(fitting.size(), options);
+  for (size_t i = 0; i < fitting.size(); ++i) choices[i].input_shapes[""] = fitting[i];
+  return choices;
+}
+
 absl::StatusOr<std::vector<Input>> SettleInputs(const std::vector<Declaration>& declarations,
                                                 const ImportOptions& options) {
   if (declarations.empty() || declarations.size() > kMaxInputs) {
     return InvalidArgument("a model has 1 to ", kMaxInputs, " inputs, not ", declarations.size());
   }
   LAYERTAP_ASSIGN_OR_RETURN(const auto given, GivenShapes(declarations, options));
-  const std::string_view advice = options.image_size ? ": give its size with --image-size" : "";
+  const std::string_view advice =
+      options.image_size
+          ? ": an image has 1 or 3 channels, first or last, and --image-size gives its size"
+          : "";
   std::vector<Declaration> fitted = declarations;
   std::map<std::string, int64_t> symbols;
   for (Declaration& input : fitted) {

@@ -19,6 +19,11 @@ struct Input {
   bool batched = false;
 };
 
+// `options`, with the image's shape among its `input_shapes`: once for each layout that the input's
+// declaration allows, the most usual first. There is at least one.
+std::vector<ImportOptions> WithImageLayouts(const std::vector<Declaration>& declarations,
+                                            const ImportOptions& options);
+
 // The first input that has an axis has the batch on it. So has each other whose first size is open
 // or the same.
 absl::StatusOr<std::vector<Input>> SettleInputs(const std::vector<Declaration>& declarations,

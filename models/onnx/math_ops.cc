@@ -99,6 +99,8 @@ Term CastTo(Call& c, std::optional<DType> dtype) {
     x = RoundToF16(c.emitter.Retype(x, DType::kF32));
   if (*dtype == DType::kBF16 && x.dtype() != DType::kBool)
     x = RoundToBF16(c.emitter.Retype(x, DType::kF32));
+  // A double holds integers that f32 has already rounded.
+  if (x.dtype() == DType::kF64 && !IsFloat(*dtype)) c.emitter.RequireExact(x);
   if (IsFloat(x.dtype()) && !IsFloat(*dtype)) x = Truncate(x);
   if (*dtype == DType::kU8) x = x - Unary(kFloor, x / 256) * 256;
   return c.emitter.Retype(x, *dtype);

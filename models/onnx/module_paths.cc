@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -125,13 +127,130 @@ std::string Doubt(const Step& last, const std::set<std::string_view>& read_by_st
   if (last.folded) {
     return absl::StrCat(
         "the exporter folded a batch norm into the layer that ends the module: tap ", Quote(tensor),
-        " for the value after the batch norm, or export with optimize=False (with "
+        " for the value after the batch norm, or write the file with optimize=False (with "
         "dynamo=False, do_constant_folding=False)");
   }
   if (last.operation->outputs.size() > 1 || read_by_strays.contains(tensor)) {
     return absl::StrCat("the file does not tell whether the module returns ", Quote(tensor));
   }
   return "";
+}
+
+// The newer exporter does not record where a call of a module ends. If another call follows at
+// once, it shows as the same steps again.
+class Repetition {
+ public:
+  // `run` is a stretch of steps that all lie in `module`.
+  Repetition(std::string_view module, std::span<const Step> run) : module_(module), run_(run) {
+    std::vector<std::string> keys;
+    keys.reserve(run.size());
+    for (const Step& step : run) keys.push_back(Key(step));
+    for (period_ = 1; period_ < run.size(); ++period_) {
+      // One op of PyTorch can become several nodes, which no call begins between.
+      if (run.size() % period_ != 0 ||
+          run[period_ - 1].operation->name_scopes == run[period_].operation->name_scopes)
+        continue;
+      if (std::equal(keys.begin() + period_, keys.end(), keys.begin())) break;
+    }
+  }
+
+  // The steps of one call, if the module is one of PyTorch's layers. Otherwise all.
+  size_t CallSize() const {
+    const auto is_layer = [&](const Step& step) {
+      const std::vector<std::string_view> classes = absl::StrSplit(step.operation->classes, "', '");
+      return step.modules.back() == module_ && classes.size() > 2 &&
+             classes[classes.size() - 2].starts_with("torch.nn.modules.");
+    };
+    return std::ranges::all_of(run_, is_layer) ? period_ : run_.size();
+  }
+
+  // For another module: its steps repeat, so it was called again or has a loop. The first's end.
+  const Step* PossibleEnd() const {
+    if (period_ == run_.size() || CallSize() == period_) return nullptr;
+    const Step& end = run_[period_ - 1];
+    const auto uses_parts = [&](const Step& step) {
+      return step.modules.back() != module_ || !Parameters(step).empty();
+    };
+    // Ops of one kind in a row are no sign of a call, unless one line of Python was reached twice.
+    const std::string& trace = end.operation->stack_trace;
+    const bool line_repeats =
+        !trace.empty() && (period_ > 1 || trace != run_.back().operation->stack_trace);
+    return line_repeats || std::ranges::any_of(run_, uses_parts) ? &end : nullptr;
+  }
+
+ private:
+  std::string Parameters(const Step& step) const {
+    std::string names;
+    for (const std::string& input : step.operation->inputs) {
+      if (absl::StrContains(input, '.') && input.starts_with(module_))
+        absl::StrAppend(&names, input, " ");
+    }
+    return names;
+  }
+
+  std::string Key(const Step& step) const {
+    const std::string_view trace = step.operation->stack_trace;
+    const size_t last_frame = trace.rfind("File \"");
+    return absl::StrCat(step.modules.back(), " ", step.operation->type, " ", Parameters(step),
+                        last_frame == std::string_view::npos ? "" : trace.substr(last_frame));
+  }
+
+  std::string_view module_;
+  std::span<const Step> run_;
+  size_t period_ = 1;
+};
+
+std::string CallsAreNotApart(const std::string& tensor) {
+  return absl::StrCat("the file does not tell the module's calls apart: it may end with ",
+                      Quote(tensor));
+}
+
+// `runs` are the stretches of steps that lie in `module`.
+std::vector<ModulePath> Calls(std::string_view module,
+                              const std::vector<std::span<const Step>>& runs, bool reordered,
+                              const std::set<std::string_view>& read_by_strays) {
+  std::vector<ModulePath> calls;
+  const auto add = [&](const Step& end, bool is_certain) {
+    const std::string& tensor = end.operation->outputs[0];
+    calls.push_back({calls.empty() ? std::string(module) : absl::StrCat(module, "#", calls.size()),
+                     tensor, is_certain ? Doubt(end, read_by_strays) : CallsAreNotApart(tensor)});
+  };
+  // The older exporter gives each call a path of its own.
+  if (runs.back().back().operation->name.starts_with('/')) {
+    add(runs.back().back(), true);
+    return calls;
+  }
+  // Sorting may have moved other nodes into the middle of a call.
+  bool is_certain = !reordered || runs.size() == 1;
+  for (const std::span<const Step> run : runs) {
+    const Repetition repetition(module, run);
+    if (const Step* end = repetition.PossibleEnd()) {
+      add(*end, is_certain = false);
+      continue;
+    }
+    const size_t size = repetition.CallSize();
+    for (size_t end = size; end <= run.size(); end += size) add(run[end - 1], is_certain);
+  }
+  return calls;
+}
+
+// The newer exporter names a tensor after PyTorch's op, so "linear" may be any layer's result. A
+// module of that name may have lost its record, and then shows only in the names of its weights.
+void DoubtUnrecorded(const Subgraph& graph, const std::vector<Step>& steps,
+                     std::vector<ModulePath>& paths) {
+  std::set<std::string_view> unrecorded;
+  for (const Weight& weight : graph.weights) {
+    for (std::string_view path = Parent(weight.name); !path.empty(); path = Parent(path))
+      unrecorded.insert(path);
+  }
+  for (const ModulePath& each : paths) unrecorded.erase(each.path);
+  for (const Step& step : steps) {
+    const std::string& tensor = step.operation->outputs[0];
+    if (step.operation->name_scopes.empty() || !unrecorded.contains(tensor)) continue;
+    paths.push_back({tensor, tensor,
+                     absl::StrCat("the file does not record where the module ends, and ",
+                                  Quote(tensor), " is another layer's result")});
+  }
 }
 
 // The older exporter numbers only the innermost module, so the calls of one that has others inside
@@ -153,8 +272,7 @@ void DoubtRepeatedParents(const std::vector<Step>& steps, std::vector<ModulePath
     }
     if (!parents.contains(base)) continue;
     if (first_inside.contains(first_inside.at(base) + "_1") || first_inside.contains(base + "_1")) {
-      each.doubt = absl::StrCat("the file does not tell the module's calls apart: it may end with ",
-                                Quote(each.tensor));
+      each.doubt = CallsAreNotApart(each.tensor);
     }
   }
 }
@@ -184,33 +302,29 @@ std::vector<ModulePath> FindModulePaths(const Subgraph& graph,
   const std::set<std::string_view> read_by_strays = ReadOnlyByStrays(graph, steps);
   std::erase_if(steps, [](const Step& step) { return !step.placed; });
 
-  std::vector<ModulePath> paths;
-  struct Calls {
-    int count = 0;
-    size_t latest = 0;
-  };
-  std::map<std::string_view, Calls> all_calls;
+  std::map<std::string_view, std::vector<std::span<const Step>>> runs;
+  std::map<std::string_view, size_t> starts;
   bool by_node_names = false;
   for (size_t i = 0; i < steps.size(); ++i) {
-    const Step& step = steps[i];
-    const bool names_each_call = step.operation->name.starts_with('/');
-    by_node_names |= names_each_call;
-    for (const std::string& module : step.modules) {
+    by_node_names |= steps[i].operation->name.starts_with('/');
+    for (const std::string& module : steps[i].modules) {
+      const size_t start = starts.emplace(module, i).first->second;
       if (i + 1 < steps.size() && std::ranges::count(steps[i + 1].modules, module) > 0) continue;
-      Calls& calls = all_calls[module];
-      if (calls.count == 0 || !names_each_call) {
-        calls = {calls.count + 1, paths.size()};
-        paths.push_back({calls.count == 1 ? module : absl::StrCat(module, "#", calls.count - 1)});
-      }
-      paths[calls.latest].tensor = step.operation->outputs[0];
-      paths[calls.latest].doubt = Doubt(step, read_by_strays);
+      runs[module].push_back(std::span(steps).subspan(start, i + 1 - start));
+      starts.erase(module);
     }
+  }
+  std::vector<ModulePath> paths;
+  for (const auto& [module, own_runs] : runs) {
+    for (ModulePath& call : Calls(module, own_runs, graph.reordered, read_by_strays))
+      paths.push_back(std::move(call));
   }
   std::erase_if(paths, [](const ModulePath& each) { return !CheckName(each.path).ok(); });
   if (by_node_names) {
     DoubtRepeatedParents(steps, paths);
     AddRepeats(paths);
   }
+  DoubtUnrecorded(graph, steps, paths);
   return paths;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/canonical.h"
@@ -43,18 +44,62 @@ class Namer {
       return found == names_.end() ||
              (found->second.node != kNoNode && invariant[found->second.node]);
     };
-    std::vector<std::string> hidden;
-    for (const auto& [path, tensor, doubt] : FindModulePaths(file_, is_constant)) {
-      const Binding binding = doubt.empty() ? names_[tensor] : Unavailable(doubt);
-      const auto [first, added] = names_.emplace(path, binding);
-      if (!added && first->second.node != binding.node && hidden.size() < 8) {
-        hidden.push_back(absl::StrCat(Quote(path), " (the module ends with ", Quote(tensor), ")"));
-      }
+    const std::vector<ModulePath> modules = FindModulePaths(file_, is_constant);
+    std::set<std::string_view> inputs;
+    for (const Declaration& input : file_.inputs) inputs.insert(input.name);
+    for (const auto& [path, tensor, doubt] : modules) {
+      const auto same = names_.find(path);
+      if (same == names_.end() || inputs.contains(path)) continue;
+      const NodeId node = same->second.node;
+      const bool is_end = path == tensor || (node != kNoNode && node == names_.at(tensor).node);
+      if (!is_end || !doubt.empty()) spellings_.emplace(path, "");
     }
-    if (hidden.empty()) return;
+    Respell();
+    for (const auto& [path, tensor, doubt] : modules) {
+      const std::string spelt_doubt =
+          absl::StrReplaceAll(doubt, {{Quote(tensor), Quote(Spelling(tensor))}});
+      const Binding binding =
+          doubt.empty() ? names_.at(Spelling(tensor)) : Unavailable(spelt_doubt);
+      if (!inputs.contains(path)) {
+        names_.emplace(path, binding);
+        continue;
+      }
+      // The input needs its name to be fed. A tap of that name looks for "module:NAME" first.
+      AddSecondSpelling(absl::StrCat(kModulePrefix, path), binding);
+      AddSecondSpelling(absl::StrCat(kTensorPrefix, path), names_.at(path));
+    }
+    for (const auto& [name, spelling] : spellings_) {
+      AddMark(Mark::kWonName, name, names_.at(name));
+      AddMark(Mark::kLostName, name, names_.at(spelling));
+    }
+  }
+
+  void AddSecondSpelling(const std::string& name, const Binding& binding) {
+    if (names_.emplace(name, binding).second) AddMark(Mark::kWonName, name, binding);
+  }
+
+  void AddMark(Mark mark, const std::string& subject, const Binding& binding) {
+    if (binding.node != kNoNode) names_.emplace(MarkName(mark, subject), binding);
+  }
+
+  // Moves the tensors in `spellings_` out of the way of the modules that have their names.
+  void Respell() {
+    std::vector<std::string> told;
+    for (auto& [name, spelling] : spellings_) {
+      for (spelling = name; names_.contains(spelling);) spelling.insert(0, kTensorPrefix);
+      names_.emplace(spelling, names_.extract(name).mapped());
+      if (told.size() < 8) told.push_back(Quote(spelling));
+    }
+    if (told.empty()) return;
+    for (auto& [name, binding] : stage_.tensors) name = Spelling(name);
     notes_.push_back(absl::StrCat(
-        "these names select an ONNX tensor, and not the module that has the same name: ",
-        absl::StrJoin(hidden, ", ")));
+        "a name that a module and a tensor share selects the module; tap such a tensor as ",
+        absl::StrJoin(told, ", ")));
+  }
+
+  std::string Spelling(const std::string& tensor) const {
+    const auto found = spellings_.find(tensor);
+    return found == spellings_.end() ? tensor : found->second;
   }
 
   void AddUsualNames() {
@@ -66,9 +111,9 @@ class Namer {
     names_.emplace("@embedding",
                    Unavailable(absl::StrCat(
                        "an ONNX file does not say which tensor is the embedding: name one with -t",
-                       file_.outputs.empty()
-                           ? ""
-                           : absl::StrCat(", such as the output ", Quote(file_.outputs[0])))));
+                       file_.outputs.empty() ? ""
+                                             : absl::StrCat(", such as the output ",
+                                                            Quote(Spelling(file_.outputs[0]))))));
   }
 
   // Each tensor is an output for now, which keeps them all, and in the file's order. A node gets
@@ -100,6 +145,9 @@ class Namer {
       if (binding.node == kNoNode) continue;
       sketch.aliases.push_back({name, Naming::kCopied, {moved[binding.node]}});
     }
+    for (const auto& [id, mark] : stage_.marks) {
+      if (needed[id]) sketch.aliases.push_back({MarkName(mark), Naming::kCopied, {moved[id]}});
+    }
     return sketch;
   }
 
@@ -115,10 +163,11 @@ class Namer {
     std::vector<std::string> missing;
     Causes causes;
     for (const std::string& name : file_.outputs) {
-      if (const auto tensor = tensors.extract(name))
+      const Binding& binding = names_[Spelling(name)];
+      if (const auto tensor = tensors.extract(Spelling(name)))
         graph.outputs.push_back({name, tensor.mapped()});
-      if (names_[name].node == kNoNode && missing.size() < 8) missing.push_back(Quote(name));
-      Merge(names_[name].causes, causes);
+      if (binding.node == kNoNode && missing.size() < 8) missing.push_back(Quote(name));
+      Merge(binding.causes, causes);
     }
     if (graph.outputs.empty()) graph.outputs = {last};
     if (missing.empty()) return;
@@ -131,6 +180,8 @@ class Namer {
   const Subgraph& file_;
   Stage stage_;
   std::map<std::string, Binding> names_;
+  // The names of tensors that a module has taken, and what those tensors are called instead.
+  std::map<std::string, std::string> spellings_;
   std::vector<std::string> notes_;
 };
 

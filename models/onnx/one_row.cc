@@ -31,7 +31,11 @@ int64_t SizeBefore(const Shape& shape, int axis) {
 class Narrower {
  public:
   Narrower(Stage& stage, int64_t rows)
-      : stage_(stage), old_(stage.graph), rows_(rows), outers_(old_.size(), kNoRows) {}
+      : stage_(stage),
+        old_(stage.graph),
+        rows_(rows),
+        outers_(old_.size(), kNoRows),
+        constants_(old_) {}
 
   void Run() && {
     Rewrite(stage_, writer_, [&](NodeId id, const auto& in) { return Write(id, in); });
@@ -60,37 +64,14 @@ class Narrower {
   NodeId Refuse() {
     return writer_.Fail(Unimplemented("the file's batch is fixed at ", rows_,
                                       ", and here a row may depend on the others or on its "
-                                      "position: export it with a batch of 1 or an open one"));
-  }
-
-  // The numbers of a constant, or of a few cheap ops on constants.
-  std::optional<Numbers> Evaluate(NodeId id, int& ops_left) {
-    const Node& node = old_.nodes[id];
-    const int64_t count = ElementCount(ShapeOf(id));
-    if (ops_left == 0 || count > std::min(4 * kMaxFolded, budget_)) return std::nullopt;
-    --ops_left;
-    budget_ -= count;
-    if (const auto* constant = node.As<op::Constant>()) return ToNumbers(*constant->tensor);
-    if (const auto* literal = node.As<op::Literal>()) return Numbers{literal->value};
-    if (!CanFold(node.op)) return std::nullopt;
-    std::vector<std::pair<Shape, Numbers>> values;
-    for (const NodeId operand : node.operands) {
-      std::optional<Numbers> numbers = Evaluate(operand, ops_left);
-      if (!numbers) return std::nullopt;
-      values.emplace_back(ShapeOf(operand), *std::move(numbers));
-    }
-    std::vector<FoldOperand> in;
-    in.reserve(values.size());
-    for (const auto& [shape, numbers] : values) in.push_back({shape, numbers});
-    return Fold(node.op, in, ShapeOf(id));
+                                      "position: the file needs a batch fixed at 1"));
   }
 
   // One row of a constant that has the same for each.
   NodeId FirstRow(NodeId id, NodeId written, Place place) {
     const int64_t outer = SizeBefore(ShapeOf(id), place.axis) * place.before;
     const int64_t inner = ElementCount(ShapeOf(id)) / outer / rows_;
-    int ops_left = 32;
-    const std::optional<Numbers> numbers = Evaluate(id, ops_left);
+    const std::optional<Numbers> numbers = constants_.Read(id);
     if (!numbers) return Refuse();
     for (int64_t i = 0; i < std::ssize(*numbers); ++i) {
       if (i / inner % rows_ > 0 && (*numbers)[i] != (*numbers)[i - inner]) return Refuse();
@@ -145,8 +126,7 @@ class Narrower {
   const Graph& old_;
   const int64_t rows_;
   std::vector<int64_t> outers_;
-  // The elements that Evaluate may still compute.
-  int64_t budget_ = 1 << 28;
+  ConstantReader constants_;
   Writer writer_;
 };
 

@@ -18,6 +18,8 @@ struct Stretch {
   int64_t in;
   int64_t out;
   float scale;
+  // The size of the result before it is rounded down.
+  float length;
 };
 
 struct Settings {
@@ -26,7 +28,8 @@ struct Settings {
         coordinates(
             c.Text("coordinate_transformation_mode", c.opset < 11 ? "asymmetric" : "half_pixel")),
         rounding(c.Text("nearest_mode", c.opset < 11 ? "floor" : "round_prefer_floor")),
-        cubic_a(c.Float("cubic_coeff_a", -0.75F)) {
+        cubic_a(c.Float("cubic_coeff_a", -0.75F)),
+        aligns_whole_size(c.from_pytorch) {
     c.Ignore({"extrapolation_value"});
     const auto expect = [&](const std::string& text,
                             std::initializer_list<std::string_view> known) {
@@ -46,7 +49,8 @@ struct Settings {
     if (coordinates == "asymmetric") return x / s.scale;
     if (s.out == 1 && coordinates != "half_pixel") return 0;
     if (coordinates != "align_corners") return (x + 0.5F) / s.scale - 0.5F;
-    return x * static_cast<float>(s.in - 1) / static_cast<float>(s.out - 1);
+    const float length = aligns_whole_size ? static_cast<float>(s.out) : s.length;
+    return x * static_cast<float>(s.in - 1) / (length - 1);
   }
 
   float Nearest(float x) const {
@@ -74,6 +78,9 @@ struct Settings {
 
   std::string mode, coordinates, rounding;
   float cubic_a;
+  // With align_corners, the standard puts the last corner at the fractional size that a scale
+  // gives. PyTorch puts it at the last position, and its exporters write the same op for that.
+  bool aligns_whole_size;
 };
 
 std::vector<Stretch> ReadStretches(Call& c, const Term& x) {
@@ -86,7 +93,8 @@ std::vector<Stretch> ReadStretches(Call& c, const Term& x) {
   if (given.size() != axes.size() || x.count() == 0)
     c.Invalid("it takes a size or a scale for each axis");
   std::vector<Stretch> stretches;
-  for (const int64_t size : x.shape()) stretches.push_back({size, size, 1});
+  for (const int64_t size : x.shape())
+    stretches.push_back({size, size, 1, static_cast<float>(size)});
   for (size_t i = 0; i < axes.size(); ++i) {
     const auto in = static_cast<float>(x.Size(axes[i]));
     const auto number = static_cast<float>(given.empty() || !c.ok() ? 1 : given[i]);
@@ -94,7 +102,7 @@ std::vector<Stretch> ReadStretches(Call& c, const Term& x) {
     if (!(out >= 1 && out <= kMaxFolded)) c.Invalid("a size of its result is out of range");
     if (!c.ok()) return {};
     Stretch& s = stretches[x.Axis(axes[i])];
-    s = {s.in, static_cast<int64_t>(out), by_size ? out / in : number};
+    s = {s.in, static_cast<int64_t>(out), by_size ? out / in : number, by_size ? out : number * in};
   }
   return stretches;
 }

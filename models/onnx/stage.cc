@@ -64,6 +64,13 @@ void Rewrite(Stage& stage, Writer& writer, WriteNode write) {
   for (auto& [name, binding] : stage.tensors) {
     if (binding.node != kNoNode) binding = moved[binding.node];
   }
+  for (const auto& [node, mark] : std::exchange(stage.marks, {})) {
+    NodeId id = moved[node].node;
+    if (id == kNoNode) continue;
+    // Writer::Reshape skips earlier reshapes, so a mark on one could be pruned with it.
+    while (writer[id].As<op::Reshape>()) id = writer[id].operands[0];
+    stage.marks.emplace(id, mark);
+  }
   stage.graph = std::move(writer.graph);
 }
 

@@ -1,7 +1,8 @@
 // The graph between two steps of an import, and what the steps share.
 //
 //   Translate    ONNX's ops become primitives, at fixed sizes and the file's own batch size.
-//   KeepOneRow   If that is more than 1, the graph is narrowed to one row.
+//   KeepOneRow   If that is more than 1, the graph is narrowed to one row. If it is open, the graph
+//                has one row already, and row_flow.h checks that this is sound.
 //   Recognise    Layers that the exporter took apart become one primitive again.
 //   AddBatch     The graph for one row becomes one for any number.
 //
@@ -13,10 +14,12 @@
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "layertap/graph/graph.h"
+#include "layertap/graph/marks.h"
 
 namespace layertap::onnx {
 
@@ -41,6 +44,7 @@ struct Stage {
   // The inputs whose first axis is the batch.
   std::set<std::string> batched_inputs;
   std::map<std::string, int> reasons;
+  std::set<std::pair<NodeId, Mark>> marks;
 };
 
 // Adds nodes to a graph. It keeps its first error, after which Add gives node 0.

@@ -137,12 +137,17 @@ Term Emitter::Apply(const Op& op, const std::vector<Term>& operands, DType dtype
     std::vector<FoldOperand> in;
     in.reserve(operands.size());
     for (const Term& operand : operands) in.push_back({operand.shape(), operand.ReadNumbers()});
-    return ok() ? FromNumbers(dtype, *shape, Fold(op, in, *shape)) : Fail(writer.status);
+    if (!ok()) return Fail(writer.status);
+    const Term folded = FromNumbers(dtype, *shape, Fold(op, in, *shape));
+    GuardFolded(op, in, folded);
+    return ok() ? folded : Fail(writer.status);
   }
   std::vector<NodeId> nodes;
   nodes.reserve(operands.size());
   for (const Term& operand : operands) nodes.push_back(NodeOf(operand));
-  return FromNode(dtype, writer.Add(op, std::move(nodes)));
+  const Term result = FromNode(dtype, writer.Add(op, std::move(nodes)));
+  GuardIntegers(op, operands, result);
+  return ok() ? result : Fail(writer.status);
 }
 
 Term Emitter::Retype(const Term& x, DType dtype) {
@@ -171,6 +176,13 @@ NodeId Emitter::NodeOf(const Term& term) {
   const NodeId node = writer.Add(std::move(op), {});
   if (ok()) state.node = node;
   return node;
+}
+
+NodeId Emitter::NodeToTap(const Term& term) {
+  RequireExactInput(term);
+  // A constant that the graph reads keeps its name, and the ops that read it are checked.
+  if (term.known() && term.state_->node == kNoNode) RequireExact(term);
+  return NodeOf(term);
 }
 
 Term Emitter::Fail(const absl::Status& error) {

@@ -11,6 +11,8 @@
 
 #include <memory>
 #include <optional>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "layertap/models/onnx/fold.h"
@@ -42,6 +44,8 @@ class Term {
   double ReadScalar() const;
   // Whether it is known to be this one number.
   bool Is(double number) const { return known() && count() == 1 && ReadScalar() == number; }
+  // Of a known term's integers beyond ±kMaxExactInteger, the one nearest to 0. Otherwise 0.
+  double LargeInteger() const;
 
  private:
   friend class Emitter;
@@ -56,6 +60,7 @@ class Term {
     NodeId node = kNoNode;
     std::shared_ptr<const std::vector<Term>> items;
     Causes causes;
+    std::optional<double> large_integer;
   };
 
   explicit Term(State state) : state_(std::make_shared<State>(std::move(state))) {}
@@ -79,6 +84,10 @@ class Emitter {
   Term Retype(const Term& x, DType dtype);
   // Adds a known term to the graph on its first use.
   NodeId NodeOf(const Term& term);
+  // The same, for a tensor that the user may ask for.
+  NodeId NodeToTap(const Term& term);
+  // Fails now, or has the executor fail a batch, if f32 rounds the integers that `x` holds.
+  void RequireExact(const Term& x);
 
   Term Fail(const absl::Status& error);
   bool ok() const { return writer.status.ok(); }
@@ -86,8 +95,14 @@ class Emitter {
   bool Spend(int64_t elements);
 
   Writer writer;
+  std::set<std::pair<NodeId, Mark>> marks;
 
  private:
+  // These are in integers.cc. The first is RequireExact for an input that has not become a float.
+  void RequireExactInput(const Term& x);
+  void GuardIntegers(const Op& op, const std::vector<Term>& operands, const Term& result);
+  void GuardFolded(const Op& op, const std::vector<FoldOperand>& in, const Term& result);
+
   bool ShouldFold(const Op& op, const std::vector<Term>& operands, const Shape& shape) const;
 
   int64_t spent_ = 0;

@@ -23,15 +23,15 @@ struct Frame {
 
 class Translator {
  public:
-  explicit Translator(int64_t opset) : opset_(opset) {
+  explicit Translator(const File& file) : file_(file) {
     for (const auto rules :
          {MathOps(), ShapeOps(), LayerOps(), WindowOps(), ResizeOps(), ControlOps()}) {
       for (const OpRule& rule : rules) rules_[rule.type] = rule.translate;
     }
   }
 
-  absl::StatusOr<Translation> Run(const Subgraph& graph, const std::vector<Input>& inputs,
-                                  int64_t rows) && {
+  absl::StatusOr<Translation> Run(const std::vector<Input>& inputs, int64_t rows) && {
+    const Subgraph& graph = file_.graph;
     Frame frame;
     for (const Input& input : inputs) LAYERTAP_RETURN_IF_ERROR(AddInput(input, rows, frame));
     RunGraph(graph, frame);
@@ -43,6 +43,7 @@ class Translator {
       }
     }
     stage().graph = std::move(writer().graph);
+    stage().marks = std::move(emitter_.marks);
     return std::move(translation_);
   }
 
@@ -73,7 +74,7 @@ class Translator {
       writer().name = name;
       const bool has_value = term.items() == nullptr && term.count() > 0;
       const NodeId node = has_value
-                              ? emitter_.NodeOf(term)
+                              ? emitter_.NodeToTap(term)
                               : writer().Fail(InvalidArgument("it is a sequence, or it is empty"));
       const absl::Status status = std::exchange(writer().status, {});
       binding = status.ok() ? Binding{node}
@@ -91,8 +92,8 @@ class Translator {
   Term Use(const std::string& name, const Frame& frame) {
     if (const Term* term = frame.Find(name)) return *term;
     fatal_.Update(InvalidArgument("the tensor ", Quote(name),
-                                  " is used before anything computes it: the graph is incomplete, "
-                                  "out of order or has a cycle"));
+                                  " is used before anything computes it: the graph is incomplete "
+                                  "or has a cycle"));
     return emitter_.Fail(fatal_);
   }
 
@@ -170,7 +171,7 @@ class Translator {
       return RunNested(graph, arguments, frame);
     };
     writer().name = operation.outputs[0];
-    Call call(emitter_, operation, opset_, std::move(inputs), run);
+    Call call(emitter_, operation, file_, std::move(inputs), run);
     const Term result = rules_[operation.type](call);
     call.CheckAttributesUsed();
     const absl::Status status = std::exchange(writer().status, {});
@@ -182,7 +183,7 @@ class Translator {
     return {};
   }
 
-  const int64_t opset_;
+  const File& file_;
   std::map<std::string_view, Term (*)(Call&)> rules_;
   Emitter emitter_;
   Translation translation_;
@@ -194,7 +195,7 @@ class Translator {
 
 absl::StatusOr<Translation> Translate(const File& file, const std::vector<Input>& inputs,
                                       int64_t rows) {
-  return Translator(file.opset).Run(file.graph, inputs, rows);
+  return Translator(file).Run(inputs, rows);
 }
 
 }  // namespace layertap::onnx

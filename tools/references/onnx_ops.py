@@ -12,7 +12,7 @@ END = 2**63 - 1
 
 
 class Graph:
-    """Its inputs are x, f32 [batch, 4, 6, 7], and ids, i64 [batch, 5], from -6 to 5."""
+    """Its inputs are x, f32 [1, 4, 6, 7], and ids, i64 [1, 5], from -6 to 5."""
 
     def __init__(self, opset: int) -> None:
         self.opset = opset
@@ -215,9 +215,11 @@ def every_op(opset: int) -> onnx.ModelProto:
     for add in (add_math, add_activations, add_shapes, add_layers, add_windows, add_resizes):
         add(g)
     inputs = [
-        helper.make_tensor_value_info("x", TensorProto.FLOAT, ["batch", 4, 6, 7]),
-        helper.make_tensor_value_info("ids", TensorProto.INT64, ["batch", 5]),
+        helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, 4, 6, 7]),
+        helper.make_tensor_value_info("ids", TensorProto.INT64, [1, 5]),
     ]
     outputs = [helper.make_tensor_value_info(g("Relu", "x"), TensorProto.FLOAT, None)]
     graph = helper.make_graph(g.nodes, "ops", inputs, outputs, g.weights)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    # ONNX Runtime aligns the corners of a Resize as PyTorch does, and not as the standard does.
+    opsets = [helper.make_opsetid("", opset)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10, producer_name="pytorch")

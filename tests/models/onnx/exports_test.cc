@@ -105,11 +105,6 @@ TEST_P(Export, AModulePathGivesWhatPyTorchReturnsOrIsRefused) {
   const size_t all = sketches.size();
   std::erase_if(sketches,
                 [&](const auto& entry) { return !ResolveTaps(model, {entry.first}).ok(); });
-  // An ONNX tensor keeps its name, and the load says so.
-  if (file_ == "swin_dynamo") {
-    EXPECT_NE(model.notes().at(0).find("same name: 'permute' (the module"), std::string::npos);
-    sketches.erase("permute");
-  }
   // The rest are dropouts, identities, and the convolutions and batch norms that were folded.
   EXPECT_GE(sketches.size() * 3, all);
   ExpectMatches(model, sketches);

@@ -3,72 +3,12 @@
 
 #include <random>
 
-#include "absl/strings/str_cat.h"
-#include "google/protobuf/text_format.h"
 #include "layertap/core/file.h"
-#include "layertap/extract/extract.h"
-#include "layertap/models/onnx/import.h"
-#include "layertap/models/onnx/layertap_onnx.pb.h"
-#include "layertap/parallel/executor.h"
-#include "layertap/tests/support/scratch.h"
-#include "layertap/tests/support/status.h"
-#include "layertap/tests/support/tensors.h"
+#include "layertap/graph/model_file.h"
+#include "layertap/tests/models/onnx/text_graph.h"
 
-namespace layertap::testing {
+namespace layertap::testing::text_graph {
 namespace {
-
-// These give parts of a graph in protobuf's text format.
-
-// A size of 0 is the symbol "n" on the first axis, and "t" on another.
-std::string Input(const std::string& name, const Shape& shape, int type = 1) {
-  std::string dims;
-  for (const int64_t size : shape) {
-    dims += size > 0 ? absl::StrCat("dim { dim_value: ", size, " }")
-                     : absl::StrCat("dim { dim_param: '", dims.empty() ? "n" : "t", "' }");
-  }
-  return absl::StrCat("input { name: '", name, "' type { tensor_type { elem_type: ", type,
-                      " shape {", dims, "} } } }");
-}
-std::string Node(const std::string& output, const std::string& type, const std::string& inputs,
-                 const std::string& more = "") {
-  return absl::StrCat("node { output: '", output, "' op_type: '", type, "' input: [", inputs, "] ",
-                      more, "}");
-}
-std::string Int(const std::string& name, int64_t value) {
-  return absl::StrCat("attribute { name: '", name, "' type: INT i: ", value, " }");
-}
-std::string Ints(const std::string& name, const Shape& values) {
-  return absl::StrCat("initializer { name: '", name, "' data_type: 7 dims: ", values.size(),
-                      " int64_data: ", ToString(values), " }");
-}
-std::string Weight(const std::string& name, const Shape& shape, const std::string& rest) {
-  return absl::StrCat("initializer { name: '", name, "' data_type: 1 dims: ", ToString(shape), rest,
-                      " }");
-}
-
-std::string Bytes(const std::string& graph, int opset = 17) {
-  onnx_schema::ModelProto model;
-  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(
-      absl::StrCat("opset_import { version: ", opset, " } graph { output { name: 'y' } ", graph,
-                   "}"),
-      &model));
-  return model.SerializeAsString();
-}
-
-absl::StatusOr<Model> ImportBytes(const std::string& bytes,
-                                  const onnx::ImportOptions& options = {}) {
-  static const std::string kFolder = NewFolder();
-  return onnx::Import(WriteFile(kFolder + "/model.onnx", bytes), options);
-}
-absl::StatusOr<Model> Import(const std::string& graph, const onnx::ImportOptions& options = {}) {
-  return ImportBytes(Bytes(graph), options);
-}
-
-absl::StatusOr<Model> TapY(const std::string& graph) { return Extract(Must(Import(graph)), {"y"}); }
-
-Tensor Compute(const Model& model, const Tensor& x) {
-  return Must(Must(Must(Executor::Create(model, {.devices = "cpu:0"})).Run({{"x", x}})).Get("y"));
-}
 
 TEST(OnnxBatch, AnyNumberOfRowsRunsWhateverBatchIsDeclaredOrHidden) {
   const Tensor x = Floats({5, 2, 1}, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10});
@@ -130,6 +70,109 @@ TEST(OnnxBatch, WhatMixesTheRowsOfAFixedBatchIsRefusedByName) {
   EXPECT_TRUE(IsClose(Compute(same, Floats({1, 2}, {-1, 2})), Floats({1, 2}, {0, 6})));
 }
 
+TEST(OnnxBatch, WhatMixesAnOpenFirstAxisIsRefusedByName) {
+  const std::string x = Input("x", {0, 2}) + Node("early", "Relu", "'x'") + Ints("zero", {0}) +
+                        Ints("one", {1}) + Node("shape", "Shape", "'x'") +
+                        Node("n", "Slice", "'shape', 'zero', 'one'");
+  for (const std::string& mixer : {
+           Node("y", "Softmax", "'early'", Int("axis", 0)),
+           Node("y", "ReduceMean", "'early'"),
+           Node("t", "Transpose", "'early'") + Node("y", "MatMul", "'x', 't'"),
+           // The first row, alone and as a part of each.
+           Node("y", "Gather", "'early', 'zero'"),
+           Node("first", "Gather", "'early', 'zero'") + Node("y", "Sub", "'x', 'first'"),
+           // The rows in reverse.
+           Ints("back", {-1}) + Ints("end", {INT64_MIN}) +
+               Node("y", "Slice", "'early', 'back', 'end', 'zero', 'back'"),
+           // Their number, and a weight for each position.
+           Node("count", "Cast", "'n'", Int("to", 1)) + Node("y", "Div", "'early', 'count'"),
+           Weight("w", {4, 1}, "float_data: [1, 1, 2, 3]") +
+               Node("p", "Slice", "'w', 'zero', 'n'") + Node("y", "Add", "'early', 'p'"),
+       }) {
+    const Model model = Must(Import(x + mixer));
+    EXPECT_TRUE(FailsWith(Extract(model, {"y"}), {"at 'y'", "first axis is open"})) << mixer;
+    EXPECT_TRUE(IsOk(Extract(model, {"early"})));
+  }
+}
+
+TEST(OnnxBatch, AnOpenAxisIsCheckedBesideAnInputThatHasABatchOfOne) {
+  EXPECT_TRUE(FailsWith(
+      TapY(Input("query", {1, 2}) + Input("x", {0, 2}) + Node("s", "Mul", "'query', 'x'") +
+           Node("y", "Softmax", "'s'", Int("axis", 0))),
+      {"at 'y'", "first axis is open"}));
+}
+
+TEST(OnnxBatch, ABatchHiddenInAReshapeIsRefusedWhateverItsSize) {
+  for (const int hidden : {2, 3, 4}) {
+    EXPECT_TRUE(
+        FailsWith(TapY(Input("x", {0, 12}) + Ints("rows", {hidden, -1}) +
+                       Node("flat", "Reshape", "'x', 'rows'") + Node("p", "Softmax", "'flat'") +
+                       Node("shape", "Shape", "'x'") + Node("y", "Reshape", "'p', 'shape'")),
+                  {"first axis is open", "len(x)"}))
+        << hidden;
+  }
+}
+
+TEST(OnnxBatch, AFileThatRunsWithOnlyOneRowHasABatchOfOne) {
+  const Model model = Must(
+      TapY(Input("x", {0, 2}) + Ints("row", {1, -1}) + Weight("w", {2, 1}, "float_data: [1, 10]") +
+           Node("flat", "Reshape", "'x', 'row'") + Node("y", "MatMul", "'flat', 'w'")));
+  EXPECT_TRUE(IsClose(Compute(model, Floats({2, 2}, {1, 2, 3, 4})), Floats({2, 1}, {21, 43})));
+}
+
+TEST(OnnxNames, ATensorThatAModuleDisplacesLeavesTheFingerprintAsItWas) {
+  const auto fingerprint = [](const std::string& scopes, const std::string& tap) {
+    const std::string record =
+        "metadata_props { key: 'pkg.torch.onnx.name_scopes' value: \"" + scopes + "\" }";
+    const Model model = Must(Import(Input("x", {0, 2}) + Node("relu", "Relu", "'x'") +
+                                    Node("y", "Neg", "'relu'", record)));
+    return Must(Fingerprint(Must(Extract(model, {tap}))));
+  };
+  EXPECT_EQ(fingerprint("['', 'relu', 'neg']", "y"), fingerprint("['', 'neg']", "y"));
+  EXPECT_NE(fingerprint("['', 'relu', 'neg']", "relu"), fingerprint("['', 'neg']", "relu"));
+}
+
+TEST(OnnxNames, AModuleThatOnlyItsWeightsShowDoesNotSelectAnotherLayer) {
+  const std::string in_fc =
+      "metadata_props { key: 'pkg.torch.onnx.name_scopes' value: \"['', 'fc', 'linear']\" }";
+  const Model model = Must(Import(Input("x", {0, 1}) + Weight("linear.bias", {1}, "float_data: 1") +
+                                  Node("linear", "Neg", "'x'", in_fc) +
+                                  Node("y", "Add", "'linear', 'linear.bias'")));
+  EXPECT_TRUE(FailsWith(Extract(model, {"linear"}), {"'tensor:linear' is another layer's"}));
+  EXPECT_TRUE(IsClose(Compute(Must(Extract(model, {"y=tensor:linear"})), Floats({1, 1}, {3})),
+                      Floats({1, 1}, {-3})));
+}
+
+TEST(OnnxFile, NodesMayComeInAnyOrderAlsoAroundABranch) {
+  const auto branch = [](const std::string& name) {
+    return "attribute { name: '" + name + "' type: GRAPH g { output { name: 'out' } " +
+           Node("out", "Relu", "'inner'") + Node("inner", "Add", "'negated', 'x2'") + "} }";
+  };
+  const Model model =
+      Must(TapY(Input("x", {0, 2}) + Ints("yes", {1}) +
+                Node("y", "If", "'yes'", branch("then_branch") + branch("else_branch")) +
+                Node("x2", "Mul", "'negated', 'negated'") + Node("negated", "Neg", "'x'")));
+  EXPECT_TRUE(IsClose(Compute(model, Floats({1, 2}, {0.5, 3})), Floats({1, 2}, {0, 6})));
+}
+
+TEST(OnnxInputs, AnImageSizeFitsEachLayoutAndType) {
+  const auto input_type = [](const std::string& graph) {
+    return ToString(Must(Import(graph, {.image_size = {{4, 6}}})).inputs()[0].type);
+  };
+  const std::string cast = Node("y", "Cast", "'x'", Int("to", 1));
+  EXPECT_EQ(input_type(Input("x", {0, 0, 0, 3}, 2) + cast), "u8[batch, 4, 6, 3]");
+  EXPECT_EQ(input_type(Input("x", {0, 0, 0, 1}) + cast), "f32[batch, 4, 6, 1]");
+  EXPECT_EQ(input_type(Input("x", {1, 1, 0, 0}, 10) + cast), "f16[batch, 1, 4, 6]");
+  EXPECT_EQ(input_type(Input("x", {0, 0, 0, 0}) + cast), "f32[batch, 3, 4, 6]");
+  // With all sizes open, only the convolution shows the layout.
+  EXPECT_EQ(input_type(Input("x", {0, 0, 0, 0}) + Weight("w", {1, 1, 1, 1}, "float_data: 1") +
+                       Node("t", "Transpose", "'x'", IntList("perm", {0, 3, 1, 2})) +
+                       Node("y", "Conv", "'t', 'w'")),
+            "f32[batch, 4, 6, 1]");
+  EXPECT_TRUE(FailsWith(Import(Input("x", {0, 8, 8, 3}) + cast, {.image_size = {{4, 6}}}),
+                        {"cannot take [1, 4, 6, 3]", "--image-size"}));
+}
+
 TEST(OnnxInputs, AShapeFixesTheOpenSizesAndThoseOfTheSameName) {
   const std::string graph = Input("a", {0, 0}) + Input("b", {0, 0}) + Node("y", "Add", "'a', 'b'");
   EXPECT_EQ(ToString(Must(Import(graph, {{{"a", {9, 7}}}})).inputs()[1].type), "f32[batch, 7]");
@@ -181,12 +224,14 @@ TEST(OnnxOps, AnAverageCountsThePaddingButNotTheOverhang) {
       IsClose(Compute(model, Floats({1, 1, 4}, {1, 2, 3, 4})), Floats({1, 1, 3}, {1, 3, 2})));
 }
 
-TEST(OnnxFile, TheExportersSharedBiasIsPointedOut) {
+TEST(OnnxFile, WhatFollowsTheExportersSharedBiasIsRefused) {
   const Model model = Must(
       Import(Input("x", {0, 1, 2, 2}) + Weight("v", {1, 1, 1, 1}, "float_data: 1") +
              Weight("w", {1, 1, 1, 1}, "float_data: 2") + Weight("x_bias", {1}, "float_data: 3") +
              Node("a", "Conv", "'x', 'v', 'x_bias'") + Node("y", "Conv", "'x', 'w', 'x_bias'")));
-  EXPECT_NE(model.notes().at(0).find("share the bias 'x_bias'"), std::string::npos);
+  for (const char* tap : {"a", "y"}) {
+    EXPECT_TRUE(FailsWith(Extract(model, {tap}), {"share the bias 'x_bias'", "optimize=False"}));
+  }
 }
 
 TEST(OnnxExternalData, IsReadFromTheModelsFolderAndFromNowhereElse) {
@@ -321,4 +366,4 @@ TEST(OnnxFile, AMutatedOneGivesAModelOrAnError) {
 }
 
 }  // namespace
-}  // namespace layertap::testing
+}  // namespace layertap::testing::text_graph
