@@ -6,6 +6,7 @@
 #include "layertap/extract/pixels.h"
 #include "layertap/graph/draft.h"
 #include "layertap/graph/graph.h"
+#include "layertap/graph/marks.h"
 #include "layertap/parallel/devices.h"
 #include "layertap/parallel/doctor.h"
 #include "layertap/tests/cuda/gpus.h"
@@ -143,6 +144,20 @@ TEST_P(Gpus, OneExecutorsOutputsStayOnAGpuAsTheNextOnesInputs) {
     EXPECT_EQ(y.device(), "cuda:0");
     EXPECT_TRUE(IsClose({{"y", ToHost(y)}}, Expected(model, inputs))) << rows;
   }
+}
+
+TEST_P(Gpus, IntegersAreCheckedAlsoIfTheOutputsStayOnAGpu) {
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kF32, {kBatch, 2});
+  b.Output("y", x * x);
+  Graph graph = Must(std::move(b).Build()).graph();
+  graph.aliases[MarkName(Mark::kIntegers)] = {graph.outputs[0].node};
+  ExecutorOptions gathering = Options(2);
+  gathering.output_device = "cuda:0";
+  const Executor executor = Must(Executor::Create(Must(Model::FromGraph(graph)), gathering));
+  const Tensor y = Must(Must(executor.Run({{"x", Floats({2, 2}, {1, 2, 3, 4})}})).Get("y"));
+  EXPECT_TRUE(IsClose(ToHost(y), Floats({2, 2}, {1, 4, 9, 16})));
+  EXPECT_TRUE(FailsWith(executor.Run({{"x", Floats({2, 2}, {1, 2, 3, 5000})}}), {"2^24"}));
 }
 
 TEST_P(Gpus, ATensorOnAGpuIsRefusedWhereTheHostWouldReadIt) {
