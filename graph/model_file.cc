@@ -10,6 +10,7 @@
 #include "layertap/core/memory.h"
 #include "layertap/core/own_file.h"
 #include "layertap/core/text.h"
+#include "layertap/graph/marks.h"
 #include "layertap/graph/serialize.h"
 
 namespace layertap {
@@ -164,7 +165,8 @@ absl::StatusOr<Model> LoadModelFile(const std::string& path) try {
 }
 
 absl::StatusOr<std::string> Fingerprint(const Model& model) try {
-  LAYERTAP_ASSIGN_OR_RETURN(const Layout layout, LayOut(model));
+  LAYERTAP_ASSIGN_OR_RETURN(const Model unmarked, Model::FromGraph(WithoutMarks(model.graph())));
+  LAYERTAP_ASSIGN_OR_RETURN(const Layout layout, LayOut(unmarked));
   return HexDigest(layout.index);
 } catch (const std::bad_alloc&) {
   return OutOfMemory();
