@@ -1,135 +1,121 @@
 #include "layertap/models/assemble.h"
 
 #include <algorithm>
-#include <cmath>
-#include <map>
+#include <cstdlib>
+#include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <utility>
 
-#include "absl/strings/strip.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
+#include "layertap/models/checkpoint/listing.h"
+#include "layertap/models/libraries/spellings.h"
+#include "layertap/models/network.h"
 
 namespace layertap::models {
 namespace {
 
-using Names = std::set<std::string, std::less<>>;
+using TensorSet = std::set<const StoredTensor*>;
 
-constexpr size_t kMaxListedNames = 8;
+// A network that fits the architecture.
+struct Match {
+  Network network;
+  Architecture variant;
+  std::vector<std::pair<Parameter, const StoredTensor*>> weights;
+};
 
 void DefineIn(GraphBuilder& builder, const Architecture& architecture) {
-  const Value images = builder.ImageInput(architecture.preprocessing);
+  const Preprocessing& size = architecture.preprocessing;
+  const Value images =
+      builder.Input("images", DType::kF32, {kBatch, architecture.channels, size.height, size.width},
+                    {Roles::Kind::kMap});
   std::visit([&](const auto& family) { Define(family, builder, images); }, architecture.family);
 }
 
-Names NamesOf(const std::vector<Parameter>& parameters) {
-  Names names;
-  for (const Parameter& parameter : parameters) names.insert(parameter.name);
-  return names;
-}
-
-std::string List(const std::vector<std::string>& names) {
-  std::string list;
-  for (size_t i = 0; i < std::min(names.size(), kMaxListedNames); ++i) {
-    absl::StrAppend(&list, i == 0 ? "" : ", ", Quote(names[i]));
-  }
-  if (names.size() > kMaxListedNames) {
-    absl::StrAppend(&list, " and ", names.size() - kMaxListedNames, " more");
-  }
-  return list;
-}
-
-// A key without a wrapper's prefix, as the architecture spells it.
-std::string Respell(const Architecture& architecture, std::string_view key) {
-  std::string name(absl::StripPrefix(key, architecture.key_prefix));
-  for (const auto& [from, to] : architecture.renames) {
-    if (const size_t at = name.find(from); at != std::string::npos)
-      name.replace(at, from.size(), to);
-  }
-  return name;
-}
-
-// The wrapper prefix under which most of the architecture's weights lie.
-std::string_view BestPrefix(const Architecture& architecture, const TensorMap& tensors) {
-  const Names wanted = NamesOf(ParametersOf(architecture));
-  std::map<std::string_view, int> matches = {{"", 0}};
-  for (const auto& entry : tensors) {
-    const std::string_view key = entry.first;
-    const std::string_view prefix = WrapperPrefix(key);
-    if (wanted.contains(Respell(architecture, key.substr(prefix.size())))) ++matches[prefix];
-  }
-  return std::ranges::max_element(matches, {}, [](const auto& entry) { return entry.second; })
-      ->first;
-}
-
-absl::StatusOr<TensorMap> RespellAll(Architecture& architecture, const TensorMap& tensors) {
-  const std::string_view prefix = BestPrefix(architecture, tensors);
-  if (!prefix.empty()) {
-    architecture.notes.push_back(
-        absl::StrCat("dropped the prefix ", Quote(prefix), " from the weights' names"));
-  }
-  TensorMap weights;
-  std::vector<std::string> outside;
-  for (const auto& [key, tensor] : tensors) {
-    if (WrapperPrefix(key) != prefix) {
-      outside.push_back(key);
-      continue;
-    }
-    const std::string name = Respell(architecture, std::string_view(key).substr(prefix.size()));
-    if (weights.Find(name) != nullptr) {
-      return InvalidArgument("the checkpoint has the weight ", Quote(name), " under two names");
-    }
-    weights.Set(name, tensor);
-  }
-  if (!outside.empty()) {
-    architecture.notes.push_back("left out weights under another prefix: " + List(outside));
-  }
-  return weights;
-}
-
-// The outputs of the linear layer `name`, or `fallback` if the weights lack it.
-int64_t OutputsOf(const TensorMap& weights, std::string_view name, int64_t fallback) {
-  for (const std::string_view part : {".weight", ".bias"}) {
-    const Tensor* tensor = weights.Find(absl::StrCat(name, part));
-    if (tensor != nullptr && !tensor->shape().empty())
-      return std::max<int64_t>(1, tensor->shape()[0]);
-  }
-  return fallback;
-}
-
-// Takes the position grid from the weights, if it is square and not the configured one.
-void AdoptPositionGrid(const TensorMap& weights, VitConfig& vit, std::vector<std::string>& notes) {
-  const Tensor* positions = weights.Find(vit.names.positions);
-  if (positions == nullptr) return;
-  const int64_t count = positions->size() / vit.width - vit.prefix_positions;
-  if (count <= 0 || count == vit.position_grid.height * vit.position_grid.width) return;
-  const int64_t side = std::llround(std::sqrt(count));
-  if (side * side != count) return;
-  vit.position_grid = side;
-  notes.push_back(absl::StrCat("the weights were trained at an image size of ",
-                               side * vit.patch.height, "x", side * vit.patch.width));
-}
-
-absl::Status FitTransformer(const TensorMap& weights, WeightSource source, VitConfig& vit,
-                            Architecture& architecture) {
-  if (source == WeightSource::kSeparate) AdoptPositionGrid(weights, vit, architecture.notes);
-  vit.pooler_width = OutputsOf(weights, "pooler.dense", 0);
-  if (vit.width % vit.heads != 0) {
-    return InvalidArgument("the width ", vit.width, " does not divide into ", vit.heads, " heads");
+absl::Status CheckSizes(const Architecture& architecture) {
+  const auto* vit = std::get_if<VitConfig>(&architecture.family);
+  if (vit == nullptr) return absl::OkStatus();
+  if (vit->width % vit->heads != 0) {
+    return InvalidArgument("the width ", vit->width, " does not divide into ", vit->heads,
+                           " heads");
   }
   const Preprocessing& input = architecture.preprocessing;
-  const std::string size = absl::StrCat("the image size ", input.height, "x", input.width);
-  const std::string patch =
-      absl::StrCat(" the patch size ", vit.patch.height, "x", vit.patch.width);
-  if (input.height < vit.patch.height || input.width < vit.patch.width) {
-    return InvalidArgument(size, " is below", patch);
-  }
-  if (input.height % vit.patch.height != 0 || input.width % vit.patch.width != 0) {
-    architecture.notes.push_back(absl::StrCat(size, " is no multiple of", patch,
-                                              ", so the last rows or columns are not seen"));
+  if (input.height < vit->patch.height || input.width < vit->patch.width) {
+    return InvalidArgument("the image size ", input.height, "x", input.width,
+                           " is below the patch size ", vit->patch.height, "x", vit->patch.width);
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<Model> Build(const Architecture& architecture, const TensorMap& weights) {
+  GraphBuilder builder;
+  DefineIn(builder, architecture);
+  LAYERTAP_ASSIGN_OR_RETURN(Model model, std::move(builder).Build(weights));
+  for (const std::string& note : architecture.notes) model = model.WithNote(note);
+  const auto* vit = std::get_if<VitConfig>(&architecture.family);
+  const Preprocessing& input = architecture.preprocessing;
+  if (vit == nullptr || input.height % vit->patch.height + input.width % vit->patch.width == 0) {
+    return model;
+  }
+  return model.WithNote(absl::StrCat(
+      "the image size ", input.height, "x", input.width, " is no multiple of the patch size ",
+      vit->patch.height, "x", vit->patch.width, ", so the last rows or columns are not seen"));
+}
+
+// Memory that is never written, so the system never has to provide it.
+class Zeros final : public Storage {
+ public:
+  explicit Zeros(size_t count) : memory_(std::calloc(count, sizeof(float)), &std::free) {}
+
+  const std::byte* data() const { return static_cast<const std::byte*>(memory_.get()); }
+
+ private:
+  std::unique_ptr<void, decltype(&std::free)> memory_;
+};
+
+// Axes of size 1 do not count: ConvNeXt's authors store as matrices what timm has as convolutions.
+bool HasSameAxes(Shape a, Shape b) {
+  std::erase(a, 1);
+  std::erase(b, 1);
+  return a == b;
+}
+
+// What is wrong with `tensor`, or "".
+std::string Problem(const Parameter& parameter, const StoredTensor* tensor) {
+  if (tensor == nullptr) return absl::StrCat("missing (expected ", ToString(parameter.shape), ")");
+  if (!tensor->dtype.ok()) return std::string(tensor->dtype.status().message());
+  if (!HasSameAxes(tensor->shape, parameter.shape)) {
+    return absl::StrCat("expected ", ToString(parameter.shape), ", found ",
+                        ToString(tensor->shape));
+  }
+  if (IsFloat(*tensor->dtype)) return "";
+  return absl::StrCat("expected floats, found ", DTypeName(*tensor->dtype));
+}
+
+absl::Status FindWeights(Match& match) {
+  const std::vector<Parameter> parameters = ParametersOf(match.variant);
+  const auto* vit = std::get_if<VitConfig>(&match.variant.family);
+  std::string problems;
+  bool is_quantised = false;
+  for (const Parameter& parameter : parameters) {
+    const StoredTensor* tensor = match.network.Find(parameter.name);
+    const std::string problem = Problem(parameter, tensor);
+    if (problem.empty()) {
+      match.weights.emplace_back(parameter, tensor);
+      continue;
+    }
+    absl::StrAppend(&problems, "\n  ", parameter.name, ": ", problem);
+    is_quantised |= tensor != nullptr && absl::IsUnimplemented(tensor->dtype.status());
+    if (tensor != nullptr && vit != nullptr && parameter.name == vit->names.positions) {
+      problems += " (if it was trained at a size that is not square, give that as --image-size)";
+    }
+  }
+  if (problems.empty()) return absl::OkStatus();
+  return {is_quantised ? absl::StatusCode::kUnimplemented : absl::StatusCode::kInvalidArgument,
+          absl::StrCat(parameters.size() - match.weights.size(), " of the model's ",
+                       parameters.size(), " weights are missing or do not fit:", problems)};
 }
 
 std::string_view FirstPart(std::string_view name) { return name.substr(0, name.find('.')); }
@@ -137,38 +123,108 @@ std::string_view FirstPart(std::string_view name) { return name.substr(0, name.f
 // Bookkeeping, what only training uses, and CLIP's text tower.
 bool IsNeverUsed(std::string_view name) {
   return name.ends_with("num_batches_tracked") || name.ends_with("mask_token") ||
-         name.ends_with("position_ids") || name.starts_with("text_") || name == "logit_scale";
+         name.ends_with("position_ids") || name.ends_with("total_ops") ||
+         name.ends_with("total_params") || name.starts_with("text_") || name == "logit_scale";
 }
 
-// Top-level modules of variants that compute something else.
-bool MarksAVariant(std::string_view module) {
-  constexpr std::string_view kModules[] = {"reg_token", "register_tokens", "dist_token", "norm_pre",
-                                           "fc_norm",   "attn_pool",       "maxpool",    "rope"};
-  return std::ranges::find(kModules, module) != std::end(kModules);
+// The top-level modules of the backbone, and those of variants that compute something else.
+std::set<std::string, std::less<>> BackboneModules(const Match& match, const TensorSet& used) {
+  std::vector<std::string_view> marks = {"reg_token",  "storage_tokens", "dist_token", "norm_pre.",
+                                         "fc_norm.",   "attn_pool",      "maxpool",    "rope",
+                                         "rope_embed", "rel_pos_bias"};
+  const auto* vit = std::get_if<VitConfig>(&match.variant.family);
+  if (vit != nullptr && vit->norm_after_pool) marks.emplace_back("norm.");
+  if (!match.variant.stated.contains("global_pool")) {
+    marks.insert(marks.end(), {"global_pool", "avgpool"});
+  }
+  std::set<std::string, std::less<>> modules;
+  for (const std::string_view mark : marks) {
+    for (const std::string& name : SpellingsOf(match.variant, mark))
+      modules.emplace(FirstPart(name));
+  }
+  for (const auto& [name, tensor] : match.network.Members()) {
+    if (used.contains(tensor)) modules.emplace(FirstPart(name));
+  }
+  return modules;
 }
 
 // A deeper or wider variant has all of a smaller one's weights, so what is left over inside the
-// backbone must be an error. Other leftovers, such as a head of the user's own, get a note.
-absl::Status CheckLeftovers(const TensorMap& weights, const Names& used, std::string_view head,
-                            Architecture& architecture) {
-  Names modules;
-  for (const std::string& name : used) modules.emplace(FirstPart(name));
+// backbone must be an error.
+absl::Status CheckLeftovers(const Match& match) {
+  TensorSet used;
+  for (const auto& weight : match.weights) used.insert(weight.second);
+  const auto modules = BackboneModules(match, used);
+  const std::string head =
+      std::visit([](const auto& family) { return absl::StrCat(family.names.head, "."); },
+                 match.variant.family);
   std::vector<std::string> inside;
-  std::vector<std::string> outside;
-  for (const auto& [name, tensor] : weights) {
-    if (used.contains(name) || IsNeverUsed(name)) continue;
-    const bool in_backbone = !name.starts_with(absl::StrCat(head, ".")) &&
-                             (modules.contains(FirstPart(name)) || MarksAVariant(FirstPart(name)));
-    (in_backbone ? inside : outside).push_back(name);
+  for (const auto& [name, tensor] : match.network.Members()) {
+    if (!used.contains(tensor) && !IsNeverUsed(name) && !name.starts_with(head) &&
+        modules.contains(FirstPart(name))) {
+      inside.emplace_back(name);
+    }
   }
-  if (!inside.empty()) {
-    return InvalidArgument("the checkpoint is of another architecture: ", architecture.name,
-                           " has no place for ", List(inside));
+  if (inside.empty()) return absl::OkStatus();
+  return InvalidArgument("the checkpoint is of another architecture: ", match.variant.name,
+                         " has no place for ", ListNames(inside));
+}
+
+absl::StatusOr<Match> Fit(const Network& network, const Architecture& architecture,
+                          WeightSource source) {
+  Match match = {network, architecture};
+  // Nothing is said about the prefix that the library itself writes.
+  const bool nested = !network.prefix().empty() && network.prefix() != architecture.key_prefix;
+  if (nested) match.variant.notes.push_back("took the weights under " + Quote(network.label()));
+  absl::Status status = AdaptToWeights(network, source, match.variant);
+  if (status.ok()) status = FindWeights(match);
+  if (status.ok()) status = CheckLeftovers(match);
+  if (status.ok()) return match;
+  return nested ? WithContext(status, "under ", Quote(network.label())) : status;
+}
+
+// Whether `part` has no weight but those of `whole`, as when one module was saved under two names.
+bool IsPartOf(const Match& part, const Match& whole) {
+  return std::ranges::all_of(part.weights, [&](const auto& weight) {
+    const StoredTensor* other = whole.network.Find(weight.first.name);
+    return other != nullptr && other->view != nullptr && other->view == weight.second->view;
+  });
+}
+
+absl::StatusOr<Match> TheOneThatFits(const std::vector<Network>& networks,
+                                     const Architecture& architecture, WeightSource source) {
+  std::vector<Match> matches;
+  absl::Status first_misfit;
+  for (const Network& network : networks) {
+    absl::StatusOr<Match> match = Fit(network, architecture, source);
+    first_misfit.Update(match.status());
+    if (match.ok() &&
+        std::ranges::none_of(matches, [&](const Match& seen) { return IsPartOf(*match, seen); })) {
+      matches.push_back(*std::move(match));
+    }
   }
-  if (!outside.empty()) {
-    architecture.notes.push_back("left out weights beyond the backbone: " + List(outside));
+  if (matches.empty()) return first_misfit;
+  if (matches.size() == 1) return std::move(matches[0]);
+  std::vector<Network> fitting;
+  fitting.reserve(matches.size());
+  for (const Match& match : matches) fitting.push_back(match.network);
+  return InvalidArgument("the checkpoint holds ", matches.size(), " networks that fit ",
+                         architecture.name, ": give --weights-key with one of ",
+                         ListLabels(fitting));
+}
+
+// Tells of the other weights in the same state dict, such as a head of the user's own.
+void NoteLeftovers(const Contents& contents, Match& match) {
+  TensorSet used;
+  for (const auto& weight : match.weights) used.insert(weight.second);
+  std::vector<std::string> names;
+  for (const StoredTensor& tensor : contents.tensors) {
+    if (tensor.container == match.weights[0].second->container && !used.contains(&tensor) &&
+        !IsNeverUsed(tensor.name)) {
+      names.push_back(tensor.name);
+    }
   }
-  return absl::OkStatus();
+  if (names.empty()) return;
+  match.variant.notes.push_back("left out weights beyond the backbone: " + ListNames(names));
 }
 
 }  // namespace
@@ -179,34 +235,49 @@ std::vector<Parameter> ParametersOf(const Architecture& architecture) {
   return builder.parameters();
 }
 
-absl::StatusOr<Model> Assemble(Architecture architecture, const Checkpoint& checkpoint,
-                               WeightSource source) {
-  std::vector<std::string>& notes = architecture.notes;
-  notes.insert(notes.end(), checkpoint.notes.begin(), checkpoint.notes.end());
-  LAYERTAP_ASSIGN_OR_RETURN(const TensorMap weights, RespellAll(architecture, checkpoint.tensors));
-  const std::string_view head = std::visit(
-      [&](auto& family) {
-        const int64_t required = source == WeightSource::kWithConfig ? family.classes : 0;
-        const int64_t expected = family.classes;
-        family.classes = OutputsOf(weights, family.names.head, required);
-        if (expected > 0 && family.classes == 0) {
-          notes.push_back(absl::StrCat("the weights have no ", Quote(family.names.head),
-                                       ", so the model ends before it"));
-        }
-        return family.names.head;
-      },
-      architecture.family);
-  if (auto* vit = std::get_if<VitConfig>(&architecture.family)) {
-    LAYERTAP_RETURN_IF_ERROR(FitTransformer(weights, source, *vit, architecture));
-  }
+absl::StatusOr<Model> Assemble(Architecture& architecture, const Contents& contents,
+                               WeightSource source, std::string_view key) {
+  LAYERTAP_RETURN_IF_ERROR(CheckSizes(architecture));
+  const std::vector<Parameter> parameters = ParametersOf(architecture);
+  // The builder then failed at its first step, and Build says why.
+  if (parameters.empty()) return Build(architecture, {});
+  const KeyedTensors tensors = KeyTensors(contents, architecture);
+  LAYERTAP_ASSIGN_OR_RETURN(const std::vector<Network> networks,
+                            FindNetworks(contents, tensors, architecture, parameters, key));
+  LAYERTAP_ASSIGN_OR_RETURN(Match match, TheOneThatFits(networks, architecture, source));
+  NoteLeftovers(contents, match);
 
-  GraphBuilder builder;
-  DefineIn(builder, architecture);
-  const Names used = NamesOf(builder.parameters());
-  LAYERTAP_ASSIGN_OR_RETURN(Model model, std::move(builder).Build(weights));
-  LAYERTAP_RETURN_IF_ERROR(CheckLeftovers(weights, used, head, architecture));
-  for (std::string& note : notes) model = model.WithNote(std::move(note));
-  return model;
+  TensorMap weights;
+  for (const auto& [parameter, stored] : match.weights) {
+    LAYERTAP_ASSIGN_OR_RETURN(Tensor tensor, stored->Read());
+    if (tensor.shape() != parameter.shape) {
+      LAYERTAP_ASSIGN_OR_RETURN(tensor, tensor.Reshaped(parameter.shape));
+    }
+    weights.Set(parameter.name, std::move(tensor));
+  }
+  architecture = std::move(match.variant);
+  return Build(architecture, weights);
+}
+
+absl::StatusOr<Model> AssembleWithoutWeights(const Architecture& architecture) {
+  LAYERTAP_RETURN_IF_ERROR(CheckSizes(architecture));
+  const std::vector<Parameter> parameters = ParametersOf(architecture);
+  int64_t largest = 1;
+  for (const Parameter& parameter : parameters) {
+    largest = std::max(largest, ElementCount(parameter.shape));
+  }
+  const auto zeros = std::make_shared<const Zeros>(largest);
+  if (zeros->data() == nullptr) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("no memory for a weight of ", largest, " numbers"));
+  }
+  TensorMap weights;
+  for (const auto& [name, shape] : parameters) {
+    const std::span bytes(zeros->data(), ElementCount(shape) * sizeof(float));
+    LAYERTAP_ASSIGN_OR_RETURN(Tensor tensor, Tensor::View(DType::kF32, shape, bytes, zeros));
+    weights.Set(name, std::move(tensor));
+  }
+  return Build(architecture, weights);
 }
 
 }  // namespace layertap::models

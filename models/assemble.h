@@ -2,27 +2,27 @@
 #ifndef LAYERTAP_MODELS_ASSEMBLE_H_
 #define LAYERTAP_MODELS_ASSEMBLE_H_
 
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "layertap/graph/model.h"
 #include "layertap/graph/weights.h"
-#include "layertap/models/checkpoint/checkpoint.h"
+#include "layertap/models/adapt.h"
+#include "layertap/models/checkpoint/contents.h"
 #include "layertap/models/libraries/architecture.h"
 
 namespace layertap::models {
 
-enum class WeightSource {
-  // They came with the config, and must have the head and the position grid that it describes.
-  kWithConfig,
-  // The user chose them. They may lack the head, or come from training at another image size.
-  kSeparate,
-};
+// Takes the one network in `contents` that fits, or that `key` selects, and changes `architecture`
+// into its variant. Weights that are missing or misshapen are listed in one error, and so are those
+// within the backbone that the architecture has no place for. The model has the architecture's
+// notes, and no preprocessing yet.
+absl::StatusOr<Model> Assemble(Architecture& architecture, const Contents& contents,
+                               WeightSource source, std::string_view key = {});
 
-// The head takes its size from the weights. Weights that are missing or misshapen are listed in one
-// error, and so are those within the backbone that the architecture has no place for.
-absl::StatusOr<Model> Assemble(Architecture architecture, const Checkpoint& checkpoint,
-                               WeightSource source);
+// The same with weights that are all 0 and take no memory, for looking at the graph.
+absl::StatusOr<Model> AssembleWithoutWeights(const Architecture& architecture);
 
 // The weights that `architecture` needs.
 std::vector<Parameter> ParametersOf(const Architecture& architecture);

@@ -1,124 +1,72 @@
 #include "layertap/models/load.h"
 
-#include <sys/stat.h>
-
 #include <functional>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/model_file.h"
 #include "layertap/models/assemble.h"
+#include "layertap/models/files.h"
 #include "layertap/models/hub/repository.h"
 #include "layertap/models/libraries/config.h"
 #include "layertap/models/onnx/import.h"
+#include "layertap/models/photos.h"
 
 namespace layertap {
 namespace {
 
 using models::Architecture;
-using models::Json;
+using models::FilesIn;
+using models::FindFile;
+using models::KindOf;
+using models::PathKind;
+using models::WeightNames;
 using models::WeightSource;
 
-// Gives the local path of the first of these files that a model has, or the code kNotFound.
-using FindFile = std::function<absl::StatusOr<std::string>(const std::vector<std::string>&)>;
-
-enum class PathKind { kAbsent, kFolder, kFile };
-
-PathKind KindOf(const std::string& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return PathKind::kAbsent;
-  return S_ISDIR(status.st_mode) ? PathKind::kFolder : PathKind::kFile;
+bool ChangesWeights(const LoadOptions& options) {
+  return !options.weights.empty() || options.seed || !options.weights_key.empty() ||
+         !options.model_args.empty();
 }
 
-FindFile FilesIn(const std::string& folder) {
-  return [folder](const std::vector<std::string>& names) -> absl::StatusOr<std::string> {
-    for (const std::string& name : names) {
-      std::string path = absl::StrCat(absl::StripSuffix(folder, "/"), "/", name);
-      if (KindOf(path) != PathKind::kAbsent) return path;
-    }
-    return NotFound("the folder ", Quote(folder), " has no ",
-                    Printable(absl::StrJoin(names, " or ")));
-  };
-}
-
-std::vector<std::string> WeightNames() {
-  return {"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
-          "pytorch_model.bin.index.json"};
-}
-
-absl::StatusOr<Checkpoint> ReadWeightsOf(const FindFile& find) {
-  LAYERTAP_ASSIGN_OR_RETURN(const std::string path, find(WeightNames()));
-  if (path.ends_with(".json")) {
-    LAYERTAP_ASSIGN_OR_RETURN(const std::vector<std::string> shards, ShardNames(path));
-    for (const std::string& shard : shards) LAYERTAP_RETURN_IF_ERROR(find({shard}).status());
-  }
-  return ReadCheckpoint(path);
-}
-
-absl::Status ReadProcessorOf(const FindFile& find, Architecture& architecture) {
-  const absl::StatusOr<std::string> path =
-      find({"preprocessor_config.json", "processor_config.json"});
-  if (absl::IsNotFound(path.status())) {
-    architecture.notes.push_back(absl::StrCat(
-        "there is no preprocessor_config.json, so the preprocessing is that of the published ",
-        architecture.name, " models"));
-    return absl::OkStatus();
-  }
-  LAYERTAP_RETURN_IF_ERROR(path.status());
-  LAYERTAP_ASSIGN_OR_RETURN(const Json json, models::ReadJsonObject(*path));
-  // transformers 5 nests the images' part of a processor for both images and text.
-  const Json* images =
-      path->ends_with("/processor_config.json") ? json.Find("image_processor") : &json;
-  if (images == nullptr) return InvalidArgument(Quote(*path), " has no image_processor");
-  return WithContext(models::ReadProcessor(*images, architecture), Quote(*path));
-}
-
-absl::StatusOr<Architecture> ReadArchitectureOf(const FindFile& find) {
-  LAYERTAP_ASSIGN_OR_RETURN(const std::string path, find({"config.json"}));
-  LAYERTAP_ASSIGN_OR_RETURN(const Json config, models::ReadJsonObject(path));
-  if (config.Find("architecture") != nullptr) return models::TimmArchitecture(config);
-  if (config.Find("model_type") == nullptr) {
-    return InvalidArgument(Quote(path),
-                           " is neither timm's, which has 'architecture', nor "
-                           "transformers', which has 'model_type'");
-  }
-  LAYERTAP_ASSIGN_OR_RETURN(Architecture architecture, models::TransformersArchitecture(config));
-  LAYERTAP_RETURN_IF_ERROR(ReadProcessorOf(find, architecture));
-  return architecture;
+// `kind` is a model that is whole in itself.
+absl::Status RefuseChanges(std::string_view kind, const LoadOptions& options) {
+  if (!ChangesWeights(options)) return absl::OkStatus();
+  return InvalidArgument(kind, " takes no ",
+                         !options.model_args.empty()    ? "--model-arg"
+                         : !options.weights_key.empty() ? "--weights-key"
+                                                        : "other weights");
 }
 
 absl::Status RefusePreprocessLike(const LoadOptions& options) {
   if (options.preprocess_like.empty()) return absl::OkStatus();
-  return InvalidArgument("--preprocess-like is only for ONNX models");
+  return InvalidArgument(
+      "--preprocess-like is only for ONNX models, and for those whose own preprocessing cannot be "
+      "followed");
 }
 
-// `find` serves the weights unless the options name some.
-absl::StatusOr<Model> Finish(Architecture architecture, const FindFile& find,
-                             const LoadOptions& options) {
-  const Preprocessing& own = architecture.preprocessing;
-  if (const auto& size = options.image_size;
-      size && (size->height != own.height || size->width != own.width)) {
-    LAYERTAP_RETURN_IF_ERROR(architecture.SetImageSize({size->height, size->width}));
-  }
-  const std::string& weights = options.weights;
-  if (options.seed) {
-    if (!weights.empty()) return InvalidArgument("give either weights or a seed, not both");
-    Checkpoint seeded = {.notes = {"the weights are random, so the features mean nothing"}};
-    LAYERTAP_ASSIGN_OR_RETURN(seeded.tensors,
-                              SeededWeights(models::ParametersOf(architecture), *options.seed));
-    return models::Assemble(std::move(architecture), seeded, WeightSource::kWithConfig);
-  }
-  LAYERTAP_ASSIGN_OR_RETURN(const Checkpoint checkpoint,
-                            weights.empty()                        ? ReadWeightsOf(find)
-                            : KindOf(weights) == PathKind::kFolder ? ReadWeightsOf(FilesIn(weights))
-                                                                   : ReadCheckpoint(weights));
-  LAYERTAP_RETURN_IF_ERROR(RefusePreprocessLike(options));
-  return models::Assemble(std::move(architecture), checkpoint,
-                          weights.empty() ? WeightSource::kWithConfig : WeightSource::kSeparate);
+// For an architecture or an option that is not implemented.
+absl::Status WithOnnxAdvice(const absl::Status& status) {
+  if (!absl::IsUnimplemented(status)) return status;
+  return Unimplemented(
+      status.message(),
+      ". Export the model with torch.onnx.export, and give the .onnx file instead");
+}
+
+absl::StatusOr<Model> LoadSaved(const std::string& path, const LoadOptions& options) {
+  if (options.on_file) options.on_file(path);
+  return LoadModelFile(path);
+}
+
+absl::StatusOr<Architecture> ArchitectureNamed(std::string_view spec) {
+  const std::string_view name = spec.substr(spec.find(':') + 1);
+  return spec.starts_with("timm:") ? models::TimmArchitecture(name)
+                                   : models::TorchvisionArchitecture(name);
+}
+
+bool NamesArchitecture(std::string_view spec) {
+  return spec.starts_with("timm:") || spec.starts_with("torchvision:");
 }
 
 absl::StatusOr<FindFile> FilesOnHub(std::string_view id, const LoadOptions& options,
@@ -130,57 +78,110 @@ absl::StatusOr<FindFile> FilesOnHub(std::string_view id, const LoadOptions& opti
   return [repository](const auto& names) mutable { return repository.Fetch(names); };
 }
 
-// Only the preprocessing is set, so the architecture need not be built in.
-absl::StatusOr<Architecture> ReadPreprocessingOf(const FindFile& find) {
-  LAYERTAP_ASSIGN_OR_RETURN(const std::string path, find({"config.json"}));
-  LAYERTAP_ASSIGN_OR_RETURN(const Json config, models::ReadJsonObject(path));
-  if (config.Find("architecture") != nullptr) return models::TimmPreprocessing(config);
-  Architecture architecture;
-  architecture.name = models::Config(config).Text("model_type");
-  architecture.preprocessing.crop_rounding = Preprocessing::CropRounding::kFloor;
-  architecture.preprocessing.scaling = Preprocessing::Scaling::kMultiplyF64;
-  LAYERTAP_RETURN_IF_ERROR(ReadProcessorOf(find, architecture));
-  if (!architecture.notes.empty()) return NotFound("it has no preprocessor_config.json");
-  return architecture;
-}
-
 absl::StatusOr<Architecture> FindPreprocessing(const std::string& spec,
                                                const LoadOptions& options) {
   const PathKind kind = KindOf(spec);
-  if (kind == PathKind::kFolder) return ReadPreprocessingOf(FilesIn(spec));
+  if (kind == PathKind::kFolder) return models::ReadPreprocessingOf(FilesIn(spec), options.on_file);
   if (kind == PathKind::kFile) {
-    LAYERTAP_ASSIGN_OR_RETURN(const Model saved, LoadModelFile(spec));
+    if (spec.ends_with(".onnx")) return InvalidArgument("an ONNX file has no preprocessing");
+    LAYERTAP_ASSIGN_OR_RETURN(const Model saved, LoadSaved(spec, options));
     if (!saved.preprocessing()) return InvalidArgument("it has no preprocessing");
     return Architecture{.preprocessing = *saved.preprocessing()};
   }
-  const std::string_view name = std::string_view(spec).substr(spec.find(':') + 1);
-  if (spec.starts_with("timm:")) return models::TimmArchitecture(name);
-  if (spec.starts_with("torchvision:")) return models::TorchvisionArchitecture(name);
+  if (NamesArchitecture(spec)) {
+    absl::StatusOr<Architecture> architecture = ArchitectureNamed(spec);
+    if (!absl::IsUnimplemented(architecture.status())) return architecture;
+    return InvalidArgument(architecture.status().message(),
+                           ". Give the hub id or the folder of its weights instead, or all of "
+                           "--mean, --std, --interpolation and --fit");
+  }
   if (!models::IsHubId(spec)) return NotFound("there is no such model");
   LAYERTAP_ASSIGN_OR_RETURN(const FindFile find, FilesOnHub(spec, options));
-  return ReadPreprocessingOf(find);
+  return models::ReadPreprocessingOf(find, options.on_file);
+}
+
+// Applies the options that bear on the preprocessing.
+absl::Status Adjust(Architecture& architecture, const LoadOptions& options) {
+  models::PreprocessingGaps& gaps = architecture.gaps;
+  if (options.replaced.geometry) gaps.geometry = absl::OkStatus();
+  if (options.replaced.interpolation) gaps.interpolation = absl::OkStatus();
+  if (options.replaced.colours) gaps.colours = absl::OkStatus();
+  const Preprocessing& own = architecture.preprocessing;
+  const auto& size = options.image_size;
+  if (!size || (size->height == own.height && size->width == own.width)) return absl::OkStatus();
+  return architecture.SetImageSize({size->height, size->width});
+}
+
+absl::StatusOr<Architecture> PreprocessingLike(const LoadOptions& options) {
+  absl::StatusOr<Architecture> like = FindPreprocessing(options.preprocess_like, options);
+  absl::Status status = like.ok() ? Adjust(*like, options) : like.status();
+  if (status.ok()) status = models::DescribeGaps(like->gaps);
+  if (status.ok()) return like;
+  // Not kNotFound or kUnimplemented, which would be taken for a verdict on the model itself.
+  const bool keeps_code = !absl::IsNotFound(status) && !absl::IsUnimplemented(status);
+  return WithContext(keeps_code ? status : InvalidArgument(status.message()), "--preprocess-like ",
+                     Quote(options.preprocess_like));
+}
+
+// `find` serves the weights unless the options name some. It is empty for a bare architecture.
+absl::StatusOr<Model> WithWeights(Architecture& architecture, const FindFile& find,
+                                  const LoadOptions& options) {
+  const bool separate = !options.weights.empty();
+  if (options.seed) {
+    if (separate) return InvalidArgument("give either weights or a seed, not both");
+    architecture.notes.emplace_back("the weights are random, so the features mean nothing");
+    LAYERTAP_ASSIGN_OR_RETURN(const TensorMap seeded,
+                              SeededWeights(models::ParametersOf(architecture), *options.seed));
+    return models::Assemble(architecture, models::ContentsOf(seeded), WeightSource::kWithConfig);
+  }
+  const bool in_folder = separate && KindOf(options.weights) == PathKind::kFolder;
+  const FindFile files = in_folder ? FilesIn(options.weights) : separate ? FindFile() : find;
+  if (!files && !separate) return models::AssembleWithoutWeights(architecture);
+  std::string path = options.weights;
+  if (files) {
+    LAYERTAP_ASSIGN_OR_RETURN(path, models::FindWeightsOf(files, options.on_file));
+  }
+  LAYERTAP_ASSIGN_OR_RETURN(const models::Contents contents,
+                            models::ReadWeights(path, files, options.on_file));
+  return models::Assemble(architecture, contents,
+                          separate ? WeightSource::kSeparate : WeightSource::kWithConfig,
+                          options.weights_key);
+}
+
+absl::StatusOr<Model> Finish(Architecture architecture, const FindFile& find,
+                             const LoadOptions& options) {
+  const bool borrows = !options.preprocess_like.empty() && !architecture.gaps.empty();
+  if (borrows) {
+    LAYERTAP_ASSIGN_OR_RETURN(const Architecture like, PreprocessingLike(options));
+    architecture.preprocessing = like.preprocessing;
+    architecture.assumed_release = like.assumed_release;
+    architecture.gaps = {};
+  }
+  LAYERTAP_RETURN_IF_ERROR(Adjust(architecture, options));
+  LAYERTAP_ASSIGN_OR_RETURN(const Model model, WithWeights(architecture, find, options));
+  if (!borrows) LAYERTAP_RETURN_IF_ERROR(RefusePreprocessLike(options));
+  return models::WithPreprocessingOf(architecture, model);
 }
 
 absl::StatusOr<Model> LoadOnnx(const std::string& path, onnx::ImportOptions import,
                                const LoadOptions& options) {
-  if (!options.weights.empty() || options.seed) {
-    return InvalidArgument("an ONNX model takes no other weights");
+  LAYERTAP_RETURN_IF_ERROR(RefuseChanges("an ONNX model", options));
+  if (options.on_file) {
+    options.on_file(path);
+    import.fetch = [&, fetch = import.fetch](const std::string& data) {
+      options.on_file(path.substr(0, path.rfind('/') + 1) + data);
+      return fetch ? fetch(data) : absl::OkStatus();
+    };
   }
   import.input_shapes = options.input_shapes;
   const auto& size = options.image_size;
   if (size) import.image_size = {size->height, size->width};
   if (options.preprocess_like.empty()) return onnx::Import(path, import);
 
-  absl::StatusOr<Architecture> like = FindPreprocessing(options.preprocess_like, options);
-  LAYERTAP_RETURN_IF_ERROR(
-      WithContext(like.status(), "--preprocess-like ", Quote(options.preprocess_like)));
-  const Preprocessing& p = like->preprocessing;
-  if (size && (size->height != p.height || size->width != p.width)) {
-    LAYERTAP_RETURN_IF_ERROR(like->SetImageSize({size->height, size->width}));
-  }
-  import.image_size = {p.height, p.width};
+  LAYERTAP_ASSIGN_OR_RETURN(const Architecture like, PreprocessingLike(options));
+  import.image_size = {like.preprocessing.height, like.preprocessing.width};
   LAYERTAP_ASSIGN_OR_RETURN(const Model model, onnx::Import(path, import));
-  return model.WithPreprocessing(p);
+  return models::WithPreprocessingOf(like, model);
 }
 
 std::vector<std::string> OnnxNames() { return {"onnx/model.onnx", "model.onnx"}; }
@@ -206,15 +207,25 @@ absl::StatusOr<Model> LoadOnnxAmong(const FindFile& find, const absl::Status& re
 }
 
 absl::StatusOr<Model> LoadFiles(const FindFile& find, const LoadOptions& options) {
-  absl::StatusOr<Architecture> architecture = ReadArchitectureOf(find);
-  const bool has_architecture = architecture.ok();
-  absl::StatusOr<Model> model =
-      has_architecture ? Finish(*std::move(architecture), find, options) : architecture.status();
+  const absl::StatusOr<Architecture> architecture =
+      models::ReadArchitectureOf(find, models::ParseArguments(options.model_args), options.on_file);
+  absl::StatusOr<Model> model = architecture.ok() ? Finish(*architecture, find, options)
+                                                  : WithOnnxAdvice(architecture.status());
   if (!options.weights.empty() || options.seed) return model;
   // Weights that lack a shard or a tensor are damaged, and no reason to load another model.
-  const bool is_absent = absl::IsNotFound(model.status()) &&
-                         (!has_architecture || absl::IsNotFound(find(WeightNames()).status()));
+  const bool is_absent =
+      absl::IsNotFound(model.status()) &&
+      (!architecture.ok() || absl::IsNotFound(models::FindWeightsOf(find, nullptr).status()));
   if (!is_absent && !absl::IsUnimplemented(model.status())) return model;
+  if (is_absent && architecture.ok() && options.graph_only &&
+      (ChangesWeights(options) || absl::IsNotFound(find(OnnxNames()).status()))) {
+    return Finish(*architecture, nullptr, options);
+  }
+  // The ONNX file is no answer to options that were meant for a built-in model.
+  if (ChangesWeights(options) &&
+      models::ReadArchitectureOf(find, models::ParseArguments({}), nullptr).ok()) {
+    return model;
+  }
   return LoadOnnxAmong(find, model.status(), options);
 }
 
@@ -242,35 +253,38 @@ absl::StatusOr<Model> LoadFromHub(std::string_view id, const LoadOptions& option
 }
 
 absl::StatusOr<Model> LoadNamed(std::string_view spec, const LoadOptions& options) {
-  const bool timm = spec.starts_with("timm:");
-  const std::string_view name = spec.substr(spec.find(':') + 1);
-  if (timm && name.find('.') != std::string_view::npos) {
-    return InvalidArgument("a name with a tag is a hub id: use ",
-                           Quote(absl::StrCat("timm/", name)));
+  absl::StatusOr<Architecture> architecture = ArchitectureNamed(spec);
+  LAYERTAP_RETURN_IF_ERROR(WithOnnxAdvice(architecture.status()));
+  if (!options.model_args.empty()) {
+    for (const auto& argument : options.model_args) architecture->stated.insert(argument.first);
+    LAYERTAP_RETURN_IF_ERROR(WithOnnxAdvice(
+        models::ApplyTimmArguments(models::ParseArguments(options.model_args), *architecture)));
   }
-  LAYERTAP_ASSIGN_OR_RETURN(
-      Architecture architecture,
-      timm ? models::TimmArchitecture(name) : models::TorchvisionArchitecture(name));
-  if (options.weights.empty() && !options.seed) {
+  if (options.weights.empty() && !options.seed && !options.graph_only) {
+    const std::string& assumed = architecture->assumed_release;
+    const std::string id = spec.starts_with("timm:")
+                               ? (assumed.empty() ? std::string(spec.substr(5)) : assumed)
+                               : "resnet50.a1_in1k";
     return InvalidArgument(
-        "an architecture has no weights of its own: give a checkpoint with "
-        "--weights, or use a hub id such as timm/resnet50.a1_in1k");
+        "an architecture has no weights of its own: give a checkpoint with --weights, or use a hub "
+        "id such as timm/",
+        id);
   }
-  return Finish(std::move(architecture), nullptr, options);
+  return Finish(*std::move(architecture), nullptr, options);
 }
 
 absl::StatusOr<Model> LoadFile(const std::string& path, const LoadOptions& options) {
   if (path.ends_with(".onnx")) return LoadOnnx(path, {}, options);
-  for (const std::string_view suffix : {".safetensors", ".pt", ".pth", ".bin", ".ckpt", ".json"}) {
+  for (const std::string_view suffix :
+       {".safetensors", ".pt", ".pth", ".pth.tar", ".bin", ".ckpt", ".json"}) {
     if (!path.ends_with(suffix)) continue;
     return InvalidArgument(
         "this file is not a whole model. Give the folder with its config.json, "
         "or an architecture such as timm:resnet50 with --weights FILE");
   }
-  LAYERTAP_ASSIGN_OR_RETURN(Model model, LoadModelFile(path));
+  LAYERTAP_ASSIGN_OR_RETURN(Model model, LoadSaved(path, options));
   LAYERTAP_RETURN_IF_ERROR(RefusePreprocessLike(options));
-  if (!options.weights.empty() || options.seed)
-    return InvalidArgument("a saved model takes no other weights");
+  LAYERTAP_RETURN_IF_ERROR(RefuseChanges("a saved model", options));
   const auto& own = model.preprocessing();
   if (const auto& size = options.image_size;
       size && (!own || size->height != own->height || size->width != own->width)) {
@@ -283,8 +297,7 @@ absl::StatusOr<Model> Load(const std::string& spec, const LoadOptions& options) 
   const PathKind kind = KindOf(spec);
   if (kind == PathKind::kFolder) return LoadFiles(FilesIn(spec), options);
   if (kind == PathKind::kFile) return LoadFile(spec, options);
-  if (spec.starts_with("timm:") || spec.starts_with("torchvision:"))
-    return LoadNamed(spec, options);
+  if (NamesArchitecture(spec)) return LoadNamed(spec, options);
   if (spec.ends_with(".ltap") || spec.ends_with(".onnx")) return NotFound("there is no such file");
   if (models::IsHubId(spec)) return LoadFromHub(spec, options);
   return NotFound(

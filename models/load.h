@@ -20,9 +20,18 @@ struct ImageSize {
   int width = 0;
 };
 
+// The parts of a model's preprocessing that the caller is about to replace.
+struct ReplacedPreprocessing {
+  // The fit, and the resize before the crop.
+  bool geometry = false;
+  bool interpolation = false;
+  // Both the mean and the std.
+  bool colours = false;
+};
+
 struct LoadOptions {
-  // A checkpoint: .safetensors, .safetensors.index.json, .pt, .pth or .bin. An architecture needs
-  // one. With a hub id or a folder, it replaces that model's own weights.
+  // A checkpoint: .safetensors, .safetensors.index.json, .pt, .pth, .ckpt or .bin. An architecture
+  // needs one. With a hub id or a folder, it replaces that model's own weights.
   std::string weights;
   // By default, the size in the model's own preprocessing. The resize before the crop scales with
   // it, and position embeddings are interpolated as the checkpoint's library does.
@@ -31,7 +40,8 @@ struct LoadOptions {
   std::optional<uint64_t> seed;
   LoadCallbacks callbacks;
 
-  // For ONNX: a model, given as `spec` is, whose preprocessing to take. Its weights are not read.
+  // For ONNX, or a model whose own preprocessing cannot be followed: a model, given as `spec` is,
+  // whose preprocessing to take. Its weights are not read.
   std::string preprocess_like;
   // For ONNX: shapes that fix the sizes that the file leaves open, by input, or under "" for the
   // only one. Their first size is the number of rows, and does not matter. Other models ignore
@@ -43,10 +53,13 @@ struct LoadOptions {
   // What the weights cannot show, as timm's `model_args` or as fields of a transformers config. A
   // value is JSON, or else a plain word.
   std::map<std::string, std::string> model_args;
-  // The caller only looks at the graph, so an architecture may come without `weights`.
+  // The caller only looks at the graph, so a model may come without weights. They then are all 0.
   bool graph_only = false;
   // Called with the path of each local file that the model is read from.
   std::function<void(const std::string&)> on_file;
+  // A model whose preprocessing cannot be followed loads without any, and a note says why. If only
+  // these parts are at fault, it keeps the rest, and they hold values that mean nothing.
+  ReplacedPreprocessing replaced;
 };
 
 // `spec` is one of these. A path that exists wins over a hub id of the same spelling.
@@ -54,6 +67,7 @@ struct LoadOptions {
 //   timm/resnet50.a1_in1k       a Hugging Face hub id, optionally with @REVISION
 //   path/to/folder              a folder in the hub's layout: config.json and weights
 //   timm:resnet50               an architecture of timm or torchvision, with `options.weights`
+//   timm:resnet50.tv_in1k       the same, with the preprocessing of those published weights
 //   path/to/extractor.ltap      a saved model
 //   path/to/model.onnx          an ONNX file
 //

@@ -1,95 +1,86 @@
 #include "layertap/models/checkpoint/checkpoint.h"
 
-#include <map>
+#include <algorithm>
+#include <set>
 #include <string_view>
 #include <utility>
 
 #include "layertap/core/errors.h"
-#include "layertap/core/file.h"
 #include "layertap/core/text.h"
-#include "layertap/models/checkpoint/bytes.h"
-#include "layertap/models/checkpoint/json.h"
-#include "layertap/models/checkpoint/safetensors.h"
-#include "layertap/models/checkpoint/torch.h"
+#include "layertap/models/checkpoint/contents.h"
+#include "layertap/models/checkpoint/listing.h"
+#include "layertap/models/checkpoint/shards.h"
 
 namespace layertap {
 namespace {
 
-using models::Json;
+using models::Contents;
+using models::StoredTensor;
 
-// The names of the tensors in each shard.
-using Index = std::map<std::string, std::vector<std::string>>;
+// Where training scripts put the weights, in order of preference.
+constexpr std::string_view kStateDictKeys[] = {"state_dict",  "model",  "model_state_dict",
+                                               "model_state", "module", "net"};
 
-absl::StatusOr<Index> ReadIndex(const std::string& path) {
-  LAYERTAP_ASSIGN_OR_RETURN(const Json json, models::ReadJsonObject(path));
-  const Json* map = json.Find("weight_map");
-  if (map == nullptr || map->kind != Json::Kind::kObject) {
-    return InvalidArgument(Quote(path), " is not an index of shards: it has no weight_map");
+// The keys within `container` under which there are tensors.
+std::vector<std::string> InnerKeys(const Contents& contents, std::string_view container) {
+  std::set<std::string_view> keys;
+  for (const StoredTensor& tensor : contents.tensors) {
+    if (tensor.container == container || !tensor.container.starts_with(container)) continue;
+    const std::string_view rest = std::string_view(tensor.container).substr(container.size());
+    keys.insert(rest.substr(0, rest.find('.')));
   }
-  Index index;
-  for (const Json& entry : map->items) {
-    const std::string& shard = entry.text;
-    if (shard.empty() || shard.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
-      return InvalidArgument(Quote(path), " names the shard ", entry.Describe(),
-                             ", which is not a file in its own folder");
-    }
-    index[shard].push_back(entry.key);
-  }
-  return index;
+  return {keys.begin(), keys.end()};
 }
 
-absl::StatusOr<Checkpoint> Parse(const std::shared_ptr<const MappedFile>& file) {
-  const std::string_view bytes = models::AsText(file->bytes());
-  if (bytes.starts_with("PK\3\4")) return models::ParseTorchZip(bytes, file);
-  if (bytes.size() > 8 && bytes[8] == '{') {
-    LAYERTAP_ASSIGN_OR_RETURN(TensorMap tensors, models::ParseSafetensors(file->bytes(), file));
-    return Checkpoint{.tensors = std::move(tensors)};
+std::string FindStateDict(const Contents& contents, std::vector<std::string>& notes) {
+  for (std::string container;;) {
+    std::vector<std::string> others = InnerKeys(contents, container);
+    const auto* key = std::ranges::find_first_of(kStateDictKeys, others);
+    if (key == std::end(kStateDictKeys)) return container;
+    std::erase(others, *key);
+    notes.push_back(absl::StrCat("the weights are those under ", Quote(*key), " in the checkpoint",
+                                 others.empty() ? "" : ", which also has ",
+                                 models::ListNames(others)));
+    absl::StrAppend(&container, *key, ".");
   }
-  if (bytes.size() <= 8) return DataLoss("the file is cut off: it has ", bytes.size(), " bytes");
-  if (bytes.starts_with("version https://git-lfs")) {
-    return InvalidArgument("this is a Git LFS pointer, and not the weights: run `git lfs pull`");
-  }
-  if (bytes.starts_with('\x80')) {
-    return Unimplemented(
-        "this is a bare pickle, as PyTorch wrote before 1.6: load it there and save it again");
-  }
-  return InvalidArgument("this is neither a safetensors file nor a zip file from torch.save");
-}
-
-absl::StatusOr<Checkpoint> ReadOneFile(const std::string& path) {
-  LAYERTAP_ASSIGN_OR_RETURN(const auto file, MappedFile::Open(path));
-  absl::StatusOr<Checkpoint> checkpoint = Parse(file);
-  LAYERTAP_RETURN_IF_ERROR(
-      WithContext(checkpoint.status(), "cannot read weights from ", Quote(path)));
-  return checkpoint;
-}
-
-absl::StatusOr<Checkpoint> ReadShards(const std::string& index_path) {
-  LAYERTAP_ASSIGN_OR_RETURN(const Index index, ReadIndex(index_path));
-  const std::string folder = index_path.substr(0, index_path.rfind('/') + 1);
-  Checkpoint whole;
-  for (const auto& [shard_name, names] : index) {
-    LAYERTAP_ASSIGN_OR_RETURN(const Checkpoint shard, ReadOneFile(folder + shard_name));
-    for (const std::string& name : names) {
-      const Tensor* tensor = shard.tensors.Find(name);
-      if (tensor == nullptr) {
-        return DataLoss(Quote(index_path), " puts ", Quote(name), " in ", Quote(shard_name),
-                        ", which does not have it");
-      }
-      whole.tensors.Set(name, *tensor);
-    }
-  }
-  return whole;
 }
 
 }  // namespace
 
 absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path) {
-  return path.ends_with(".json") ? ReadShards(path) : ReadOneFile(path);
+  LAYERTAP_ASSIGN_OR_RETURN(const Contents contents, models::ReadContents(path));
+  const std::string context = absl::StrCat("cannot read weights from ", Quote(path));
+  Checkpoint checkpoint;
+  const std::string container = FindStateDict(contents, checkpoint.notes);
+  std::vector<std::string> unsupported;
+  absl::Status first_unsupported;
+  for (const StoredTensor& stored : contents.tensors) {
+    if (stored.container != container) continue;
+    absl::StatusOr<Tensor> tensor = stored.Read();
+    if (absl::IsUnimplemented(tensor.status())) {
+      unsupported.push_back(stored.name);
+      first_unsupported.Update(tensor.status());
+      continue;
+    }
+    LAYERTAP_RETURN_IF_ERROR(WithContext(tensor.status(), context));
+    checkpoint.tensors.Set(stored.name, *std::move(tensor));
+  }
+  if (checkpoint.tensors.empty()) {
+    LAYERTAP_RETURN_IF_ERROR(WithContext(first_unsupported, context));
+    return InvalidArgument(context,
+                           ": it has no tensors at its top, or under 'state_dict' or 'model'. Save "
+                           "the one that you want of ",
+                           models::ListNames(InnerKeys(contents, container)));
+  }
+  if (!unsupported.empty()) {
+    checkpoint.notes.push_back("left out tensors of types that are not supported: " +
+                               models::ListNames(unsupported));
+  }
+  return checkpoint;
 }
 
 absl::StatusOr<std::vector<std::string>> ShardNames(const std::string& index_path) {
-  LAYERTAP_ASSIGN_OR_RETURN(const Index index, ReadIndex(index_path));
+  LAYERTAP_ASSIGN_OR_RETURN(const models::ShardIndex index, models::ReadShardIndex(index_path));
   std::vector<std::string> names;
   for (const auto& [name, tensors] : index) names.push_back(name);
   return names;

@@ -16,9 +16,11 @@ struct Checkpoint {
   std::vector<std::string> notes;
 };
 
-// Reads a safetensors file, a zip file from torch.save, or the `.index.json` of several of either.
-// The content decides between the first two, and not the name. Tensors stay mapped from the file,
-// except strided ones. Nothing in a pickle is ever executed.
+// Reads a safetensors file, a file from torch.save, or the `.index.json` of several of either. The
+// content decides between the first two, and not the name. The state dict is at the file's top, or
+// under a key such as `state_dict` or `model`. Tensors of unsupported types are left out, with a
+// note. The rest stay mapped from the file, unless they are strided or not aligned. Nothing in a
+// pickle is ever executed.
 absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path);
 
 // The files that an index names, each once. They lie in the index's own folder.

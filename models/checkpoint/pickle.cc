@@ -3,19 +3,14 @@
 #include <map>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "layertap/core/errors.h"
-#include "layertap/core/text.h"
-#include "layertap/models/checkpoint/bytes.h"
 
 namespace layertap::models {
 namespace {
 
 using Kind = PickleValue::Kind;
 using Items = std::vector<const PickleValue*>;
-using AllowList = bool (*)(std::string_view, std::string_view);
-
-// A call copies its arguments, so their number is bounded too.
-constexpr size_t kMaxArguments = 16;
 
 // Named as in Python's pickletools.
 enum class Opcode : uint8_t {
@@ -27,6 +22,7 @@ enum class Opcode : uint8_t {
   kBinBytes = 'B',
   kShortBinBytes = 'C',
   kBinFloat = 'G',
+  kInt = 'I',
   kBinInt = 'J',
   kBinInt1 = 'K',
   kBinInt2 = 'M',
@@ -43,6 +39,7 @@ enum class Opcode : uint8_t {
   kAppends = 'e',
   kBinGet = 'h',
   kLongBinGet = 'j',
+  kObj = 'o',
   kBinPut = 'q',
   kLongBinPut = 'r',
   kSetItem = 's',
@@ -51,29 +48,41 @@ enum class Opcode : uint8_t {
   kEmptyDict = '}',
   kProto = 0x80,
   kNewObj = 0x81,
+  kExt1 = 0x82,
+  kExt2 = 0x83,
+  kExt4 = 0x84,
   kTuple1 = 0x85,
   kTuple2 = 0x86,
   kTuple3 = 0x87,
   kNewTrue = 0x88,
   kNewFalse = 0x89,
   kLong1 = 0x8a,
+  kLong4 = 0x8b,
   kShortBinUnicode = 0x8c,
+  kBinUnicode8 = 0x8d,
+  kBinBytes8 = 0x8e,
   kEmptySet = 0x8f,
   kAddItems = 0x90,
   kFrozenSet = 0x91,
+  kNewObjEx = 0x92,
   kStackGlobal = 0x93,
   kMemoize = 0x94,
   kFrame = 0x95,
   kByteArray8 = 0x96,
 };
 
+const PickleValue& Blank() {
+  static const PickleValue& blank = *new PickleValue;
+  return blank;
+}
+
 // Python's stack machine. It keeps its first error, and Run stops there.
 class Machine {
  public:
-  Machine(std::string_view bytes, AllowList allowed) : input_(bytes), allowed_(allowed) {}
+  explicit Machine(ByteReader& input) : input_(input) {}
 
   absl::StatusOr<Pickle> Run() && {
-    for (int step = 0; step < kMaxPickleSteps; ++step) {
+    for (; steps_ < kMaxPickleSteps; ++steps_) {
       const auto opcode = static_cast<Opcode>(input_.Number(1));
       if (opcode == Opcode::kStop) {
         pickle_.root = Pop();
@@ -104,8 +113,19 @@ class Machine {
         return PushOther(input_.Number(1));
       case Opcode::kBinBytes:
         return PushOther(input_.Number(4));
+      case Opcode::kBinBytes8:
       case Opcode::kByteArray8:
         return PushOther(input_.Number(8));
+      case Opcode::kExt1:
+        return PushOther(1);
+      case Opcode::kExt2:
+        return PushOther(2);
+      case Opcode::kExt4:
+        return PushOther(4);
+      case Opcode::kInt: {  // Python 2 writes numbers beyond 32 bits as text.
+        int64_t value = 0;
+        return absl::SimpleAtoi(input_.Line(), &value) ? PushInteger(value) : PushOther(0);
+      }
       case Opcode::kNewFalse:
       case Opcode::kNewTrue:
         return PushInteger(opcode == Opcode::kNewTrue ? 1 : 0);
@@ -117,12 +137,16 @@ class Machine {
         return PushSigned(4);
       case Opcode::kLong1:
         return PushSigned(input_.Number(1));
+      case Opcode::kLong4:
+        return PushSigned(input_.Number(4));
       case Opcode::kShortBinString:
       case Opcode::kShortBinUnicode:
         return Push({.kind = Kind::kString, .text = input_.Take(input_.Number(1))});
       case Opcode::kBinString:
       case Opcode::kBinUnicode:
         return Push({.kind = Kind::kString, .text = input_.Take(input_.Number(4))});
+      case Opcode::kBinUnicode8:
+        return Push({.kind = Kind::kString, .text = input_.Take(input_.Number(8))});
       default:
         return false;
     }
@@ -157,8 +181,12 @@ class Machine {
         return Extend(Kind::kDict, PopItems(2));
       case Opcode::kSetItems:
         return Extend(Kind::kDict, PopToMark());
+      case Opcode::kBuild: {
+        const PickleValue* state = Pop();
+        if (Top()->kind == Kind::kCall) Top()->state = state;
+        return true;
+      }
       case Opcode::kPop:
-      case Opcode::kBuild:  // An object's attributes hold no weights.
         Pop();
         return true;
       case Opcode::kPopMark:
@@ -194,8 +222,15 @@ class Machine {
         const Items call = PopItems(2);
         return PushCall(*call[0], *call[1]);
       }
+      case Opcode::kNewObjEx: {
+        const Items call = PopItems(3);
+        return PushCall(*call[0], *call[1]);
+      }
+      case Opcode::kObj:  // An instance of one of Python 2's classic classes.
+        PopToMark();
+        return Push({.kind = Kind::kCall, .arguments = &Blank()});
       case Opcode::kBinPersId:
-        return Push({.kind = Kind::kPersistent, .items = Arguments(*Pop())});
+        return Push({.kind = Kind::kPersistent, .arguments = Pop()});
       default:
         return false;
     }
@@ -211,41 +246,40 @@ class Machine {
   }
   bool PushOther(uint64_t bytes) { return Skip(bytes) && Push({}); }
   bool PushInteger(int64_t value) { return Push({.kind = Kind::kInteger, .integer = value}); }
-  bool PushSigned(int bytes) {
+  bool PushSigned(uint64_t bytes) {
     if (bytes > 8) return PushOther(bytes);
     if (bytes == 0) return PushInteger(0);
-    const int spare_bits = 64 - 8 * bytes;
+    const uint64_t spare_bits = 64 - 8 * bytes;
     return PushInteger(static_cast<int64_t>(input_.Number(bytes) << spare_bits) >> spare_bits);
   }
   bool PushGlobal(std::string_view module, std::string_view name) {
-    if (!allowed_(module, name)) {
-      Fail(absl::PermissionDeniedError(absl::StrCat("the pickle refers to ",
-                                                    Quote(absl::StrCat(module, ".", name)),
-                                                    ", which is not on the allow-list")));
-    }
     return Push({.kind = Kind::kGlobal, .module = module, .text = name});
   }
+  // The callee may itself be the result of a call, as a bound method is.
   bool PushCall(const PickleValue& callee, const PickleValue& arguments) {
-    if (callee.kind != Kind::kGlobal) Damaged("it calls something that is not a function");
-    if (callee.module == "collections" && callee.text == "OrderedDict" && arguments.items.empty()) {
-      return Push({.kind = Kind::kDict});
+    if (callee.kind != Kind::kGlobal) return Push({.kind = Kind::kCall, .arguments = &arguments});
+    if (callee.module != "collections" || callee.text != "OrderedDict") {
+      return Push({.kind = Kind::kCall,
+                   .module = callee.module,
+                   .text = callee.text,
+                   .arguments = &arguments});
     }
-    return Push({.kind = Kind::kCall,
-                 .module = callee.module,
-                 .text = callee.text,
-                 .items = Arguments(arguments)});
-  }
-  Items Arguments(const PickleValue& tuple) {
-    if (tuple.kind == Kind::kSequence && tuple.items.size() <= kMaxArguments) return tuple.items;
-    Damaged("a call's arguments are not a short tuple");
-    return {};
+    // Python 2 passes the items as a list of pairs. One list can serve many calls, so each pair
+    // counts as a step.
+    PickleValue dict = {.kind = Kind::kDict};
+    for (const PickleValue* pair : arguments[0].items) {
+      dict.items.insert(dict.items.end(), {&(*pair)[0], &(*pair)[1]});
+      ++steps_;
+    }
+    return Push(std::move(dict));
   }
 
   bool Extend(Kind kind, const Items& items) {
     PickleValue* container = Top();
-    // What is put into an allowed object, such as a Counter, is dropped.
-    if (container->kind == Kind::kCall) return true;
-    if (container->kind != kind || (kind == Kind::kDict && items.size() % 2 != 0)) {
+    // An object keeps what is put into it by key, since it may be a subclass of dict.
+    const bool is_object = container->kind == Kind::kCall;
+    if (is_object && kind != Kind::kDict) return true;
+    if ((!is_object && container->kind != kind) || (kind == Kind::kDict && items.size() % 2 != 0)) {
       Damaged("items do not fit their container");
     } else {
       container->items.insert(container->items.end(), items.begin(), items.end());
@@ -296,8 +330,8 @@ class Machine {
   void Damaged(std::string_view why) { Fail(DataLoss("the pickle is damaged: ", why)); }
   void Fail(const absl::Status& status) { status_.Update(status); }
 
-  ByteReader input_;
-  AllowList allowed_;
+  ByteReader& input_;
+  int64_t steps_ = 0;
   Pickle pickle_;
   std::vector<PickleValue*> stack_;
   std::vector<size_t> marks_;
@@ -307,8 +341,10 @@ class Machine {
 
 }  // namespace
 
-absl::StatusOr<Pickle> ParsePickle(std::string_view bytes, AllowList allowed) {
-  return Machine(bytes, allowed).Run();
+const PickleValue& PickleValue::operator[](size_t index) const {
+  return index < items.size() ? *items[index] : Blank();
 }
+
+absl::StatusOr<Pickle> ParsePickle(ByteReader& input) { return Machine(input).Run(); }
 
 }  // namespace layertap::models

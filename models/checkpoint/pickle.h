@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "layertap/models/checkpoint/bytes.h"
 
 namespace layertap::models {
 
@@ -23,15 +24,21 @@ struct PickleValue {
     kSequence,    // A tuple, list or set of `items`.
     kDict,        // `items` holds a key, its value, the next key and so on.
     kGlobal,      // The class or function `text` of `module`.
-    kCall,        // `module`.`text`, called with `items`.
-    kPersistent,  // A reference to data outside the pickle, which `items` describes.
+    kCall,        // What `module`.`text` gives for `arguments`. It may have `items` as a dict does.
+    kPersistent,  // A reference to data outside the pickle, which `arguments` describes.
   };
+
+  // One of `items`, or past their end a value of kOther.
+  const PickleValue& operator[](size_t index) const;
 
   Kind kind = Kind::kOther;
   int64_t integer = 0;
   std::string_view module;
   std::string_view text;
   std::vector<const PickleValue*> items;
+  const PickleValue* arguments = nullptr;
+  // The attributes of a kCall, or null.
+  const PickleValue* state = nullptr;
 };
 
 // Owns the values, which may refer to each other in cycles. Their text is a view of the input.
@@ -43,9 +50,8 @@ struct Pickle {
   const PickleValue* root = nullptr;
 };
 
-// Understands protocols 2 to 5. Fails at the first class or function that `allowed` rejects.
-absl::StatusOr<Pickle> ParsePickle(std::string_view bytes,
-                                   bool (*allowed)(std::string_view module, std::string_view name));
+// Takes one pickle of protocol 2 to 5 from `input`.
+absl::StatusOr<Pickle> ParsePickle(ByteReader& input);
 
 }  // namespace layertap::models
 

@@ -1,6 +1,7 @@
 #include "layertap/models/checkpoint/safetensors.h"
 
 #include <algorithm>
+#include <set>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -15,7 +16,7 @@ namespace {
 
 struct Entry {
   std::string_view name;
-  DType dtype;
+  absl::StatusOr<DType> dtype;
   Shape shape;
   int64_t begin;
   int64_t end;
@@ -47,13 +48,17 @@ absl::StatusOr<std::vector<int64_t>> ParseSizes(const Json& entry, std::string_v
 }
 
 absl::StatusOr<Entry> ParseEntry(const Json& entry) {
-  LAYERTAP_ASSIGN_OR_RETURN(const DType dtype, ParseDType(entry.Find("dtype")));
+  absl::StatusOr<DType> dtype = ParseDType(entry.Find("dtype"));
+  if (absl::IsDataLoss(dtype.status())) return dtype.status();
   LAYERTAP_ASSIGN_OR_RETURN(Shape shape, ParseSizes(entry, "shape"));
   LAYERTAP_ASSIGN_OR_RETURN(const auto offsets, ParseSizes(entry, "data_offsets"));
   if (offsets.size() != 2 || offsets[0] > offsets[1]) {
     return DataLoss("data_offsets is not a range");
   }
-  return Entry{entry.key, dtype, std::move(shape), offsets[0], offsets[1]};
+  if (shape.size() > kMaxRank) dtype = Unimplemented("it has over ", kMaxRank, " axes");
+  if (!dtype.ok()) shape.clear();
+  LAYERTAP_RETURN_IF_ERROR(CheckShape(shape));
+  return Entry{entry.key, std::move(dtype), std::move(shape), offsets[0], offsets[1]};
 }
 
 // Sorts the entries by position, and checks that they cover `size` bytes with no gap or overlap.
@@ -76,8 +81,8 @@ absl::Status CheckLayout(std::vector<Entry>& entries, int64_t size) {
 
 }  // namespace
 
-absl::StatusOr<TensorMap> ParseSafetensors(std::span<const std::byte> file,
-                                           const std::shared_ptr<const Storage>& storage) {
+absl::StatusOr<Contents> ParseSafetensors(std::span<const std::byte> file,
+                                          const std::shared_ptr<const Storage>& storage) {
   ByteReader reader(AsText(file));
   const std::string_view text = reader.Take(reader.Number(8));
   if (reader.overrun()) return DataLoss("the file is cut off within its header");
@@ -94,18 +99,22 @@ absl::StatusOr<TensorMap> ParseSafetensors(std::span<const std::byte> file,
   const std::span<const std::byte> data = file.last(reader.rest().size());
   LAYERTAP_RETURN_IF_ERROR(CheckLayout(entries, std::ssize(data)));
 
-  TensorMap tensors;
-  for (Entry& entry : entries) {
-    if (tensors.Find(entry.name) != nullptr) {
+  Contents contents;
+  std::set<std::string_view> names;
+  for (const Entry& entry : entries) {
+    if (!names.insert(entry.name).second) {
       return DataLoss("two tensors are named ", Quote(entry.name));
     }
-    absl::StatusOr<Tensor> tensor =
-        Tensor::View(entry.dtype, std::move(entry.shape),
-                     data.subspan(entry.begin, entry.end - entry.begin), storage);
-    if (!tensor.ok()) return WithContext(tensor.status(), "the tensor ", Quote(entry.name));
-    tensors.Set(entry.name, *std::move(tensor));
+    const auto bytes = data.subspan(entry.begin, entry.end - entry.begin);
+    contents.tensors.push_back(
+        {.name = std::string(entry.name),
+         .dtype = entry.dtype,
+         .shape = entry.shape,
+         .reader = [dtype = entry.dtype, shape = entry.shape, bytes, storage] {
+           return Tensor::View(*dtype, shape, bytes, storage);
+         }});
   }
-  return tensors;
+  return contents;
 }
 
 }  // namespace layertap::models

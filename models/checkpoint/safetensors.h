@@ -7,14 +7,14 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "layertap/core/tensor_map.h"
+#include "layertap/models/checkpoint/contents.h"
 
 namespace layertap::models {
 
 // The tensors of a whole file, as views of `file`, which `storage` keeps alive. Only the header is
 // read. Fails unless the tensors cover the data exactly, as the format demands.
-absl::StatusOr<TensorMap> ParseSafetensors(std::span<const std::byte> file,
-                                           const std::shared_ptr<const Storage>& storage);
+absl::StatusOr<Contents> ParseSafetensors(std::span<const std::byte> file,
+                                          const std::shared_ptr<const Storage>& storage);
 
 }  // namespace layertap::models
 

@@ -1,4 +1,4 @@
-// The zip files that torch.save writes: a pickle, and one member for each storage.
+// The files that torch.save writes. Each holds a pickle, and apart from it the tensors' storages.
 #ifndef LAYERTAP_MODELS_CHECKPOINT_TORCH_H_
 #define LAYERTAP_MODELS_CHECKPOINT_TORCH_H_
 
@@ -6,19 +6,26 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "layertap/models/checkpoint/checkpoint.h"
+#include "layertap/models/checkpoint/contents.h"
 #include "layertap/models/checkpoint/zip.h"
 
 namespace layertap::models {
 
-// The state dict in `file`, which `storage` keeps alive. It may be nested under a key such as
-// `state_dict` or `model`. Names for one view of one storage get one tensor identity.
-absl::StatusOr<Checkpoint> ParseTorchZip(std::string_view file,
-                                         const std::shared_ptr<const Storage>& storage);
+// In each of these, `storage` keeps the bytes alive. Names for one view of one storage get one
+// tensor identity.
 
+// The zip file of PyTorch 1.6 and later.
+absl::StatusOr<Contents> ParseTorchZip(std::string_view file,
+                                       const std::shared_ptr<const Storage>& storage);
 // The same, from the zip file's members.
-absl::StatusOr<Checkpoint> ParseTorchMembers(const ZipMembers& members,
-                                             const std::shared_ptr<const Storage>& storage);
+absl::StatusOr<Contents> ParseTorchMembers(const ZipMembers& members,
+                                           const std::shared_ptr<const Storage>& storage);
+
+// The two earlier formats: a run of pickles and storages, and the tar file of PyTorch 0.1, in which
+// torchvision's first ResNets were published.
+bool IsOldTorchFile(std::string_view file);
+absl::StatusOr<Contents> ParseOldTorchFile(std::string_view file,
+                                           const std::shared_ptr<const Storage>& storage);
 
 }  // namespace layertap::models
 

@@ -16,6 +16,12 @@ inline Value Module(const Scope& scope, std::string_view name, const Value& valu
   return scope.Enter(name.empty() ? value : (scope / name).Output(value));
 }
 
+// After a window that was padded by one on all sides, this leaves the result of padding only the
+// bottom and the right, which is how timm keeps a map's size under an even window.
+inline Value DropFirstRowAndColumn(const Value& map) {
+  return Slice(Slice(map, 2, 1, map.size(2)), 3, 1, map.size(3));
+}
+
 // Both give the value its @ name and make it an output of the model.
 inline void SetEmbedding(GraphBuilder& builder, const Value& embedding) {
   builder.Name("@embedding", embedding);

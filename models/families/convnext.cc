@@ -31,7 +31,8 @@ Value ResponseNorm(const Scope& s, Value x, bool channels_last) {
                   PerChannel(s, "bias", channels, channels_last));
 }
 
-Value Block(const ConvNextConfig& config, const Scope& s, const Value& x, int64_t width) {
+Value Block(const ConvNextConfig& config, const Scope& s, const Value& x, int64_t width,
+            int dilation) {
   const bool last = !config.conv_mlp;
   const Scope mlp = s / "mlp";
   const auto dense = [&](std::string_view name, const Value& in, int64_t out) {
@@ -39,10 +40,15 @@ Value Block(const ConvNextConfig& config, const Scope& s, const Value& x, int64_
                 : Conv2d(mlp / name, in, {.out = out, .bias = true});
   };
   Value y = Conv2d(s / "conv_dw", x,
-                   {.out = width, .kernel = 7, .pad = 3, .groups = width, .bias = true});
+                   {.out = width,
+                    .kernel = 7,
+                    .pad = 3 * dilation,
+                    .dilation = dilation,
+                    .groups = width,
+                    .bias = true});
   y = last ? LayerNorm(s / "norm", ChannelsLast(y), {config.epsilon})
            : MapNorm(config, s / "norm", y);
-  y = Module(mlp, "act", Gelu(dense("fc1", y, 4 * width)));
+  y = Module(mlp, "act", Activate(config.activation, dense("fc1", y, 4 * width)));
   if (config.response_norm) y = ResponseNorm(mlp / "grn", y, last);
   y = mlp.Output(dense("fc2", y, width));
   if (config.layer_scale) y = y * PerChannel(s, "gamma", width, last);
@@ -68,13 +74,25 @@ Value Stem(const ConvNextConfig& config, const Scope& s, Value x) {
   return MapNorm(config, s / 2, Conv2d(s / 1, x, conv));
 }
 
+// With a `dilation` above 1 for the stage's blocks, the map keeps its size.
+Value Downsample(const ConvNextConfig& config, const Scope& s, Value x, int64_t width,
+                 int dilation) {
+  x = MapNorm(config, s / "downsample.0", x);
+  const Scope conv = s / "downsample.1";
+  if (dilation == 1) return Conv2d(conv, x, {.out = width, .kernel = 2, .stride = 2, .bias = true});
+  x = Conv2d(conv, x,
+             {.out = width, .kernel = 2, .pad = 1, .dilation = dilation / 2, .bias = true});
+  return dilation == 2 ? conv.Output(DropFirstRowAndColumn(conv.Enter(x))) : x;
+}
+
 Value Embedding(const ConvNextConfig& config, const Scope& root, Value x) {
   const Scope head = root / "head";
   if (config.norm_before_pool) {
     x = MapNorm(config, root / "norm_pre", x);
-    return Module(head, "global_pool", Mean(head.Enter(x), {.axes = {2, 3}}));
+    return Module(head, "global_pool", PoolGlobally(config.pool, head.Enter(x), {.axes = {2, 3}}));
   }
-  x = Module(head, "global_pool", Mean(head.Enter(x), {.axes = {2, 3}, .keep_axes = true}));
+  x = Module(head, "global_pool",
+             PoolGlobally(config.pool, head.Enter(x), {.axes = {2, 3}, .keep_axes = true}));
   x = Module(head, "flatten", Flatten(MapNorm(config, head / "norm", x)));
   if (config.head_width == 0) return x;
   return Module(head, "pre_logits.act",
@@ -89,15 +107,21 @@ void Define(const ConvNextConfig& config, GraphBuilder& builder, const Value& im
   builder.Name("@stem", x);
 
   int blocks = 0;
+  int64_t reduction = 4;
+  int dilation = 1;
   for (int stage = 0; stage < std::ssize(config.depths); ++stage) {
     const Scope s = root / "stages" / stage;
     const int64_t width = config.widths[stage];
     if (stage > 0) {
-      x = Conv2d(s / "downsample.1", MapNorm(config, s / "downsample.0", x),
-                 {.out = width, .kernel = 2, .stride = 2, .bias = true});
+      if (reduction >= config.output_stride) {
+        dilation *= 2;
+      } else {
+        reduction *= 2;
+      }
+      x = Downsample(config, s, x, width, dilation);
     }
     for (int64_t i = 0; i < config.depths[stage]; ++i) {
-      x = Block(config, s / "blocks" / i, x, width);
+      x = Block(config, s / "blocks" / i, x, width, dilation);
       builder.Name(absl::StrCat("@block.", blocks++), x);
     }
     builder.Name(absl::StrCat("@stage.", stage + 1), x);

@@ -4,10 +4,12 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "layertap/graph/builder.h"
+#include "layertap/models/families/variants.h"
 
 namespace layertap::models {
 
@@ -50,6 +52,12 @@ struct ResNetConfig {
   bool stride_in_first_stage = false;
   // Whether a bottleneck strides in its first 1×1 convolution, and not in its 3×3 one.
   bool stride_first = false;
+  // Once the maps are this much smaller than the input, later stages dilate in place of a stride.
+  std::optional<int64_t> output_stride;
+  // Of the stem and after each shortcut, and between the layers of a block.
+  Activation activation = Activation::kRelu;
+  Activation inner_activation = Activation::kRelu;
+  GlobalPool pool = GlobalPool::kMean;
   int64_t classes = 0;
 };
 

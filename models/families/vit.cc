@@ -9,7 +9,6 @@
 namespace layertap::models {
 namespace {
 
-using Activation = VitConfig::Activation;
 using Head = VitConfig::Head;
 
 // The patches' position embeddings, [1, patches, width], for `grid`.
@@ -84,31 +83,16 @@ std::vector<Value> QueriesKeysValues(const VitConfig& config, const Scope& s, co
   return parts;
 }
 
-Value Activate(Activation activation, const Value& x) {
-  switch (activation) {
-    case Activation::kGelu:
-      return Gelu(x);
-    case Activation::kGeluTanh:
-      return GeluTanh(x);
-    case Activation::kQuickGelu:
-      return QuickGelu(x);
-    case Activation::kRelu:
-      return Relu(x);
-    case Activation::kSilu:
-    case Activation::kSwiGlu:
-      break;
-  }
-  return Silu(x);
-}
-
 Value Mlp(const VitConfig& config, const Scope& s, const Value& x) {
-  const bool gated = config.activation == Activation::kSwiGlu;
+  const bool gated = config.gated;
+  const auto [fc1, fc2] =
+      gated ? config.names.gated : std::array{config.names.fc1, config.names.fc2};
   const int64_t half = config.mlp_width / 2;
-  const Value wide = Linear(s / config.names.fc1, x, {.out = config.mlp_width});
+  const Value wide = Linear(s / fc1, x, {.out = config.mlp_width});
   Value y = Activate(config.activation, gated ? Slice(wide, 2, 0, half) : wide);
   if (!config.names.activation.empty()) y = (s / config.names.activation).Output(y);
   if (gated) y = y * Slice(wide, 2, half, 2 * half);
-  return Linear(s / config.names.fc2, y, {.out = config.width});
+  return Linear(s / fc2, y, {.out = config.width});
 }
 
 // x + branch, where `branch` is the block's first or second.
@@ -136,18 +120,22 @@ Value Block(const VitConfig& config, GraphBuilder& builder, int64_t index, Value
   return x;
 }
 
-Value MeanOfPatches(const VitConfig& config, const Value& x) {
-  return Mean(Slice(x, 1, 1 + config.extra_tokens, x.size(1)), {.axes = {1}});
+Value PoolPatches(const VitConfig& config, const Value& x) {
+  return PoolGlobally(config.pool, Slice(x, 1, 1 + config.extra_tokens, x.size(1)), {.axes = {1}});
 }
 
 void AddHead(const VitConfig& config, GraphBuilder& builder, Value x) {
   const Scope root = builder.root();
   const VitNames& names = config.names;
-  if (config.head == Head::kMeanThenNorm) x = MeanOfPatches(config, x);
-  if (config.head == Head::kProjection) x = Select(x, 1, 0);
-  x = root.Enter(LayerNorm(root / names.norm, x, {config.epsilon}));
+  const auto pool = [&](const Value& tokens) {
+    return config.head == Head::kPatches ? PoolPatches(config, tokens) : Select(tokens, 1, 0);
+  };
+  const bool pool_first = config.norm_after_pool || config.head == Head::kProjection;
+  if (pool_first) x = pool(x);
+  const std::string_view norm = config.norm_after_pool ? names.norm_after_pool : names.norm;
+  x = root.Enter(LayerNorm(root / norm, x, {config.epsilon}));
   builder.Name("@norm", x);
-  const Value first = x.dims().size() == 3 ? Select(x, 1, 0) : x;
+  const Value first = pool_first ? x : pool(x);
   if (config.pooler_width > 0) {
     (root / "pooler")
         .Output(Tanh(Linear(root / "pooler.dense", first, {.out = config.pooler_width})));
@@ -165,8 +153,7 @@ void AddHead(const VitConfig& config, GraphBuilder& builder, Value x) {
                            0.5);
   } else if (config.head == Head::kClassAndMean && head.out > 0) {
     SetEmbedding(builder, first);
-    SetLogits(builder,
-              Linear(root / names.head, Concat({first, MeanOfPatches(config, x)}, 1), head));
+    SetLogits(builder, Linear(root / names.head, Concat({first, PoolPatches(config, x)}, 1), head));
   } else {
     AddClassifier(builder, names.head, first, config.classes);
   }

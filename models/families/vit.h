@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "layertap/graph/layers.h"
+#include "layertap/models/families/variants.h"
 
 namespace layertap::models {
 
@@ -34,21 +35,23 @@ struct VitNames {
   std::string_view fc1 = "mlp.fc1";
   std::string_view activation = "mlp.act";
   std::string_view fc2 = "mlp.fc2";
+  // In place of `fc1` and `fc2`, if the MLP is gated.
+  std::array<std::string_view, 2> gated = {"mlp.fc1", "mlp.fc2"};
   std::array<std::string_view, 2> scales = {"ls1", "ls2"};
   std::string_view scale_weight = "gamma";
   std::string_view last_sum;
 
   std::string_view norm = "norm";
+  std::string_view norm_after_pool = "fc_norm";
   std::string_view head = "head";
   std::string_view second_head = "head_dist";
 };
 
 struct VitConfig {
-  enum class Activation { kGelu, kGeluTanh, kQuickGelu, kRelu, kSilu, kSwiGlu };
   // How the last block's tokens become the embedding and the logits.
   enum class Head {
-    kClassToken,    // The class token after the final norm.
-    kMeanThenNorm,  // The mean of the patches, and then the final norm.
+    kClassToken,    // The class token.
+    kPatches,       // The patches, under `pool`.
     kDistilled,     // The mean of the first two tokens, and the mean of their two classifiers.
     kClassAndMean,  // As kClassToken, but the classifier also reads the mean of the patches.
     kProjection,    // The final norm of the class token alone, times `names.head` if there is one.
@@ -58,7 +61,9 @@ struct VitConfig {
   int64_t width = 768;
   int64_t depth = 12;
   int64_t heads = 12;
-  int64_t mlp_width = 3072;  // With kSwiGlu, both halves together.
+  int64_t mlp_width = 3072;  // If it is gated, both halves together.
+  // Whether the activation of the first half multiplies the second. With SiLU that is SwiGLU.
+  bool gated = false;
   Activation activation = Activation::kGelu;
   float epsilon = 1e-6F;
   bool qkv_bias = true;
@@ -76,6 +81,9 @@ struct VitConfig {
   bool align_corners = false;
 
   Head head = Head::kClassToken;
+  GlobalPool pool = GlobalPool::kMean;
+  // Whether the final norm follows kClassToken or kPatches, and is not applied to all tokens.
+  bool norm_after_pool = false;
   int64_t classes = 0;
   // The size of transformers' dense layer and tanh on the class token, or 0.
   int64_t pooler_width = 0;

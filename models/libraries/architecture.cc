@@ -4,7 +4,6 @@
 
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
-#include "layertap/models/libraries/config.h"
 
 namespace layertap::models {
 
@@ -23,10 +22,19 @@ absl::Status Architecture::SetImageSize(Size2d size) {
   return CheckPreprocessing(p);
 }
 
+void Architecture::GiveUpGeometry(const absl::Status& why) {
+  if (why.ok()) return;
+  gaps.geometry = why;
+  crop_fraction = 1;
+  preprocessing.fit = Preprocessing::Fit::kStretch;
+  preprocessing.resize_height = preprocessing.height;
+  preprocessing.resize_width = preprocessing.width;
+}
+
 absl::Status UnknownArchitecture(std::string_view library, std::string_view name,
                                  const std::vector<std::string>& known) {
   return Unimplemented("the ", library, " architecture ", Quote(name), " is not built in",
-                       SuggestNames(name, known), ". ", kOnnxAdvice);
+                       SuggestNames(name, known));
 }
 
 }  // namespace layertap::models

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_replace.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 
@@ -21,6 +22,34 @@ bool IsIntegerIn(const Json& value, int64_t least, int64_t most) {
 
 }  // namespace
 
+Json ParseArguments(const std::map<std::string, std::string>& arguments) {
+  Json object = {.kind = Kind::kObject};
+  for (const auto& [name, text] : arguments) {
+    Json value = {.kind = Kind::kString, .text = text};
+    const std::string from_python = absl::StrReplaceAll(text, {{"True", "true"},
+                                                               {"False", "false"},
+                                                               {"None", "null"},
+                                                               {"(", "["},
+                                                               {")", "]"},
+                                                               {"'", "\""}});
+    for (const std::string* literal : {&text, &from_python}) {
+      const absl::StatusOr<Json> parsed = ParseJsonObject(absl::StrCat("{\"\":", *literal, "}"));
+      if (!parsed.ok() || parsed->items.size() != 1) continue;
+      value = parsed->items[0];
+      break;
+    }
+    value.key = name;
+    object.items.push_back(std::move(value));
+  }
+  return object;
+}
+
+Json Overridden(Json object, const Json& overrides) {
+  // Json::Find takes the last member with a key.
+  object.items.insert(object.items.end(), overrides.items.begin(), overrides.items.end());
+  return object;
+}
+
 Config::Config(const Json& object) : object_(&object), status_(std::make_shared<absl::Status>()) {}
 
 Config Config::Child(std::string_view key) {
@@ -37,6 +66,11 @@ const Json* Config::Find(std::string_view key) {
   read_.emplace(key);
   const Json* value = object_->Find(key);
   return value == nullptr || value->kind == Kind::kNull ? nullptr : value;
+}
+
+bool Config::IsNull(std::string_view key) const {
+  const Json* value = object_->Find(key);
+  return value != nullptr && value->kind == Kind::kNull;
 }
 
 bool Config::Flag(std::string_view key, bool fallback) {
@@ -100,6 +134,7 @@ Size2d Config::Size(std::string_view key, Size2d fallback) {
 std::array<float, 3> Config::Colour(std::string_view key, std::array<float, 3> fallback) {
   const Json* value = Find(key);
   if (value == nullptr) return fallback;
+  if (value->kind == Kind::kArray && value->items.size() == 1) value = value->items.data();
   std::array<float, 3> colour{};
   for (size_t i = 0; i < colour.size(); ++i) {
     const Json& item = value->items.size() == colour.size() ? value->items[i] : *value;
@@ -112,6 +147,13 @@ std::array<float, 3> Config::Colour(std::string_view key, std::array<float, 3> f
   return colour;
 }
 
+std::array<float, 3> Config::Deviation(std::string_view key, std::array<float, 3> fallback) {
+  const std::array<float, 3> deviation = Colour(key, fallback);
+  if (std::ranges::min(deviation) > 0) return deviation;
+  Invalid(key, "above 0");
+  return fallback;
+}
+
 void Config::Require(std::string_view key, std::initializer_list<std::string_view> values) {
   const Json* value = Find(key);
   if (value != nullptr && std::ranges::find(values, value->Describe()) == values.end()) Refuse(key);
@@ -120,13 +162,13 @@ void Config::Require(std::string_view key, std::initializer_list<std::string_vie
 void Config::RefuseUnread(std::initializer_list<std::string_view> harmless) {
   for (const Json& option : object_->items) {
     if (!read_.contains(option.key) && std::ranges::find(harmless, option.key) == harmless.end()) {
-      return Refuse(option.key);
+      return Refuse(option.key, SuggestNames(option.key, read()));
     }
   }
 }
 
-void Config::Refuse(std::string_view key) {
-  Fail(Unimplemented("the option ", Describe(key), " is not implemented. ", kOnnxAdvice));
+void Config::Refuse(std::string_view key, std::string_view remark) {
+  Fail(Unimplemented("the option ", Describe(key), " is not implemented", remark));
 }
 
 void Config::Invalid(std::string_view key, std::string_view expected) {

@@ -5,13 +5,16 @@
 #include <array>
 #include <cstdint>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 #include "layertap/graph/layers.h"
 #include "layertap/models/checkpoint/json.h"
 
@@ -21,8 +24,12 @@ inline constexpr int64_t kMaxConfigSize = 1 << 20;
 // Of a transformer, or of one stage.
 inline constexpr int64_t kMaxConfigDepth = 256;
 
-inline constexpr std::string_view kOnnxAdvice =
-    "Export the model with torch.onnx.export, and give the .onnx file instead";
+// The user's options as an object. A value is JSON, a Python literal such as True or (2, 2), or
+// else a plain word.
+Json ParseArguments(const std::map<std::string, std::string>& arguments);
+
+// `object`, in which the members of `overrides` take the place of those with their keys.
+Json Overridden(Json object, const Json& overrides);
 
 // A view of one JSON object, which must outlive it. An option that is absent or null gives the
 // fallback. So does a bad one, and the first such error is kept, which children share.
@@ -34,6 +41,11 @@ class Config {
   Config Child(std::string_view key);
   // Null if it is absent. The option counts as read.
   const Json* Find(std::string_view key);
+
+  // Whether the option is there and null, which some libraries tell from an absent one.
+  bool IsNull(std::string_view key) const;
+  // The options that have been looked at.
+  std::vector<std::string> read() const { return {read_.begin(), read_.end()}; }
 
   bool Flag(std::string_view key, bool fallback);
   int64_t Integer(std::string_view key, int64_t fallback, int64_t least = 1,
@@ -48,13 +60,28 @@ class Config {
   Size2d Size(std::string_view key, Size2d fallback);
   // One number, or one for each channel.
   std::array<float, 3> Colour(std::string_view key, std::array<float, 3> fallback);
+  // The same, above 0.
+  std::array<float, 3> Deviation(std::string_view key, std::array<float, 3> fallback);
+  // A word that is not among `choices` is refused.
+  template <typename T>
+  T Choice(std::string_view key, T fallback,
+           std::initializer_list<std::pair<std::string_view, T>> choices) {
+    if (Find(key) == nullptr) return fallback;
+    std::string words;
+    for (const auto& [word, value] : choices) {
+      if (word == Text(key)) return value;
+      if (!word.empty()) absl::StrAppend(&words, words.empty() ? "; these are: " : ", ", word);
+    }
+    Refuse(key, words);
+    return fallback;
+  }
 
   // Refuses the option unless it is absent or Json::Describe gives one of `values`.
   void Require(std::string_view key, std::initializer_list<std::string_view> values);
   // Refuses every option that was not read and is not in `harmless`.
   void RefuseUnread(std::initializer_list<std::string_view> harmless);
   // The option is valid for its library, but is not implemented here.
-  void Refuse(std::string_view key);
+  void Refuse(std::string_view key, std::string_view remark = {});
   void Invalid(std::string_view key, std::string_view expected);
   // Keeps `status` if it is the first error.
   void Fail(const absl::Status& status) { status_->Update(status); }

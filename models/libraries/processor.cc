@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/text.h"
 #include "layertap/models/libraries/architecture.h"
 #include "layertap/models/libraries/config.h"
 
@@ -31,11 +32,16 @@ constexpr Processor kProcessors[] = {
     {"CLIP", "clip", 224, false, 224, 3, kClipMean, kClipStd},
 };
 
-const Processor* FindProcessor(Config& config, std::string_view model_type) {
-  const std::string_view key = config.Find("image_processor_type") != nullptr
-                                   ? "image_processor_type"
-                                   : "feature_extractor_type";
-  const std::string_view type = config.Text(key);
+// Null after an error in `config`.
+const Processor* FindProcessor(Config& config, Config model) {
+  Config own_code = config.Child("auto_map");
+  own_code.Require("AutoImageProcessor", {});
+  own_code.Require("AutoFeatureExtractor", {});
+  if (!config.status().ok()) return nullptr;
+  const std::string_view type =
+      config.Text("image_processor_type",
+                  config.Text("feature_extractor_type", model.Text("image_processor_type")));
+  const std::string_view model_type = model.Text("model_type");
   for (const Processor& processor : kProcessors) {
     if (type.empty() ? model_type.starts_with(processor.model_type)
                      : type.starts_with(absl::StrCat(processor.name, "ImageProcessor")) ||
@@ -43,8 +49,20 @@ const Processor* FindProcessor(Config& config, std::string_view model_type) {
       return &processor;
     }
   }
-  config.Refuse(key);
+  config.Fail(Unimplemented("the image_processor_type ",
+                            type.empty() ? "of " + Quote(model_type) : Quote(type),
+                            " is not implemented"));
   return nullptr;
+}
+
+// A null takes the place of the class's default, and so turns a step off.
+bool IsOn(Config& config, std::string_view key, bool by_default) {
+  return config.Flag(key, by_default) && !config.IsNull(key);
+}
+
+// For the same reason, transformers fails on a null where a step needs a value.
+void NeedValue(Config& config, std::string_view key) {
+  if (config.IsNull(key)) config.Invalid(key, "given");
 }
 
 struct Target {
@@ -53,6 +71,7 @@ struct Target {
 };
 
 Target ReadTarget(Config& config, std::string_view key, int fallback, bool square) {
+  NeedValue(config, key);
   const Json* value = config.Find(key);
   if (value == nullptr || value->kind != Json::Kind::kObject) {
     return {config.Size(key, fallback), square || (value != nullptr && !value->items.empty())};
@@ -61,20 +80,37 @@ Target ReadTarget(Config& config, std::string_view key, int fallback, bool squar
   const bool exact = sides.Find("shortest_edge") == nullptr;
   const auto side = [&](std::string_view name) { return sides.Integer(name, 0, 1, kMaxImageSide); };
   const Size2d size = exact ? Size2d(side("height"), side("width")) : side("shortest_edge");
+  if (size.height == 0 || size.width == 0) config.Refuse(key);
   for (const std::string_view limit : {"longest_edge", "max_height", "max_width"}) {
     sides.Require(limit, {});
   }
   return {size, exact};
 }
 
+// If it fails, it still sets the input's size, where the file has one.
 void ReadGeometry(Config& config, const Processor& processor, Architecture& architecture) {
   Preprocessing& p = architecture.preprocessing;
-  const Target resize = ReadTarget(config, "size", processor.size, processor.square);
-  const bool crops = config.Flag("do_center_crop", processor.crop > 0);
+  const bool square = IsOn(config, "default_to_square", processor.square);
+  const bool crops = IsOn(config, "do_center_crop", processor.crop > 0);
+  if (!IsOn(config, "do_resize", true)) {
+    config.Refuse("do_resize");
+    if (!crops) return;
+  }
+  const Target resize = ReadTarget(config, "size", processor.size, square);
+  const Size2d crop =
+      crops ? ReadTarget(config, "crop_size", processor.crop, true).size : resize.size;
+  // Without a size, the step pads a batch to its largest picture, and here all have one size.
+  if (IsOn(config, "do_pad", false)) config.Require("pad_size", {});
+  config.Require("use_square_size", {"false"});
+  config.Require("input_data_format", {"'channels_last'"});
+  if (crop.height == 0 || crop.width == 0) return config.Refuse("crop_size");
+  p.height = static_cast<int>(crop.height);
+  p.width = static_cast<int>(crop.width);
   if (processor.name == "ConvNext") {
     // `size` is the crop. From 384 on, the picture is stretched to it instead.
     if (resize.exact || crops) return config.Refuse(crops ? "do_center_crop" : "size");
     const bool stretches = resize.size.height >= 384;
+    if (!stretches) NeedValue(config, "crop_pct");
     p.fit = stretches ? Fit::kStretch : Fit::kCrop;
     architecture.crop_fraction = stretches ? 1 : config.Real("crop_pct", 0.875);
     if (architecture.crop_fraction > 1) return config.Refuse("crop_pct");
@@ -82,50 +118,63 @@ void ReadGeometry(Config& config, const Processor& processor, Architecture& arch
   }
   // Without a crop, the size would differ from picture to picture.
   if (!crops && !resize.exact) return config.Refuse("do_center_crop");
-  const Size2d crop =
-      crops ? ReadTarget(config, "crop_size", processor.crop, true).size : resize.size;
   if (crop.height > resize.size.height || crop.width > resize.size.width) {
     return config.Refuse("crop_size");
   }
-  p.height = static_cast<int>(crop.height);
-  p.width = static_cast<int>(crop.width);
   p.resize_height = static_cast<int>(resize.size.height);
   p.resize_width = static_cast<int>(resize.size.width);
   const bool whole = p.height == p.resize_height && p.width == p.resize_width;
   p.fit = !resize.exact ? Fit::kCrop : whole ? Fit::kStretch : Fit::kStretchCrop;
 }
 
-void ReadColours(Config& config, const Processor& processor, Preprocessing& p) {
-  config.Require("do_rescale", {"true"});
-  if (std::abs(config.Real("rescale_factor", 1.0 / 255) * 255 - 1) > 1e-7) {
-    config.Refuse("rescale_factor");
-  }
-  const bool normalises = config.Flag("do_normalize", true);
-  p.mean = normalises ? config.Colour("image_mean", processor.mean) : std::array<float, 3>{};
-  p.std = normalises ? config.Colour("image_std", processor.std) : std::array<float, 3>{1, 1, 1};
-}
-
-}  // namespace
-
-absl::Status ReadProcessor(const Json& json, Architecture& architecture) {
+absl::Status ReadInterpolation(Config config, const Processor& processor, Preprocessing& p) {
   using enum Preprocessing::Interpolation;
   // By Pillow's numbers.
   constexpr Preprocessing::Interpolation kFilters[] = {kNearest, kLanczos, kBilinear,
                                                        kBicubic, kBox,     kHamming};
-  Config config(json);
-  const Processor* processor = FindProcessor(config, architecture.name);
-  if (processor == nullptr) return config.status();
-  config.Require("auto_map", {});
-  config.Require("do_resize", {"true"});
-  config.Require("do_pad", {"false"});
-  config.Require("use_square_size", {"false"});
-  config.Require("default_to_square", {processor->square ? "true" : "false"});
-  architecture.preprocessing.interpolation =
-      kFilters[config.Integer("resample", processor->resample, 0, 5)];
-  ReadGeometry(config, *processor, architecture);
-  ReadColours(config, *processor, architecture.preprocessing);
+  NeedValue(config, "resample");
+  p.interpolation = kFilters[config.Integer("resample", processor.resample, 0, 5)];
+  return config.status();
+}
+
+absl::Status ReadColours(Config config, const Processor& processor, Preprocessing& p) {
+  p.mean = {0, 0, 0};
+  p.std = {1, 1, 1};
+  if (IsOn(config, "do_normalize", true)) {
+    NeedValue(config, "image_mean");
+    NeedValue(config, "image_std");
+    p.mean = config.Colour("image_mean", processor.mean);
+    p.std = config.Deviation("image_std", processor.std);
+  }
+  double white = 255;
+  if (IsOn(config, "do_rescale", true)) {
+    NeedValue(config, "rescale_factor");
+    white *= config.Real("rescale_factor", 1.0 / 255);
+    if (white < 1e-6) config.Refuse("rescale_factor");
+  }
   LAYERTAP_RETURN_IF_ERROR(config.status());
-  return CheckPreprocessing(architecture.preprocessing);
+  // Here white is 1 before the mean is taken off, so another scale goes into the mean and the std.
+  for (size_t i = 0; i < p.mean.size() && std::abs(white - 1) > 1e-7; ++i) {
+    p.mean[i] = static_cast<float>(p.mean[i] / white);
+    p.std[i] = static_cast<float>(p.std[i] / white);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void ReadProcessor(const Json& json, const Json& model, Architecture& architecture) {
+  Config config(json);
+  const Processor* processor = FindProcessor(config, Config(model));
+  if (processor == nullptr) {
+    architecture.gaps = PreprocessingGaps::Everywhere(config.status());
+  } else {
+    Preprocessing& p = architecture.preprocessing;
+    architecture.gaps.interpolation = ReadInterpolation(Config(json), *processor, p);
+    architecture.gaps.colours = ReadColours(Config(json), *processor, p);
+    ReadGeometry(config, *processor, architecture);
+  }
+  architecture.GiveUpGeometry(config.status());
 }
 
 }  // namespace layertap::models

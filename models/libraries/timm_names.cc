@@ -1,10 +1,12 @@
-// timm's architectures by name, each with the preprocessing of its default weights.
+// timm's architectures by name, with the preprocessing of each of their published weights.
 #include <algorithm>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "layertap/core/errors.h"
+#include "layertap/core/text.h"
 #include "layertap/models/libraries/architecture.h"
 
 namespace layertap::models {
@@ -14,59 +16,19 @@ using absl::StrContains;
 
 enum class Colours { kImageNet, kHalf, kClip };
 
-// Architectures whose default weights share their preprocessing.
+// Published weights that share their preprocessing.
 struct Group {
-  std::string_view names;
+  // Each is NAME.TAG, with * before an architecture's default.
+  std::string_view releases;
   int size;
   double crop_fraction;
-  Colours colours = Colours::kImageNet;
-  Preprocessing::Interpolation interpolation = Preprocessing::Interpolation::kBicubic;
-  Preprocessing::Fit fit = Preprocessing::Fit::kCrop;
+  Colours colours;
+  Preprocessing::Interpolation interpolation;
+  Preprocessing::Fit fit;
 };
 
 constexpr Group kGroups[] = {
-    {"resnet18 resnet34 resnet50 resnet101 resnet152 resnext50_32x4d resnext101_64x4d", 224, 0.95},
-    {"resnet18d resnet26 resnet26d resnet34d resnet50c resnet50d resnet50s resnet50t resnet101c "
-     "resnet101s resnet152c resnet152s resnet200 resnext50d_32x4d wide_resnet50_2",
-     224, 0.875},
-    {"resnext101_32x4d resnext101_32x8d resnext101_32x16d resnext101_32x32d wide_resnet101_2", 224,
-     0.875, Colours::kImageNet, Preprocessing::Interpolation::kBilinear},
-    {"resnet10t resnet14t", 176, 0.875},
-    {"resnet26t", 256, 0.94},
-    {"resnet101d resnet152d resnet200d", 256, 0.95},
-
-    {"vit_tiny_patch16_224 vit_small_patch16_224 vit_small_patch32_224 vit_base_patch8_224 "
-     "vit_base_patch16_224 vit_base_patch32_224 vit_large_patch14_224 vit_large_patch16_224 "
-     "vit_large_patch32_224 vit_huge_patch14_224",
-     224, 0.9, Colours::kHalf},
-    {"vit_tiny_patch16_384 vit_small_patch16_384 vit_small_patch32_384 vit_base_patch16_384 "
-     "vit_base_patch32_384 vit_large_patch16_384 vit_large_patch32_384",
-     384, 1, Colours::kHalf},
-    {"vit_small_patch8_224 deit_tiny_patch16_224 deit_small_patch16_224 deit_base_patch16_224 "
-     "deit_tiny_distilled_patch16_224 deit_small_distilled_patch16_224 "
-     "deit_base_distilled_patch16_224 deit3_small_patch16_224 deit3_medium_patch16_224 "
-     "deit3_base_patch16_224 deit3_large_patch16_224 deit3_huge_patch14_224",
-     224, 0.9},
-    {"deit_base_patch16_384 deit_base_distilled_patch16_384 deit3_small_patch16_384 "
-     "deit3_base_patch16_384 deit3_large_patch16_384",
-     384, 1},
-    {"vit_small_patch14_dinov2 vit_base_patch14_dinov2 vit_large_patch14_dinov2 "
-     "vit_giant_patch14_dinov2 vit_small_patch14_reg4_dinov2 vit_base_patch14_reg4_dinov2 "
-     "vit_large_patch14_reg4_dinov2 vit_giant_patch14_reg4_dinov2",
-     518, 1},
-
-    {"convnext_atto convnext_atto_ols convnext_femto convnext_femto_ols convnext_pico "
-     "convnext_base convnext_large convnext_xlarge convnextv2_atto convnextv2_femto "
-     "convnextv2_pico convnextv2_nano convnextv2_tiny convnextv2_small convnextv2_base "
-     "convnextv2_large",
-     224, 0.875},
-    {"convnext_pico_ols convnext_nano convnext_nano_ols convnext_tiny convnext_tiny_hnf "
-     "convnext_small",
-     224, 0.95},
-    {"convnext_large_mlp", 320, 1, Colours::kClip},
-    {"convnext_xxlarge", 256, 1, Colours::kClip},
-    {"convnextv2_huge", 384, 1, Colours::kImageNet, Preprocessing::Interpolation::kBicubic,
-     Preprocessing::Fit::kStretch},
+#include "timm_releases.inc"
 };
 
 std::vector<std::string_view> Split(std::string_view text, char separator) {
@@ -138,7 +100,8 @@ VitConfig Vit(std::string_view name, int image_size) {
                       .position_grid = image_size / patch,
                       .antialias = true};
   if (size.name == "giant") {
-    config.activation = VitConfig::Activation::kSwiGlu;
+    config.gated = true;
+    config.activation = Activation::kSilu;
     config.mlp_width = 8192;
   }
   if (StrContains(name, "reg4")) config.extra_tokens = 4;
@@ -211,21 +174,37 @@ absl::StatusOr<Architecture> Make(std::string_view name, const Group& group) {
 
 }  // namespace
 
-std::vector<std::string> TimmNames() {
-  std::vector<std::string> names;
+std::vector<std::string> TimmReleases() {
+  std::vector<std::string> releases;
   for (const Group& group : kGroups) {
-    for (const std::string_view name : Split(group.names, ' ')) names.emplace_back(name);
+    for (const std::string_view release : Split(group.releases, ' ')) {
+      releases.emplace_back(absl::StripPrefix(release, "*"));
+    }
   }
-  return names;
+  return releases;
 }
 
 absl::StatusOr<Architecture> TimmArchitecture(std::string_view name) {
+  const std::string_view base = name.substr(0, name.find('.'));
+  std::vector<std::string> architectures;
+  std::string tags;
   for (const Group& group : kGroups) {
-    for (const std::string_view known : Split(group.names, ' ')) {
-      if (known == name) return Make(name, group);
+    for (std::string_view release : Split(group.releases, ' ')) {
+      const bool is_default = absl::ConsumePrefix(&release, "*");
+      const std::string_view own = release.substr(0, release.find('.'));
+      if (is_default) architectures.emplace_back(own);
+      if (own != base) continue;
+      if (name == base && is_default) {
+        LAYERTAP_ASSIGN_OR_RETURN(Architecture architecture, Make(base, group));
+        architecture.assumed_release = release;
+        return architecture;
+      }
+      if (name == release) return Make(base, group);
+      absl::StrAppend(&tags, tags.empty() ? "" : ", ", release);
     }
   }
-  return UnknownArchitecture("timm", name, TimmNames());
+  if (tags.empty()) return UnknownArchitecture("timm", base, architectures);
+  return InvalidArgument("timm has no weights ", Quote(name), ": it has ", tags);
 }
 
 }  // namespace layertap::models

@@ -63,6 +63,7 @@ absl::StatusOr<Architecture> Make(const Release& release) {
   const bool swag = release.weights == kSwag || release.weights == kSwagLinear;
   Architecture architecture = {
       .name = std::string(release.name),
+      .library = Library::kTorchvision,
       .family = twin.family,
       .preprocessing = {.height = release.crop,
                         .width = release.crop,
@@ -76,8 +77,6 @@ absl::StatusOr<Architecture> Make(const Release& release) {
     vit->position_grid = release.crop / vit->patch.height;
     vit->antialias = false;
     vit->align_corners = true;
-    // The published files are older than the modules' numbers.
-    architecture.renames = {{".mlp.linear_1.", ".mlp.0."}, {".mlp.linear_2.", ".mlp.3."}};
   }
   return architecture;
 }
@@ -103,10 +102,7 @@ absl::StatusOr<Architecture> TorchvisionArchitecture(std::string_view name) {
     return InvalidArgument("torchvision has no weights ", Quote(name), ": it has ", choices);
   }
   LAYERTAP_ASSIGN_OR_RETURN(Architecture architecture, Make(*own[0]));
-  if (own.size() > 1) {
-    architecture.notes.push_back(absl::StrCat("the preprocessing is that of ", own[0]->weights,
-                                              ": to choose, name one of ", choices));
-  }
+  architecture.assumed_release = absl::StrCat(base, ".", own[0]->weights);
   return architecture;
 }
 

@@ -2,14 +2,15 @@
 // than its modules. Like transformers, this ignores options that a model does not have.
 #include <algorithm>
 
+#include "absl/strings/strip.h"
 #include "layertap/core/errors.h"
+#include "layertap/core/text.h"
 #include "layertap/models/libraries/architecture.h"
 #include "layertap/models/libraries/config.h"
 
 namespace layertap::models {
 namespace {
 
-using Activation = VitConfig::Activation;
 using Head = VitConfig::Head;
 using Fit = Preprocessing::Fit;
 
@@ -89,8 +90,25 @@ Preprocessing Cropping(int resize, int crop) {
           .scaling = Preprocessing::Scaling::kMultiplyF64};
 }
 
+Activation ReadActivation(Config& config, Activation fallback) {
+  using enum Activation;
+  return config.Choice("hidden_act", fallback,
+                       {{"relu", kRelu},
+                        {"relu6", kRelu6},
+                        {"leaky_relu", kLeakyRelu},
+                        {"gelu", kGelu},
+                        {"gelu_python", kGelu},
+                        {"gelu_new", kGeluTanh},
+                        {"gelu_fast", kGeluTanh},
+                        {"gelu_pytorch_tanh", kGeluTanh},
+                        {"quick_gelu", kQuickGelu},
+                        {"silu", kSilu},
+                        {"swish", kSilu},
+                        {"hardswish", kHardSwish},
+                        {"mish", kMish}});
+}
+
 Architecture ResNet(Config& config) {
-  config.Require("hidden_act", {"'relu'"});
   config.Require("layer_type", {"'basic'", "'bottleneck'"});
   ResNetConfig resnet = {.names = kResNetNames};
   resnet.depths = config.Integers("depths", resnet.depths, kMaxConfigDepth);
@@ -101,25 +119,10 @@ Architecture ResNet(Config& config) {
   resnet.stem_widths = {config.Integer("embedding_size", 64)};
   resnet.stride_in_first_stage = config.Flag("downsample_in_first_stage", false);
   resnet.stride_first = config.Flag("downsample_in_bottleneck", false);
+  // Between the layers of a block, transformers keeps ReLU.
+  resnet.activation = ReadActivation(config, Activation::kRelu);
   resnet.classes = Classes(config);
   return {.family = resnet, .preprocessing = Cropping(256, 224)};
-}
-
-Activation ReadActivation(Config& config, Activation fallback) {
-  constexpr std::pair<std::string_view, Activation> kActivations[] = {
-      {"gelu", Activation::kGelu},
-      {"gelu_new", Activation::kGeluTanh},
-      {"gelu_pytorch_tanh", Activation::kGeluTanh},
-      {"quick_gelu", Activation::kQuickGelu},
-      {"relu", Activation::kRelu},
-      {"silu", Activation::kSilu},
-      {"swish", Activation::kSilu}};
-  if (config.Find("hidden_act") == nullptr) return fallback;
-  for (const auto& [name, activation] : kActivations) {
-    if (name == config.Text("hidden_act")) return activation;
-  }
-  config.Refuse("hidden_act");
-  return fallback;
 }
 
 // Reads what all transformers share. `vit` holds the model type's defaults.
@@ -130,13 +133,13 @@ VitConfig ReadTransformer(Config& config, VitConfig vit) {
   vit.mlp_width = config.Integer("intermediate_size", 3072);
   vit.activation = ReadActivation(config, vit.activation);
   vit.epsilon = static_cast<float>(config.Real("layer_norm_eps", vit.epsilon));
-  vit.qkv_bias = config.Flag("qkv_bias", true);
+  vit.qkv_bias = vit.head == Head::kProjection || config.Flag("qkv_bias", true);
   vit.patch = config.Size("patch_size", vit.patch);
   const Size2d image = config.Size("image_size", 224);
   vit.position_grid = {image.height / vit.patch.height, image.width / vit.patch.width};
   vit.classes = Classes(config);
   config.Require("head_dim", {absl::StrCat(vit.width / vit.heads)});
-  config.Require("num_channels", {"3"});
+  config.Require("is_causal", {"false"});
   config.Require("pruned_heads", {"{}"});
   return vit;
 }
@@ -145,15 +148,7 @@ Architecture Vit(Config& config) {
   config.Require("pooler_act", {"'tanh'"});
   Architecture architecture = {
       .family = ReadTransformer(config, {.names = kVitNames, .epsilon = 1e-12F}),
-      .preprocessing = Cropping(224, 224),
-      // What the state_dict() of transformers 5 has.
-      .renames = {{"layers.", "encoder.layer."},
-                  {".q_proj.", ".attention.query."},
-                  {".k_proj.", ".attention.key."},
-                  {".v_proj.", ".attention.value."},
-                  {".o_proj.", ".output.dense."},
-                  {".mlp.fc1.", ".intermediate.dense."},
-                  {".mlp.fc2.", ".output.dense."}}};
+      .preprocessing = Cropping(224, 224)};
   architecture.preprocessing.fit = Fit::kStretch;
   architecture.preprocessing.interpolation = Preprocessing::Interpolation::kBilinear;
   architecture.preprocessing.mean = architecture.preprocessing.std = kHalf;
@@ -192,27 +187,22 @@ Architecture Dinov2(Config& config) {
   names.fc1 = "mlp.fc1";
   names.activation = "mlp.activation";
   names.fc2 = "mlp.fc2";
+  names.gated = {"mlp.weights_in", "mlp.weights_out"};
   names.scales = {"layer_scale1", "layer_scale2"};
   names.scale_weight = "lambda1";
   names.last_sum = "";
   vit.mlp_width =
       static_cast<int64_t>(static_cast<double>(vit.width) * config.Real("mlp_ratio", 4));
   if (config.Flag("use_swiglu_ffn", false)) {
-    vit.activation = Activation::kSwiGlu;
+    vit.gated = true;
+    vit.activation = Activation::kSilu;
     vit.mlp_width = 2 * ((vit.mlp_width * 2 / 3 + 7) / 8 * 8);
-    names.fc1 = "mlp.weights_in";
-    names.fc2 = "mlp.weights_out";
   }
   return {.family = vit, .preprocessing = Cropping(256, 224)};
 }
 
 Architecture Clip(Config& config) {
-  // In old files, vision_config_dict overrides vision_config.
-  Config vision = config.Text("model_type") != "clip" ? config
-                  : config.Find("vision_config_dict") != nullptr
-                      ? config.Child("vision_config_dict")
-                      : config.Child("vision_config");
-  VitConfig vit = ReadTransformer(vision, {.names = kClipNames,
+  VitConfig vit = ReadTransformer(config, {.names = kClipNames,
                                            .activation = Activation::kQuickGelu,
                                            .epsilon = 1e-5F,
                                            .patch = 32,
@@ -225,13 +215,36 @@ Architecture Clip(Config& config) {
       .family = vit, .preprocessing = Cropping(224, 224), .key_prefix = "vision_model."};
   architecture.preprocessing.mean = kClipMean;
   architecture.preprocessing.std = kClipStd;
-  config.Fail(architecture.SetImageSize(vision.Size("image_size", 224)));
+  config.Fail(architecture.SetImageSize(config.Size("image_size", 224)));
   return architecture;
+}
+
+// The config of a whole CLIP model as one object: its image tower's, with the fields of its top
+// that bear on the tower.
+Json ImageTowerOf(const Json& json) {
+  Config config(json);
+  // In old files, vision_config_dict overrides vision_config.
+  const Json* own = config.Find("vision_config_dict");
+  if (own == nullptr) own = config.Find("vision_config");
+  Json tower = own != nullptr ? *own : Json{.kind = Json::Kind::kObject};
+  for (const std::string_view key : {"architectures", "projection_dim"}) {
+    const Json* value = config.Find(key);
+    tower.items.push_back(value != nullptr ? *value : Json{.key = std::string(key)});
+  }
+  return tower;
+}
+
+// These make a model that only looks like the one built here.
+void RefuseOtherModels(Config& config) {
+  config.Require("auto_map", {});
+  config.Require("quantization_config", {});
+  config.Require("configuration_files", {"[]"});
+  config.Require("per_layer_config", {"{}"});
 }
 
 }  // namespace
 
-absl::StatusOr<Architecture> TransformersArchitecture(const Json& json) {
+absl::StatusOr<Architecture> TransformersArchitecture(const Json& json, const Json& arguments) {
   constexpr std::pair<std::string_view, Architecture (*)(Config&)> kTypes[] = {
       {"resnet", ResNet},
       {"vit", Vit},
@@ -240,23 +253,48 @@ absl::StatusOr<Architecture> TransformersArchitecture(const Json& json) {
       {"dinov2_with_registers", Dinov2},
       {"clip", Clip},
       {"clip_vision_model", Clip}};
-  Config config(json);
-  const std::string_view type = config.Text("model_type");
-  std::vector<std::string> known;
-  for (const auto& [name, read] : kTypes) {
-    known.emplace_back(name);
-    if (name != type) continue;
-    // A model with code of its own, or with packed weights, only looks like the one built here.
-    config.Require("auto_map", {});
-    config.Require("quantization_config", {});
-    config.Require("num_channels", {"3"});
-    Architecture architecture = read(config);
-    LAYERTAP_RETURN_IF_ERROR(config.status());
-    architecture.name = name;
-    if (architecture.key_prefix.empty()) architecture.key_prefix = absl::StrCat(name, ".");
-    return architecture;
+  Config top(json);
+  const std::string_view type = top.Text("model_type");
+  const auto* found =
+      std::ranges::find(kTypes, type, [](const auto& entry) { return entry.first; });
+  if (found == std::end(kTypes)) {
+    std::vector<std::string> known;
+    for (const auto& entry : kTypes) known.emplace_back(entry.first);
+    return UnknownArchitecture("transformers", type, known);
   }
-  return UnknownArchitecture("transformers", type, known);
+  RefuseOtherModels(top);
+  if (type == "clip") {
+    top.Require("is_causal", {"false"});
+    top.Child("vision_config");
+    top.Child("vision_config_dict");
+  }
+  LAYERTAP_RETURN_IF_ERROR(top.status());
+
+  Json own = arguments;
+  for (Json& option : own.items) {
+    option.key = std::string(absl::StripPrefix(option.key, "vision_config."));
+  }
+  const Json fields = type == "clip" ? ImageTowerOf(json) : json;
+  const Json merged = Overridden(fields, own);
+  Config config(merged);
+  RefuseOtherModels(config);
+  Architecture architecture = found->second(config);
+  architecture.channels = config.Integer("num_channels", 3);
+  LAYERTAP_RETURN_IF_ERROR(config.status());
+  architecture.name = type;
+  architecture.library = Library::kTransformers;
+  if (architecture.key_prefix.empty()) architecture.key_prefix = absl::StrCat(type, ".");
+
+  // A misspelt option must not pass for one that was followed.
+  const std::vector<std::string> read = config.read();
+  for (const Json& option : own.items) {
+    architecture.stated.insert(option.key);
+    if (option.key == "model_type" || std::ranges::find(read, option.key) == read.end()) {
+      return InvalidArgument("--model-arg ", Quote(option.key), " is no field that changes a ",
+                             type, " model", SuggestNames(option.key, read));
+    }
+  }
+  return architecture;
 }
 
 }  // namespace layertap::models

@@ -13,7 +13,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
                            "a/data/6", "a/data/7", "a/data/8", "a/data/9"}) {
     members[name].bytes = {kStorage, sizeof kStorage};
   }
-  const auto checkpoint = layertap::models::ParseTorchMembers(members, nullptr);
-  if (checkpoint.ok()) layertap::testing::ReadTensors(checkpoint->tensors);
+  layertap::testing::ReadStoredTensors(layertap::models::ParseTorchMembers(members, nullptr));
   return 0;
 }

@@ -16,6 +16,15 @@ inline void ReadTensors(const TensorMap& tensors) {
   }
 }
 
+// The same for those of a checkpoint that can be read.
+template <typename Contents>
+void ReadStoredTensors(const absl::StatusOr<Contents>& contents) {
+  if (!contents.ok()) return;
+  for (const auto& stored : contents->tensors) {
+    if (const auto tensor = stored.Read(); tensor.ok()) ReadTensors({{stored.name, *tensor}});
+  }
+}
+
 }  // namespace layertap::testing
 
 #endif  // LAYERTAP_TESTS_FUZZ_READ_TENSORS_H_

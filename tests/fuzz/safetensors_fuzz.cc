@@ -5,8 +5,7 @@
 #include "layertap/tests/fuzz/read_tensors.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const auto tensors =
-      layertap::models::ParseSafetensors(std::as_bytes(std::span(data, size)), nullptr);
-  if (tensors.ok()) layertap::testing::ReadTensors(*tensors);
+  layertap::testing::ReadStoredTensors(
+      layertap::models::ParseSafetensors(std::as_bytes(std::span(data, size)), nullptr));
   return 0;
 }

@@ -1,8 +1,7 @@
 // The reference loops and the pools against PyTorch's results, which tools/references/ops.py wrote.
-#include "layertap/core/file.h"
 #include "layertap/extract/extract.h"
 #include "layertap/graph/layers.h"
-#include "layertap/models/checkpoint/safetensors.h"
+#include "layertap/models/checkpoint/checkpoint.h"
 #include "layertap/tests/support/status.h"
 #include "layertap/tests/support/tensors.h"
 
@@ -54,8 +53,7 @@ Model EveryLayer(const TensorMap& weights) {
 }
 
 TEST(PyTorch, GivesTheSameForEachLayerAndPool) {
-  const auto file = Must(MappedFile::Open("tests/kernels/data/pytorch.safetensors"));
-  const TensorMap stored = Must(models::ParseSafetensors(file->bytes(), file));
+  const TensorMap stored = Must(ReadCheckpoint("tests/kernels/data/pytorch.safetensors")).tensors;
   const Model model = EveryLayer(stored);
   int compared = 0;
   for (const auto& [key, expected] : stored) {

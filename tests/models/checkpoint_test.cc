@@ -7,6 +7,7 @@
 #include "layertap/models/checkpoint/json.h"
 #include "layertap/models/checkpoint/pickle.h"
 #include "layertap/models/checkpoint/torch.h"
+#include "layertap/models/checkpoint/torch_pickle.h"
 #include "layertap/tests/models/fixtures.h"
 #include "layertap/tests/support/scratch.h"
 #include "layertap/tests/support/status.h"
@@ -48,7 +49,7 @@ TEST(Checkpoint, TensorsStayMappedFromTheFile) {
 }
 
 TEST(Checkpoint, ACutOffFileIsReportedAsSuch) {
-  for (const char* name : {"views.safetensors", "views.pt"}) {
+  for (const char* name : {"views.safetensors", "views.pt", "legacy.pt"}) {
     const std::string bytes = BytesOf(name);
     for (size_t size = 0; size < bytes.size(); size += size + 40 < bytes.size() ? 13 : 1) {
       ASSERT_TRUE(FailsWith(ReadBytes(bytes.substr(0, size)), {"weights'", "cut off"})) << size;
@@ -59,12 +60,12 @@ TEST(Checkpoint, ACutOffFileIsReportedAsSuch) {
 TEST(Checkpoint, SaysWhatAnotherKindOfFileIs) {
   EXPECT_TRUE(FailsWith(ReadBytes("version https://git-lfs.example/spec/v1"), {"git lfs pull"}));
   EXPECT_TRUE(FailsWith(ReadBytes("<!DOCTYPE html><html>"), {"neither"}));
-  EXPECT_TRUE(FailsWith(ReadCheckpoint(PathOf("legacy.pt")), {"before 1.6"}));
+  EXPECT_TRUE(FailsWith(ReadBytes(BytesOf("training.pkl")), {"plain pickle", "torch.save"}));
   EXPECT_TRUE(FailsWith(ReadCheckpoint(PathOf("deflated.pt")), {"compressed"}));
   EXPECT_TRUE(FailsWith(ReadCheckpoint(PathOf("int8.pt")), {"'packed'", "CharStorage"}));
   EXPECT_TRUE(FailsWith(ReadCheckpoint(PathOf("pair.pt")), {"'student', 'teacher'"}));
-  EXPECT_TRUE(FailsWith(ReadCheckpoint(PathOf("module.pt")),
-                        {"torch.nn.modules.linear.Linear", "state_dict()"}));
+  EXPECT_TRUE(
+      FailsWith(ReadCheckpoint(PathOf("module.pt")), {"whole pickled module", "state_dict()"}));
   EXPECT_TRUE(
       FailsWith(models::ParseTorchMembers({{"a/constants.pkl", {}}}, nullptr), {"TorchScript"}));
   EXPECT_TRUE(
@@ -92,6 +93,16 @@ TEST(Safetensors, RefusesAHeaderThatContradictsTheData) {
   EXPECT_TRUE(FailsWith(read(R"("a\u001b":1)"), {"'a\\x1b'"}));
 }
 
+TEST(Checkpoint, LeavesOutATypeThatIsNotSupportedAndSaysSo) {
+  const Checkpoint checkpoint =
+      Must(ReadBytes(WithHeader(R"({"a":{"dtype":"I8","shape":[4],"data_offsets":[0,4]},)"
+                                R"("b":{"dtype":"F32","shape":[1],"data_offsets":[4,8]}})",
+                                "12345678")));
+  EXPECT_EQ(checkpoint.tensors.names(), std::vector<std::string>{"b"});
+  EXPECT_EQ(checkpoint.notes,
+            std::vector<std::string>{"left out tensors of types that are not supported: 'a'"});
+}
+
 TEST(Json, StopsAtItsLimits) {
   EXPECT_TRUE(FailsWith(models::ParseJsonObject(std::string(100000, '[')), {"32 deep"}));
   EXPECT_TRUE(FailsWith(models::ParseJsonObject(std::string(32'000'001, ' ')), {"32.0 MB"}));
@@ -115,9 +126,9 @@ TEST(Shards, MustLieBesideTheIndexAndHoldWhatItSays) {
   EXPECT_TRUE(FailsWith(read(R"("rows":"../a")"), {"not a file in its own folder"}));
 }
 
-TEST(TorchZip, GivesWhatSafetensorsHoldsForEveryKindOfView) {
+TEST(Torch, GivesWhatSafetensorsHoldsForEveryKindOfView) {
   const TensorMap expected = Must(ReadCheckpoint(PathOf("views.safetensors"))).tensors;
-  for (const char* file : {"views.pt", "protocol4.pth", "zip64.pt", "training.pth"}) {
+  for (const char* file : {"views.pt", "protocol4.pth", "zip64.pt", "training.pth", "legacy.pt"}) {
     const TensorMap tensors = Must(ReadCheckpoint(PathOf(file))).tensors;
     EXPECT_EQ(tensors.size(), expected.size());
     for (const auto& [name, want] : expected) {
@@ -133,21 +144,40 @@ TEST(TorchZip, GivesWhatSafetensorsHoldsForEveryKindOfView) {
 TEST(TorchZip, SaysWhichStateDictItTook) {
   EXPECT_EQ(Must(ReadCheckpoint(PathOf("training.pth"))).notes,
             std::vector<std::string>{"the weights are those under 'state_dict' in the checkpoint, "
-                                     "which also has 'state_dict_ema', 'optimizer', 'scheduler'"});
+                                     "which also has 'optimizer', 'state_dict_ema'"});
 }
 
-absl::StatusOr<Checkpoint> Unpickle(const std::string& pickle) {
-  alignas(4) static constexpr char kStorage[16] = {};
-  return models::ParseTorchMembers(
-      {{"a/data.pkl", {pickle}}, {"a/data/0", {{kStorage, sizeof kStorage}}}}, nullptr);
+absl::StatusOr<models::Contents> Unpickle(const std::string& pickle) {
+  alignas(4) static constexpr float kStorage[] = {1, 2, 3, 4};
+  const std::string_view stored(reinterpret_cast<const char*>(kStorage), sizeof kStorage);
+  return models::ParseTorchMembers({{"a/data.pkl", {pickle}}, {"a/data/0", {stored}}}, nullptr);
 }
 
-// {"w": a view of 4 stored floats}. Each argument is the pickle of one number.
-absl::StatusOr<Checkpoint> UnpickleView(const std::string& offset, const std::string& size,
-                                        const std::string& stride) {
-  return Unpickle(absl::StrCat("}U\1wctorch._utils\n_rebuild_tensor_v2\n((U\7storage",
-                               "ctorch\nFloatStorage\nU\0010tQ", offset, size, "\x85", stride,
-                               "\x85tRs."));
+// A view of those 4 floats, as PyTorch 0.3 wrote it. Each argument is the pickle of one number,
+// but `part` follows the storage's key.
+std::string View(const std::string& offset = "K\1", const std::string& size = "K\2",
+                 const std::string& stride = "K\1", const std::string& part = "") {
+  return absl::StrCat("ctorch._utils\n_rebuild_tensor\n((U\7storage",
+                      "ctorch\nFloatStorage\nU\0010", part, "tQ", offset, size, "\x85", stride,
+                      "\x85tR");
+}
+
+// Reads `value` from {"w": value}.
+absl::StatusOr<Tensor> UnpickleTensor(const std::string& value) {
+  return Must(Unpickle("}U\1w" + value + "s.")).tensors.at(0).Read();
+}
+
+absl::StatusOr<Tensor> UnpickleView(const std::string& offset, const std::string& size,
+                                    const std::string& stride) {
+  return UnpickleTensor(View(offset, size, stride));
+}
+
+TEST(Torch, ReadsTheTensorsOfPython2AndPyTorch03) {
+  const std::string from_the_second = "U\3cpuK\4(U\0011I1\nK\3t";
+  EXPECT_EQ(Must(UnpickleTensor(View("K\1", "K\2", "K\1", from_the_second))).ToFloats(),
+            (std::vector<float>{3, 4}));
+  const std::string parameter = "ctorch.nn.parameter\nParameter\n)R(" + View() + "NN\x88\x89tb";
+  EXPECT_EQ(Must(UnpickleTensor(parameter)).ToFloats(), (std::vector<float>{2, 3}));
 }
 
 TEST(TorchZip, RefusesAViewBeyondItsStorage) {
@@ -160,11 +190,11 @@ TEST(TorchZip, RefusesAViewBeyondItsStorage) {
   EXPECT_TRUE(FailsWith(UnpickleView(zero, huge, zero), {"expand"}));
 }
 
-TEST(Pickle, RefusesWhatIsNotOnTheAllowListWithoutCallingIt) {
+TEST(Pickle, CallsNothing) {
   const std::string marker = NewFolder() + "/made";
   const std::string argument = absl::StrCat("X", WithHeader(marker).substr(0, 4), marker, "\x85R.");
-  EXPECT_TRUE(FailsWith(Unpickle("cos\nmkdir\n" + argument), {"'os.mkdir'", "allow-list"}));
-  EXPECT_TRUE(FailsWith(Unpickle("U\2osU\5mkdir\x93" + argument), {"'os.mkdir'", "allow-list"}));
+  EXPECT_TRUE(Must(Unpickle("cos\nmkdir\n" + argument)).tensors.empty());
+  EXPECT_TRUE(Must(Unpickle("U\2osU\5mkdir\x93" + argument)).tensors.empty());
   EXPECT_TRUE(FailsWith(Unpickle("(ios\nmkdir\n."), {"opcode 0x69"}));
   EXPECT_TRUE(FailsWith(OpenRegularFile(marker), {"No such file"}));
 }
@@ -176,12 +206,18 @@ TEST(Pickle, ReportsDamage) {
   EXPECT_TRUE(FailsWith(Unpickle("t."), {"mark"}));
   EXPECT_TRUE(FailsWith(Unpickle("h\1."), {"never stored"}));
   EXPECT_TRUE(FailsWith(Unpickle("}(Nu."), {"container"}));
-  EXPECT_TRUE(FailsWith(Unpickle("N)R."), {"not a function"}));
 }
 
 TEST(Pickle, EndsOnCyclesDeepNestingAndEndlessInput) {
-  EXPECT_TRUE(FailsWith(Unpickle("}q\1U\5modelh\1s."), {"no tensors"}));
-  EXPECT_TRUE(FailsWith(Unpickle("N" + std::string(100000, '\x85') + "."), {"no state dict"}));
+  EXPECT_EQ(Must(Unpickle("}q\1U\5modelh\1sU\1w" + View() + "s.")).tensors.size(), 1);
+  EXPECT_TRUE(Must(Unpickle(View() + std::string(100000, '\x85') + ".")).tensors.empty());
+  // Each tuple holds the one before it 8 times, which makes 8^15 paths to the tensor.
+  std::string shared = View();
+  for (int i = 0; i < 15; ++i) shared += "q\1(h\1h\1h\1h\1h\1h\1h\1h\1t";
+  EXPECT_EQ(Must(Unpickle(shared + ".")).tensors.size(), 32);
+  std::string many = View() + "q\1(";
+  for (size_t i = 0; i <= models::kMaxTensors; ++i) many += "h\1";
+  EXPECT_TRUE(FailsWith(Unpickle(many + "t."), {"200000 tensors"}));
   EXPECT_TRUE(FailsWith(Unpickle(std::string(models::kMaxPickleSteps + 1, '(')), {"4000000"}));
 }
 

@@ -13,6 +13,7 @@
 #include "layertap/extract/extract.h"
 #include "layertap/graph/model_file.h"
 #include "layertap/models/assemble.h"
+#include "layertap/models/checkpoint/checkpoint.h"
 #include "layertap/tests/models/fixtures.h"
 #include "layertap/tests/support/scratch.h"
 #include "layertap/tests/support/status.h"
@@ -66,20 +67,24 @@ absl::StatusOr<Model> LoadEdited(std::string_view name, const std::string& file,
   return LoadModel(folder);
 }
 
+std::string Describe(const Preprocessing& p) {
+  return absl::StrFormat(
+      "%s=%d resize=%d %s mean=%g std=%g", p.fit == Preprocessing::Fit::kCrop ? "crop" : "stretch",
+      p.height, p.resize_height,
+      p.interpolation == Preprocessing::Interpolation::kBicubic ? "bicubic" : "bilinear", p.mean[0],
+      p.std[2]);
+}
+
 std::string Describe(const models::Architecture& architecture) {
   const std::vector<Parameter> parameters = models::ParametersOf(architecture);
   uint32_t checksum = 0;
   for (const auto& [name, shape] : parameters) checksum += Fnv1a(name + ToString(shape));
   const auto* vit = std::get_if<models::VitConfig>(&architecture.family);
   const auto* convnext = std::get_if<models::ConvNextConfig>(&architecture.family);
-  const Preprocessing& p = architecture.preprocessing;
-  return absl::StrFormat(
-      "weights=%d checksum=%d heads=%d epsilon=%g %s=%d resize=%d %s mean=%g std=%g",
-      parameters.size(), checksum, vit ? vit->heads : 0,
-      vit ? vit->epsilon : (convnext ? convnext->epsilon : 0),
-      p.fit == Preprocessing::Fit::kCrop ? "crop" : "stretch", p.height, p.resize_height,
-      p.interpolation == Preprocessing::Interpolation::kBicubic ? "bicubic" : "bilinear", p.mean[0],
-      p.std[2]);
+  return absl::StrFormat("weights=%d checksum=%d heads=%d epsilon=%g %s", parameters.size(),
+                         checksum, vit ? vit->heads : 0,
+                         vit ? vit->epsilon : (convnext ? convnext->epsilon : 0),
+                         Describe(architecture.preprocessing));
 }
 
 TEST(Catalogue, EveryArchitectureHasItsLibrarysWeightsAndPreprocessing) {
@@ -94,8 +99,83 @@ TEST(Catalogue, EveryArchitectureHasItsLibrarysWeightsAndPreprocessing) {
               expected)
         << spec;
   }
-  const std::vector<std::string> own = models::TimmNames();
-  EXPECT_EQ(std::set(own.begin(), own.end()), timm_names);
+  std::set<std::string> own;
+  for (const std::string& release : models::TimmReleases()) {
+    own.insert(release.substr(0, release.find('.')));
+  }
+  EXPECT_EQ(own, timm_names);
+}
+
+TEST(Catalogue, EveryTagOfTimmHasItsPreprocessing) {
+  std::ifstream tags(absl::StrCat(kModelData, "timm_tags.txt"));
+  size_t count = 0;
+  for (std::string name, expected; tags >> name && std::getline(tags, expected); ++count) {
+    EXPECT_EQ(" " + Describe(Must(models::TimmArchitecture(name)).preprocessing), expected) << name;
+  }
+  EXPECT_EQ(count, models::TimmReleases().size());
+}
+
+TEST(LoadModel, SaysWhichPreprocessingABareArchitectureGets) {
+  const auto notes = [](std::string_view spec) {
+    return Notes(Must(LoadModel(spec, {.graph_only = true})));
+  };
+  EXPECT_TRUE(notes("timm:resnet18")
+                  .starts_with("assumed the preprocessing of resnet18.a1_in1k: bicubic resize to "
+                               "235, crop to 224x224, mean 0.485,0.456,0.406"));
+  EXPECT_NE(notes("torchvision:resnet18").find("resnet18.IMAGENET1K_V1"), std::string::npos);
+  EXPECT_EQ(notes("timm:resnet18.tv_in1k"), "");
+  EXPECT_TRUE(FailsWith(LoadModel("timm:resnet18.tv"), {"resnet18.tv_in1k"}));
+}
+
+TEST(LoadModel, GivesAModelWithOneChannelAGreyPreprocessing) {
+  TensorMap weights = WeightsOf("timm_resnext");
+  weights.Set("conv1.weight", Zeros({64, 1, 7, 7}));
+  const Model model = Must(LoadModel(Tiny("timm_resnext"), {.weights = Save(weights)}));
+  EXPECT_EQ(ShapeOf(model, "images"), "[batch, 1, 64, 64]");
+  EXPECT_EQ(model.preprocessing()->channels, Preprocessing::Channels::kGrey);
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_FLOAT_EQ(model.preprocessing()->mean[i], 0.449F);
+    EXPECT_FLOAT_EQ(model.preprocessing()->std[i], 0.226F);
+  }
+}
+
+TEST(LoadModel, TellsOfEveryFileThatItReads) {
+  const auto files = [](const std::string& spec, LoadOptions options = {}) {
+    std::set<std::string> names;
+    options.on_file = [&](const std::string& path) {
+      EXPECT_TRUE(IsOk(OpenRegularFile(path)));
+      names.insert(path.substr(path.rfind('/') + 1));
+    };
+    Must(LoadModel(spec, options));
+    return absl::StrJoin(names, " ");
+  };
+  EXPECT_EQ(files(Tiny("hf_vit_sharded")),
+            "config.json model-00001-of-00003.safetensors model-00002-of-00003.safetensors "
+            "model-00003-of-00003.safetensors model.safetensors.index.json "
+            "preprocessor_config.json");
+  EXPECT_EQ(files(Tiny("timm_vit"), {.weights = Save(WeightsOf("timm_vit"))}),
+            "config.json weights.safetensors");
+  const std::string folder = CopyOf("hf_deit");
+  Must(SaveModel(Must(LoadModel(folder)), folder + "/m.ltap"));
+  EXPECT_EQ(files(folder + "/m.ltap"), "m.ltap");
+
+  // An ONNX model: y = x + w, where x is [1, 3, 32, 32] and w is one number in the file "data".
+  const auto field = [](int number, const std::string& bytes) {
+    return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(bytes.size())} + bytes;
+  };
+  std::string sizes;
+  for (const char size : {1, 3, 32, 32}) sizes += field(1, {8, size});
+  const std::string graph =
+      field(1, field(1, "x") + field(1, "w") + field(2, "y") + field(4, "Add")) +
+      field(5,
+            "\x10\1\x70\1" + field(8, "w") + field(13, field(1, "location") + field(2, "data"))) +
+      field(11, field(1, "x") + field(2, field(1, "\x08\1" + field(2, sizes)))) +
+      field(12, field(1, "y"));
+  WriteFile(folder + "/data", std::string(4, '\0'));
+  const std::string onnx =
+      WriteFile(folder + "/m.onnx", "\x08\x08" + field(7, graph) + field(8, "\x10\x12"));
+  EXPECT_EQ(files(onnx, {.preprocess_like = folder}),
+            "config.json data m.onnx preprocessor_config.json");
 }
 
 TEST(LoadModel, SaysWhatAModelCanBe) {
@@ -105,7 +185,8 @@ TEST(LoadModel, SaysWhatAModelCanBe) {
   EXPECT_TRUE(FailsWith(LoadModel(NewFolder()), {"has no config.json"}));
   EXPECT_TRUE(FailsWith(LoadModel(Tiny("timm_vit/model.safetensors")), {"--weights"}));
   EXPECT_TRUE(FailsWith(LoadModel("timm:resnet50"), {"--weights"}));
-  EXPECT_TRUE(FailsWith(LoadModel("timm:resnet50.a1_in1k"), {"'timm/resnet50.a1_in1k'"}));
+  EXPECT_TRUE(
+      FailsWith(LoadModel("timm:resnet50.a1_in1k"), {"--weights", "timm/resnet50.a1_in1k"}));
   EXPECT_TRUE(FailsWith(LoadModel("torchvision:resnet50.V3"), {"resnet50.IMAGENET1K_V1"}));
 }
 
@@ -115,6 +196,8 @@ TEST(LoadModel, RefusesAnUnknownArchitectureByName) {
   EXPECT_TRUE(FailsWith(LoadModel("torchvision:swin_t"), {"'swin_t'", "onnx"}));
   EXPECT_TRUE(FailsWith(LoadEdited("hf_deit", "config.json", R"("model_type": "swin")"),
                         {"'swin'", "onnx"}));
+  EXPECT_TRUE(FailsWith(LoadEdited("hf_deit", "config.json", R"("model_type": "llama")"),
+                        {"'llama' is not built in. Export"}));
 }
 
 TEST(LoadModel, RefusesAnOptionThatChangesTheArithmeticByName) {
@@ -125,25 +208,21 @@ TEST(LoadModel, RefusesAnOptionThatChangesTheArithmeticByName) {
     const char* value;
     const char* within = "";
   } cases[] = {
-      {"hf_deit", "config.json", "hidden_act", R"("mish")"},
-      {"hf_deit", "config.json", "num_channels", "1"},
+      {"hf_deit", "config.json", "hidden_act", R"("laplace")"},
+      {"hf_deit", "config.json", "is_causal", "true"},
+      {"hf_clip", "config.json", "is_causal", "true"},
+      {"hf_deit", "config.json", "configuration_files", R"(["config.4.0.0.json"])"},
+      {"hf_deit", "config.json", "per_layer_config", R"({"0": {}})"},
       {"hf_deit", "config.json", "head_dim", "4"},
       {"hf_deit", "config.json", "pruned_heads", R"({"0": [1]})"},
       {"hf_deit", "config.json", "quantization_config", R"({"bits": 4})"},
       {"hf_deit", "config.json", "auto_map", R"({"AutoModel": "own.Model"})"},
-      {"hf_resnet_basic", "config.json", "hidden_act", R"("silu")"},
-      {"hf_deit", "preprocessor_config.json", "do_resize", "false"},
-      {"hf_deit", "preprocessor_config.json", "do_rescale", "false"},
-      {"hf_deit", "preprocessor_config.json", "rescale_factor", "0.5"},
-      {"hf_deit", "preprocessor_config.json", "crop_size", "64"},
-      {"hf_deit", "preprocessor_config.json", "image_processor_type", R"("BeitImageProcessor")"},
-      {"hf_clip", "preprocessor_config.json", "do_center_crop", "false"},
-      {"hf_clip", "preprocessor_config.json", "longest_edge", "99", "\"size\""},
-      {"timm_vit", "config.json", "act_layer", R"("silu")", "model_args"},
+      {"hf_resnet_basic", "config.json", "hidden_act", R"("prelu")"},
+      {"timm_vit", "config.json", "act_layer", R"("prelu")", "model_args"},
       {"timm_vit", "config.json", "global_pool", R"("map")", "model_args"},
-      {"timm_vit", "config.json", "global_pool", R"("max")"},
-      {"timm_vit", "config.json", "crop_mode", R"("border")", "pretrained_cfg"},
-      {"timm_resnext", "config.json", "output_stride", "8", "model_args"},
+      {"timm_vit", "config.json", "global_pool", R"("prr")"},
+      {"timm_vit", "config.json", "label_offset", "1", "pretrained_cfg"},
+      {"timm_resnext", "config.json", "output_stride", "4", "model_args"},
       {"timm_convnext", "config.json", "norm_layer", R"("rmsnorm")", "model_args"},
   };
   for (const auto& c : cases) {
@@ -167,8 +246,33 @@ TEST(LoadModel, NamesAnOptionWithABadValue) {
   EXPECT_TRUE(FailsWith(LoadEdited("hf_deit", "config.json", R"("num_attention_heads": 3)"),
                         {"16", "3 heads"}));
   EXPECT_TRUE(FailsWith(LoadEdited("hf_deit", "config.json", "oops"), {"config.json", "JSON"}));
-  EXPECT_TRUE(FailsWith(LoadEdited("hf_deit", "preprocessor_config.json", R"("image_std": 0)"),
-                        {"preprocessor_config.json", "std"}));
+}
+
+TEST(LoadModel, GivesNoPreprocessingWhereItCannotFollowTheModelsOwnAndSaysWhy) {
+  const struct {
+    std::string model;
+    std::string key;
+    const char* value;
+    const char* within = "";
+  } cases[] = {
+      {"hf_deit", "do_resize", "false"},
+      {"hf_deit", "crop_size", "64"},
+      {"hf_deit", "image_std", "0"},
+      {"hf_deit", "image_processor_type", R"("BeitImageProcessor")"},
+      {"hf_deit", "auto_map", R"({"AutoImageProcessor": "own.Processor"})"},
+      {"hf_clip", "do_center_crop", "null"},
+      {"hf_clip", "longest_edge", "99", "\"size\""},
+      {"timm_vit", "crop_mode", R"("border")", "pretrained_cfg"},
+      {"timm_vit", "crop_pct", "1.15", "pretrained_cfg"},
+      {"timm_vit", "interpolation", R"("random")", "pretrained_cfg"},
+  };
+  for (const auto& c : cases) {
+    const char* file = c.model == "timm_vit" ? "config.json" : "preprocessor_config.json";
+    const Model model =
+        Must(LoadEdited(c.model, file, absl::StrCat("\"", c.key, "\":", c.value), c.within));
+    EXPECT_FALSE(model.preprocessing().has_value()) << c.key;
+    EXPECT_NE(Notes(model).find(c.key), std::string::npos) << Notes(model);
+  }
 }
 
 TEST(LoadModel, ListsAllMissingAndMisshapenWeights) {
@@ -190,16 +294,19 @@ TEST(LoadModel, ReportsACutOffOrAbsentWeightsFile) {
 }
 
 TEST(LoadModel, RefusesTheWeightsOfALargerVariant) {
-  // DeiT III has all of a ViT's weights, and layer scales too.
-  TensorMap scaled = WeightsOf("timm_vit");
-  scaled.Set("blocks.0.ls1.gamma", Zeros({16}));
-  EXPECT_TRUE(FailsWith(LoadModel(Tiny("timm_vit"), {.weights = Save(scaled)}),
-                        {"another architecture", "blocks.0.ls1.gamma"}));
+  for (const char* name : {"blocks.0.attn.q_norm.weight", "blocks.0.attn.qkv.lora_A",
+                           "norm_pre.bias", "dist_token", "fc_norm.weight"}) {
+    TensorMap weights = WeightsOf("timm_vit");
+    weights.Set(name, Zeros({16}));
+    EXPECT_TRUE(FailsWith(LoadModel(Tiny("timm_vit"), {.weights = Save(weights)}),
+                          {"another architecture", name}));
+  }
   EXPECT_TRUE(FailsWith(LoadEdited("timm_vit", "config.json", R"("depth": 1)", "model_args"),
                         {"another architecture", "blocks.1."}));
-  TensorMap registers = WeightsOf("timm_vit");
-  registers.Set("reg_token", Zeros({1, 4, 16}));
-  EXPECT_TRUE(FailsWith(LoadModel(Tiny("timm_vit"), {.weights = Save(registers)}), {"reg_token"}));
+  TensorMap gem = WeightsOf("timm_resnext");
+  gem.Set("global_pool.p", Zeros({1}));
+  EXPECT_TRUE(
+      FailsWith(LoadModel(Tiny("timm_resnext"), {.weights = Save(gem)}), {"global_pool.p"}));
 }
 
 TEST(LoadModel, TakesTheHeadsSizeFromTheWeights) {
@@ -219,14 +326,14 @@ TEST(LoadModel, TakesTheHeadsSizeFromTheWeights) {
             "left out weights beyond the backbone: 'fc.1.weight'");
 }
 
-TEST(LoadModel, DropsAWrappersPrefixAndSaysSo) {
+TEST(LoadModel, FindsTheWeightsUnderAnyPrefixAndSaysSo) {
   for (const char* name : {"timm_resnext", "hf_deit"}) {
     const std::string plain = Must(Fingerprint(Must(LoadModel(Tiny(name)))));
-    for (const std::string prefix : {"module.", "module.module.", "_orig_mod.", "model."}) {
+    for (const std::string prefix : {"module.", "module.module.", "_orig_mod.a.", "model.net."}) {
       TensorMap wrapped;
       for (const auto& [key, tensor] : WeightsOf(name)) wrapped.Set(prefix + key, tensor);
       const Model model = Must(LoadModel(Tiny(name), {.weights = Save(wrapped)}));
-      EXPECT_EQ(Notes(model), "dropped the prefix '" + prefix + "' from the weights' names");
+      EXPECT_TRUE(Notes(model).starts_with("took the weights under '")) << Notes(model);
       EXPECT_EQ(Must(Fingerprint(model)), plain);
     }
   }

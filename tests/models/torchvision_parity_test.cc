@@ -9,17 +9,19 @@ namespace {
 
 void ExpectSeededParity(std::string_view reference, ImageSize size, std::string_view name) {
   const models::Architecture own = Must(models::TorchvisionArchitecture(name));
-  Checkpoint checkpoint;
+  TensorMap weights;
   for (const auto& [key, tensor] : ReferenceWeights(models::ParametersOf(own))) {
     // As the published files spell them.
-    checkpoint.tensors.Set(
+    weights.Set(
         absl::StrReplaceAll(key, {{"mlp.0.", "mlp.linear_1."}, {"mlp.3.", "mlp.linear_2."}}),
         tensor);
   }
   ExpectParity(reference, size, [&](std::optional<ImageSize> asked) {
     models::Architecture architecture = own;
     if (asked) Must(architecture.SetImageSize({asked->height, asked->width}));
-    return Must(models::Assemble(architecture, checkpoint, models::WeightSource::kSeparate));
+    const Model model = Must(models::Assemble(architecture, models::ContentsOf(weights),
+                                              models::WeightSource::kSeparate));
+    return Must(model.WithPreprocessing(architecture.preprocessing));
   });
 }
 

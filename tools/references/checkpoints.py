@@ -74,7 +74,7 @@ def main() -> None:
 
     repack(folder / "views.pt", folder / "deflated.pt", zipfile.ZIP_DEFLATED)
     torch.save(layer, folder / "module.pt")
-    torch.save(layer.state_dict(), folder / "legacy.pt", _use_new_zipfile_serialization=False)
+    torch.save(weights, folder / "legacy.pt", _use_new_zipfile_serialization=False)
     torch.save({"student": layer.state_dict(), "teacher": layer.state_dict()}, folder / "pair.pt")
     torch.save({"packed": torch.zeros(2, dtype=torch.int8)}, folder / "int8.pt")
 

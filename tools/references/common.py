@@ -37,6 +37,11 @@ def noise(name: str, shape: Sequence[int], centre: float, reach: float) -> torch
     return torch.from_numpy(np.resize(np.array(period, np.float32), shape))
 
 
+def waves(shape: Sequence[int]) -> torch.Tensor:
+    """An input from -2 to 2 that tests/models/support.py makes too."""
+    return (torch.arange(math.prod(shape)) * 7919 % 257 / 64 - 2).reshape(tuple(shape))
+
+
 def seed_weights(model: torch.nn.Module) -> None:
     """Replaces every weight, so that no norm, bias or layer scale is left trivial."""
     for name, weight in model.state_dict().items():

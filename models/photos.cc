@@ -1,0 +1,87 @@
+#include "layertap/models/photos.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "layertap/core/status_macros.h"
+
+namespace layertap::models {
+namespace {
+
+bool IsUniform(const std::array<float, 3>& colour) {
+  return colour[0] == colour[1] && colour[1] == colour[2];
+}
+
+// As timm's data loader does for a model with one channel.
+void Average(std::array<float, 3>& colour) {
+  if (IsUniform(colour)) return;
+  colour.fill(static_cast<float>((double{colour[0]} + colour[1] + colour[2]) / 3));
+}
+
+std::string Describe(const std::array<float, 3>& colour) {
+  return IsUniform(colour) ? absl::StrCat(colour[0]) : absl::StrJoin(colour, ",");
+}
+
+// Published weights use only these fits and filters.
+std::string Describe(const Preprocessing& p) {
+  const bool bicubic = p.interpolation == Preprocessing::Interpolation::kBicubic;
+  const std::string size = absl::StrCat(p.height, "x", p.width);
+  return absl::StrCat(bicubic ? "bicubic " : "bilinear ",
+                      p.fit == Preprocessing::Fit::kStretch
+                          ? "stretch to " + size
+                          : absl::StrCat("resize to ", std::min(p.resize_height, p.resize_width),
+                                         ", crop to ", size),
+                      ", mean ", Describe(p.mean), ", std ", Describe(p.std));
+}
+
+}  // namespace
+
+absl::Status DescribeGaps(const PreprocessingGaps& gaps) {
+  absl::Status first;
+  std::vector<std::string> flags;
+  for (const auto& [gap, flag] :
+       {std::pair(&gaps.geometry, "--fit"), std::pair(&gaps.interpolation, "--interpolation"),
+        std::pair(&gaps.colours, "--mean and --std")}) {
+    first.Update(*gap);
+    if (!gap->ok()) flags.emplace_back(flag);
+  }
+  if (first.ok()) return first;
+  return absl::InvalidArgumentError(
+      absl::StrCat(first.message(), ". For photos, replace it with ", absl::StrJoin(flags, ", ")));
+}
+
+absl::StatusOr<Model> WithPreprocessingOf(const Architecture& architecture, const Model& model) {
+  if (architecture.channels != 1 && architecture.channels != 3) {
+    return model.WithNote(absl::StrCat("the model has ", architecture.channels,
+                                       " input channels, so it takes arrays and no photos"));
+  }
+  if (!architecture.gaps.empty()) {
+    return model.WithNote(absl::StrCat("the model's preprocessing cannot be followed: ",
+                                       DescribeGaps(architecture.gaps).message()));
+  }
+  Preprocessing p = architecture.preprocessing;
+  const bool averaged = architecture.channels == 1 && !(IsUniform(p.mean) && IsUniform(p.std));
+  if (architecture.channels == 1) {
+    p.channels = Preprocessing::Channels::kGrey;
+    Average(p.mean);
+    Average(p.std);
+  }
+  LAYERTAP_ASSIGN_OR_RETURN(Model result, model.WithPreprocessing(p));
+  if (!architecture.assumed_release.empty()) {
+    result = result.WithNote(absl::StrCat(
+        "assumed the preprocessing of ", architecture.assumed_release, ": ", Describe(p),
+        ". For that of other weights, name their tag after the architecture"));
+  }
+  if (!averaged) return result;
+  return result.WithNote(
+      absl::StrCat("photos become grey, with the averages of the colours' mean "
+                   "and std: ",
+                   Describe(p.mean), " and ", Describe(p.std)));
+}
+
+}  // namespace layertap::models

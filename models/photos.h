@@ -1,0 +1,21 @@
+// Settling how photos reach a loaded model.
+#ifndef LAYERTAP_MODELS_PHOTOS_H_
+#define LAYERTAP_MODELS_PHOTOS_H_
+
+#include "absl/status/statusor.h"
+#include "layertap/graph/model.h"
+#include "layertap/models/libraries/architecture.h"
+
+namespace layertap::models {
+
+// `model` with the preprocessing of `architecture`, and a note on what was assumed. If that
+// preprocessing has gaps or the channels are neither one nor three, the model gets none, and a note
+// that says why.
+absl::StatusOr<Model> WithPreprocessingOf(const Architecture& architecture, const Model& model);
+
+// The first gap, followed by the flags that would fill them all.
+absl::Status DescribeGaps(const PreprocessingGaps& gaps);
+
+}  // namespace layertap::models
+
+#endif  // LAYERTAP_MODELS_PHOTOS_H_
