@@ -156,8 +156,11 @@ absl::StatusOr<OpenedExtractor> OpenExtractor(
     const ExtractorArguments& arguments, Console& console, const std::vector<std::string>& inputs,
     std::vector<std::string> (*default_taps)(const Model&)) {
   LAYERTAP_ASSIGN_OR_RETURN(const PreprocessingChanges changes, ToChanges(arguments));
-  LAYERTAP_ASSIGN_OR_RETURN(const OpenedModel opened,
-                            OpenModel(arguments, console, {.input_shapes = ArrayShapes(inputs)}));
+  const LoadOptions options = {.input_shapes = ArrayShapes(inputs),
+                               .replaced = {.geometry = changes.fit || changes.resize,
+                                            .interpolation = changes.interpolation.has_value(),
+                                            .colours = changes.mean && changes.std}};
+  LAYERTAP_ASSIGN_OR_RETURN(const OpenedModel opened, OpenModel(arguments, console, options));
   const Model& model = opened.model;
   std::vector<std::string> taps = arguments.taps;
   if (taps.empty() && Extension(arguments.model) != "ltap") {
