@@ -6,6 +6,9 @@
 #include <numeric>
 #include <utility>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+
 namespace layertap {
 namespace {
 
@@ -33,17 +36,30 @@ bool IsControl(std::string_view character) {
          (first == 0xc2 && static_cast<unsigned char>(character[1]) < 0xa0);
 }
 
+// Two neighbours that changed places count as one edit.
 size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
+  std::vector<size_t> above = row;
+  std::vector<size_t> two_above = row;
   std::iota(row.begin(), row.end(), 0);
   for (size_t i = 0; i < a.size(); ++i) {
-    size_t diagonal = std::exchange(row[0], i + 1);
+    std::swap(two_above, above);
+    std::swap(above, row);
+    row[0] = i + 1;
     for (size_t j = 0; j < b.size(); ++j) {
-      const size_t best = std::min({row[j] + 1, row[j + 1] + 1, diagonal + (a[i] != b[j] ? 1 : 0)});
-      diagonal = std::exchange(row[j + 1], best);
+      row[j + 1] = std::min({row[j] + 1, above[j + 1] + 1, above[j] + (a[i] != b[j] ? 1 : 0)});
+      if (i > 0 && j > 0 && a[i] == b[j - 1] && a[i - 1] == b[j]) {
+        row[j + 1] = std::min(row[j + 1], two_above[j - 1] + 1);
+      }
     }
   }
   return row.back();
+}
+
+// Whether `name` could be a slip for `candidate`, which is `edits` away, or a part of it.
+bool IsNear(std::string_view name, std::string_view candidate, size_t edits) {
+  return 3 * edits <= std::max(name.size(), candidate.size()) ||
+         (name.size() >= 3 && absl::StrContains(candidate, name));
 }
 
 }  // namespace
@@ -84,17 +100,23 @@ std::string Quote(std::string_view text) {
 std::string SuggestNames(std::string_view name, const std::vector<std::string>& candidates) {
   constexpr size_t kSuggestions = 5;
   constexpr size_t kCompared = 128;
+  const std::string wanted = absl::AsciiStrToLower(name.substr(0, kCompared));
   std::vector<std::pair<size_t, size_t>> ranked;
-  ranked.reserve(candidates.size());
   for (size_t i = 0; i < candidates.size(); ++i) {
-    const std::string_view candidate = candidates[i];
-    ranked.emplace_back(EditDistance(name.substr(0, kCompared), candidate.substr(0, kCompared)), i);
+    const std::string candidate = absl::AsciiStrToLower(candidates[i].substr(0, kCompared));
+    const size_t edits = EditDistance(wanted, candidate);
+    if (IsNear(wanted, candidate, edits)) ranked.emplace_back(edits, i);
   }
   std::ranges::sort(ranked);
   std::string text;
   for (size_t i = 0; i < std::min(kSuggestions, ranked.size()); ++i) {
     text += i == 0 ? "; the nearest names are " : ", ";
     text += Quote(candidates[ranked[i].second]);
+  }
+  if (!ranked.empty() || candidates.size() > kSuggestions) return text;
+  for (const std::string& candidate : candidates) {
+    text += text.empty() ? "; the choices are " : ", ";
+    text += Quote(candidate);
   }
   return text;
 }

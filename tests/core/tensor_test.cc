@@ -65,6 +65,8 @@ TEST(TensorMap, KeepsOrderAndSuggestsNames) {
   EXPECT_EQ(map.names(), (std::vector<std::string>{"zebra", "apple"}));
   EXPECT_EQ(Must(map.Get("zebra")).values<float>()[0], 3);
   EXPECT_TRUE(FailsWith(map.Get("aple"), {"'aple'; the nearest names are 'apple'"}));
+  EXPECT_TRUE(FailsWith(map.Get("APLPE"), {"the nearest names are 'apple'"}));
+  EXPECT_TRUE(FailsWith(map.Get("llama"), {"'llama'; the choices are '"}));
 }
 
 TEST(Text, QuoteKeepsAccentsAndEscapesControlsAndBadBytes) {
