@@ -116,11 +116,9 @@ absl::StatusOr<Architecture> PreprocessingLike(const LoadOptions& options) {
   absl::StatusOr<Architecture> like = FindPreprocessing(options.preprocess_like, options);
   absl::Status status = like.ok() ? Adjust(*like, options) : like.status();
   if (status.ok()) status = models::DescribeGaps(like->gaps);
-  if (status.ok()) return like;
-  // Not kNotFound or kUnimplemented, which would be taken for a verdict on the model itself.
-  const bool keeps_code = !absl::IsNotFound(status) && !absl::IsUnimplemented(status);
-  return WithContext(keeps_code ? status : InvalidArgument(status.message()), "--preprocess-like ",
-                     Quote(options.preprocess_like));
+  LAYERTAP_RETURN_IF_ERROR(
+      WithContext(status, "--preprocess-like ", Quote(options.preprocess_like)));
+  return like;
 }
 
 // `find` serves the weights unless the options name some. It is empty for a bare architecture.

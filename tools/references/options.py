@@ -17,7 +17,7 @@ from PIL import Image
 from tools.references.common import DATA, waves
 
 TINY = DATA / "tiny"
-ACTIVATIONS = "relu6 leaky_relu elu gelu_tanh quick_gelu hard_swish mish".split()
+ACTIVATIONS = ["relu6", "leaky_relu", "elu", "gelu_tanh", "quick_gelu", "hard_swish", "mish"]
 Options = dict[str, Any]
 
 MODEL_ARGS: list[tuple[str, Options]] = [
