@@ -21,16 +21,17 @@ constexpr int kMaxVisits = 4;
 constexpr size_t kMaxListedModules = 64;
 
 // The tensor inside a parameter, or else `value` itself.
-const PickleValue& Unwrap(const PickleValue& value) {
-  if (value.kind != Kind::kCall || !value.module.starts_with("torch")) return value;
-  if (value.text == "Parameter" || value.text == "Variable") {
+const PickleValue* Unwrap(const PickleValue* value) {
+  if (value->kind != Kind::kCall || !value->module.starts_with("torch")) return value;
+  const PickleValue* holder = value->arguments;
+  if (value->text == "Parameter" || value->text == "Variable") {
     // Before PyTorch 0.4, the tensor was the first part of the state.
-    return (value.state != nullptr && value.state->kind == Kind::kSequence ? *value.state
-                                                                           : *value.arguments)[0];
+    if (value->state != nullptr && value->state->kind == Kind::kSequence) holder = value->state;
+  } else if (!value->text.starts_with("_rebuild_parameter") &&
+             value->text != "_rebuild_device_tensor_from_cpu_tensor") {
+    return value;
   }
-  const bool wraps = value.text.starts_with("_rebuild_parameter") ||
-                     value.text == "_rebuild_device_tensor_from_cpu_tensor";
-  return wraps ? (*value.arguments)[0] : value;
+  return &(*holder)[0];
 }
 
 // The arguments are a storage, offset, sizes and strides, and later also requires_grad, hooks and
@@ -73,7 +74,7 @@ absl::StatusOr<TorchView> ParseView(std::string_view function, const PickleValue
 // Nothing if `pickled` is no tensor.
 std::optional<absl::StatusOr<TorchView>> AsView(const PickleValue& pickled,
                                                 const OutsideTensors& outside) {
-  const PickleValue& value = Unwrap(Unwrap(pickled));
+  const PickleValue& value = *Unwrap(Unwrap(&pickled));
   if (value.kind == Kind::kPersistent) {
     const auto found = outside.find(value.arguments->text);
     if (found != outside.end()) return found->second;

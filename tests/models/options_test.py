@@ -1,7 +1,12 @@
 """Options, processors and side files. tools/references/options.py wrote the values."""
 
+import hashlib
+import http.server
 import json
+import os
 import shutil
+import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -116,6 +121,56 @@ def test_transformers_weights_names_the_file_to_take():
     np.testing.assert_array_equal(features(folder, array(), tap="@logits"), expected)
     outside = {"transformers_weights": f"../{folder.name}/other.safetensors"}
     assert "in the model's folder" in refusal(copy_of("hf_deit", {"config.json": outside}), array())
+
+
+class Hub(http.server.BaseHTTPRequestHandler):
+    """Serves the folder FOLDER as the model owner/FOLDER."""
+
+    def do_HEAD(self):
+        _, _, folder, _, _, name = self.path.split("/")
+        body = Path(folder, name).read_bytes() if Path(folder, name).exists() else b""
+        self.send_response(200 if body else 404)
+        self.send_header("X-Repo-Commit", "a" * 40)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
+        if not body:
+            self.send_header("X-Error-Code", "EntryNotFound")
+        self.end_headers()
+        return body
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    for name in [name for name in os.environ if name.startswith("HF_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HF_HOME", "cache")
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    yield
+    server.shutdown()
+
+
+def test_side_files_count_on_the_hub_too_and_again_from_the_cache(hub, monkeypatch):
+    adapted = copy_of("hf_deit", {"adapter_config.json": {"peft_type": "LORA"}})
+    assert "adapter" in refusal(f"owner/{adapted.name}", array())
+    case = next(case for case in CASES if "image_mean" in str(case.get("files")))
+    nested = copy_of(case["model"], case["files"])
+    renamed = copy_of("timm_vit")
+    config = json.loads((renamed / "config.json").read_text())
+    config["pretrained_cfg"]["hf_hub_filename"] = "best.bin"
+    (renamed / "config.json").write_text(json.dumps(config))
+    (renamed / "model.safetensors").rename(renamed / "best.safetensors")
+    for offline in "01":
+        monkeypatch.setenv("HF_HUB_OFFLINE", offline)
+        pixels = features(f"owner/{nested.name}", photo(), tap="images")
+        assert_close(pixels.ravel()[:: pixels.size // 47], case["pixels"])
+        values = features(f"owner/{renamed.name}", array())
+        np.testing.assert_array_equal(values, features(TINY / "timm_vit", array()))
 
 
 def test_nodes_and_draw_need_no_weights():
