@@ -18,7 +18,8 @@ std::string Printable(std::string_view text);
 // Printable(text) in single quotes. Past 512 bytes, the rest is left out.
 std::string Quote(std::string_view text);
 
-// "; the nearest names are 'a', 'b'", or "" if there are no candidates.
+// "; the nearest names are 'a', 'b'". If none is near, "; the choices are 'a', 'b'" for up to five
+// candidates, and "" for more.
 std::string SuggestNames(std::string_view name, const std::vector<std::string>& candidates);
 
 // "512 B", "97.8 MB": powers of 1000.
