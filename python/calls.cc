@@ -45,7 +45,10 @@ std::string WithKeywords(std::string_view message) {
     if (starts_word && message.starts_with("--")) {
       length = message.find_first_not_of("-abcdefghijklmnopqrstuvwxyz");
       const std::string_view flag = message.substr(0, length).substr(2);
-      text += absl::StrReplaceAll(flag, {{"input-shape", "input_shapes"}, {"-", "_"}}) + "=";
+      text +=
+          absl::StrReplaceAll(
+              flag, {{"input-shape", "input_shapes"}, {"model-arg", "model_args"}, {"-", "_"}}) +
+          "=";
     } else if (starts_word && message.substr(0, message.find_first_of(" ,;.\n")) == "-t") {
       length = 2;
       text += "taps=";
