@@ -1,10 +1,12 @@
+#include <nlohmann/json.hpp>
+
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "layertap/cli/commands.h"
 #include "layertap/cli/flags.h"
 #include "layertap/core/errors.h"
-#include "layertap/data/json_text.h"
-#include "layertap/job/benchmark/benchmark.h"
+#include "layertap/data/json.h"
+#include "layertap/diagnostics/benchmark.h"
 
 namespace layertap::cli {
 namespace {
@@ -24,20 +26,20 @@ struct Report {
 };
 
 std::string AsJson(const Report& report) {
-  std::string json = absl::StrFormat(
-      R"({"images_per_second": %.6g, "slowest": %.6g, "fastest": %.6g, "runs": %d, )"
-      R"("batch_size": %d, "devices": "%s", "precision": "%s")",
-      report.Rate(report.median()), report.Rate(report.times.back()),
-      report.Rate(report.times.front()), report.times.size(), report.rows, report.devices,
-      report.precision);
-  if (report.profile.kernels.empty()) return json + "}\n";
-  const auto describe = [&](std::string* text, const KernelProfile& kernel) {
-    absl::StrAppendFormat(text, R"(  {"kernel": %s, "seconds": %.6g, "share_of_peak": %.4f})",
-                          JsonString(kernel.kernel), kernel.seconds, report.OfPeak(kernel));
-  };
-  return absl::StrFormat("%s, \"peak_flops_per_second\": %.6g, \"kernels\": [\n%s\n]}\n", json,
-                         report.profile.peak_flops_per_second,
-                         absl::StrJoin(report.profile.kernels, ",\n", describe));
+  Json json = {{"images_per_second", report.Rate(report.median())},
+               {"slowest", report.Rate(report.times.back())},
+               {"fastest", report.Rate(report.times.front())},
+               {"runs", report.times.size()},
+               {"batch_size", report.rows},
+               {"devices", report.devices},
+               {"precision", report.precision}};
+  for (const KernelProfile& kernel : report.profile.kernels) {
+    json["peak_flops_per_second"] = report.profile.peak_flops_per_second;
+    json["kernels"].push_back({{"kernel", kernel.kernel},
+                               {"seconds", kernel.seconds},
+                               {"share_of_peak", report.OfPeak(kernel)}});
+  }
+  return JsonLine(json);
 }
 
 std::string AsText(const Report& report) {

@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "layertap/data/number_text.h"
-#include "layertap/job/stopwatch.h"
+#include "layertap/stream/stopwatch.h"
 
 namespace layertap::cli {
 

@@ -1,5 +1,5 @@
 #include "layertap/cli/commands.h"
-#include "layertap/parallel/doctor.h"
+#include "layertap/diagnostics/doctor.h"
 
 namespace layertap::cli {
 

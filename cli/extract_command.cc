@@ -9,7 +9,7 @@
 #include "layertap/cli/interrupts.h"
 #include "layertap/cli/job_report.h"
 #include "layertap/core/errors.h"
-#include "layertap/job/arrays.h"
+#include "layertap/data/sources/arrays.h"
 #include "layertap/job/job.h"
 #include "layertap/job/shard.h"
 #include "layertap/job/space.h"

@@ -10,9 +10,9 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/data/paths.h"
-#include "layertap/job/arrays.h"
-#include "layertap/job/settings.h"
+#include "layertap/data/sources/arrays.h"
 #include "layertap/models/load.h"
+#include "layertap/stream/image_recipe.h"
 
 namespace layertap::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include "layertap/core/text.h"
 #include "layertap/data/paths.h"
 #include "layertap/graph/summary.h"
-#include "layertap/job/settings.h"
+#include "layertap/job/plan/feature_spec.h"
 
 namespace layertap::cli {
 namespace {

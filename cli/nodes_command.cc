@@ -1,3 +1,5 @@
+#include <cmath>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "absl/strings/str_format.h"
@@ -6,41 +8,47 @@
 #include "layertap/cli/flags.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
-#include "layertap/data/json_text.h"
+#include "layertap/data/json.h"
 #include "layertap/extract/extract.h"
 #include "layertap/graph/summary.h"
 
 namespace layertap::cli {
 namespace {
 
-std::string JsonList(const std::vector<std::string>& texts) {
-  const auto quote = [](std::string* json, const std::string& text) { *json += JsonString(text); };
-  return absl::StrCat("[", absl::StrJoin(texts, ", ", quote), "]");
+Json Names(const std::vector<std::string>& names) {
+  Json list = Json::array();
+  for (const std::string& name : names) list.push_back(AsUtf8(name));
+  return list;
 }
 
 // A size is a number, or text such as "batch*12".
-std::string JsonShape(const Dims& dims) {
-  const auto size = [](std::string* json, Dim dim) {
-    *json += !dim.batched    ? absl::StrCat(dim.size)
-             : dim.size == 1 ? "\"batch\""
-                             : absl::StrCat("\"batch*", dim.size, "\"");
-  };
-  return absl::StrCat("[", absl::StrJoin(dims, ", ", size), "]");
+Json Sizes(const Dims& dims) {
+  Json list = Json::array();
+  for (const Dim dim : dims) {
+    list.push_back(!dim.batched    ? Json(dim.size)
+                   : dim.size == 1 ? Json("batch")
+                                   : Json(absl::StrCat("batch*", dim.size)));
+  }
+  return list;
 }
 
 std::string AsJson(const ModelSummary& summary) {
-  const auto describe = [](std::string* json, const NodeSummary& node) {
-    absl::StrAppendFormat(
-        json,
-        R"(    {"name": %s, "aliases": %s, "op": %s, "operands": %s, "dtype": "%s", "shape": %s, )"
-        R"("stride": %s, "parameters": %d, "flops": %.0f})",
-        JsonString(node.name), JsonList(node.aliases), JsonString(node.op), JsonList(node.operands),
-        DTypeName(node.type.dtype), JsonShape(node.type.dims),
-        node.stride > 0 ? absl::StrCat(node.stride) : "null", node.parameters, node.flops);
-  };
-  return absl::StrFormat(
-      "{\n  \"parameters\": %d,\n  \"flops\": %.0f,\n  \"nodes\": [\n%s\n  ]\n}\n",
-      summary.parameters, summary.flops, absl::StrJoin(summary.nodes, ",\n", describe));
+  Json nodes = Json::array();
+  for (const NodeSummary& node : summary.nodes) {
+    nodes.push_back({{"name", AsUtf8(node.name)},
+                     {"aliases", Names(node.aliases)},
+                     {"op", node.op},
+                     {"operands", Names(node.operands)},
+                     {"dtype", DTypeName(node.type.dtype)},
+                     {"shape", Sizes(node.type.dims)},
+                     {"stride", node.stride > 0 ? Json(node.stride) : Json()},
+                     {"parameters", node.parameters},
+                     {"flops", std::llround(node.flops)}});
+  }
+  const Json json = {{"parameters", summary.parameters},
+                     {"flops", std::llround(summary.flops)},
+                     {"nodes", std::move(nodes)}};
+  return json.dump(2, ' ', /*ensure_ascii=*/true) + "\n";
 }
 
 std::string AsTable(const ModelSummary& summary) {

@@ -61,7 +61,7 @@ class Extraction {
       builder_.Output(tap.name, *value);
     }
     draft_.Inherit(source_);
-    if (!reads_own_input_) draft_.graph().preprocessing.reset();
+    if (!reads_own_input_) draft_.graph().recipes.clear();
     draft_.SkipImpliedScopes();
     return std::move(builder_).Build();
   }

@@ -103,16 +103,17 @@ absl::StatusOr<Model> WithPixelInput(const Model& model) try {
 
   GraphBuilder builder;
   const Scope scope = builder.root() / "normalise_pixels";
-  const Value pixels = builder.Input(input.name == "pixels" ? "raw_pixels" : "pixels", DType::kU8,
-                                     {kBatch, preprocessing.height, preprocessing.width, 3},
-                                     {Roles::Kind::kMapChannelsLast});
+  const std::string name = input.name == "pixels" ? "raw_pixels" : "pixels";
+  const Value pixels =
+      builder.Input(name, DType::kU8, {kBatch, preprocessing.height, preprocessing.width, 3},
+                    {Roles::Kind::kMapChannelsLast});
   const Value floats = AddLayer(
       scope, op::Lookup{}, {pixels, scope.Constant("table", std::move(table))}, Where::current());
   const Value images = Arrange(scope.Enter(floats), preprocessing, port);
   Draft& draft = Draft::Of(scope);
   draft.AddAlias(input.name, Naming::kCopied, images, false, Where::current());
-  draft.graph().preprocessing = preprocessing;
   draft.Inherit(model.graph());
+  draft.graph().recipes = {{name, preprocessing}};
   // Apply would insist on the input's own type. A graph reads any other type than f32 through a
   // cast, which takes f32 as well.
   const ValueList outputs = draft.CopyOutputs(

@@ -85,7 +85,7 @@ class NameTable {
       if (exact_.emplace(entry.first, Alias{}).second) listed_.push_back({entry.first, {}});
     }
     const std::vector<NodeId> inputs = graph.Inputs();
-    if (graph.preprocessing && inputs.size() == 1) exact_.emplace("images", Alias{inputs[0]});
+    if (!graph.recipes.empty() && inputs.size() == 1) exact_.emplace("images", Alias{inputs[0]});
   }
   // The names point into `unavailable_`.
   NameTable(const NameTable&) = delete;

@@ -88,7 +88,7 @@ Value GraphBuilder::ImageInput(const Preprocessing& preprocessing, Where where) 
   if (const absl::Status valid = CheckPreprocessing(preprocessing); !valid.ok()) {
     return draft_->Fail(valid, "", where);
   }
-  draft_->graph().preprocessing = preprocessing;
+  draft_->graph().recipes["images"] = preprocessing;
   return Input("images", DType::kF32, {kBatch, 3, preprocessing.height, preprocessing.width},
                {Roles::Kind::kMap}, where);
 }

@@ -174,7 +174,7 @@ ValueList Draft::CopyOutputs(const Scope& scope, const Graph& source,
 
 void Draft::Inherit(const Graph& source) {
   graph().metadata.insert(source.metadata.begin(), source.metadata.end());
-  if (!graph().preprocessing) graph().preprocessing = source.preprocessing;
+  graph().recipes.insert(source.recipes.begin(), source.recipes.end());
 }
 
 ValueType Draft::TypeOf(const Value& value) const {

@@ -51,7 +51,7 @@ class Draft : public std::enable_shared_from_this<Draft> {
   // Copies what the outputs of `source` need.
   ValueList CopyOutputs(const Scope& scope, const Graph& source,
                         const std::map<NodeId, Value>& feeds, const Where& where);
-  // Takes over the metadata and the preprocessing of `source`.
+  // Takes over the metadata and the recipes of `source`.
   void Inherit(const Graph& source);
 
   ValueType TypeOf(const Value& value) const;

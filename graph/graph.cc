@@ -142,4 +142,14 @@ absl::Status CheckIndices(const Graph& graph, const TensorMap& inputs) {
   return absl::OkStatus();
 }
 
+std::string ImageInputOf(const Graph& graph, const Preprocessing& preprocessing) {
+  const std::array<Dim, 2> size = {preprocessing.height, preprocessing.width};
+  const std::vector<NodeId> inputs = graph.Inputs();
+  for (const NodeId input : inputs) {
+    if (!std::ranges::search(graph.nodes[input].type.dims, size).empty())
+      return graph.nodes[input].name;
+  }
+  return inputs.empty() ? "" : graph.nodes[inputs[0]].name;
+}
+
 }  // namespace layertap

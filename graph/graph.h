@@ -11,8 +11,8 @@
 
 #include "absl/status/statusor.h"
 #include "layertap/core/tensor_map.h"
+#include "layertap/graph/input_recipe.h"
 #include "layertap/graph/ops.h"
-#include "layertap/graph/preprocessing.h"
 
 namespace layertap {
 
@@ -85,7 +85,8 @@ struct Graph {
   std::vector<GraphOutput> outputs;
   std::map<std::string, Alias, std::less<>> aliases;
   UnavailableNames unavailable;
-  std::optional<Preprocessing> preprocessing;
+  // By the input's name. An input that is not here takes ready arrays.
+  std::map<std::string, InputRecipe> recipes;
   std::map<std::string, std::string> metadata;
 };
 
@@ -94,6 +95,10 @@ absl::Status VerifyStructure(const Graph& graph);
 // Also checks what a Model promises: valid and distinct names, and at least one output.
 absl::Status Verify(const Graph& graph);
 absl::Status CheckName(std::string_view name);
+
+// The input that a preprocessing is for, where none is named: the first that has its height and
+// width, or else the first.
+std::string ImageInputOf(const Graph& graph, const Preprocessing& preprocessing);
 
 // One line for each node, then one for each output.
 std::string ToString(const Graph& graph);

@@ -9,8 +9,18 @@
 
 namespace layertap {
 
-Model::Model(Graph graph, std::vector<std::string> notes)
-    : graph_(std::make_shared<const Graph>(std::move(graph))), notes_(std::move(notes)) {}
+Model::Model(Graph graph, std::vector<std::string> notes) : notes_(std::move(notes)) {
+  // An input that was cut away takes its recipe with it.
+  const std::map<std::string, InputRecipe> recipes = std::exchange(graph.recipes, {});
+  for (const NodeId input : graph.Inputs()) {
+    const auto recipe = recipes.find(graph.nodes[input].name);
+    if (recipe == recipes.end()) continue;
+    graph.recipes.insert(*recipe);
+    const auto* images = std::get_if<Preprocessing>(&recipe->second);
+    if (images != nullptr && !preprocessing_) preprocessing_ = *images;
+  }
+  graph_ = std::make_shared<const Graph>(std::move(graph));
+}
 
 absl::StatusOr<Model> Model::FromGraph(Graph graph) try {
   LAYERTAP_RETURN_IF_ERROR(Verify(graph));
@@ -48,8 +58,6 @@ TensorMap Model::constants() const {
   }
   return constants;
 }
-
-const std::optional<Preprocessing>& Model::preprocessing() const { return graph_->preprocessing; }
 
 const std::map<std::string, std::string>& Model::metadata() const { return graph_->metadata; }
 
@@ -103,7 +111,11 @@ absl::StatusOr<Model> Model::WithConstants(const TensorMap& constants) const try
 absl::StatusOr<Model> Model::WithPreprocessing(const Preprocessing& preprocessing) const try {
   LAYERTAP_RETURN_IF_ERROR(CheckPreprocessing(preprocessing));
   Graph graph = *graph_;
-  graph.preprocessing = preprocessing;
+  const auto has_recipe = [&](const Port& port) { return graph.recipes.contains(port.name); };
+  const std::vector<Port> ports = inputs();
+  const auto own = std::ranges::find_if(ports, has_recipe);
+  graph.recipes[own != ports.end() ? own->name : ImageInputOf(graph, preprocessing)] =
+      preprocessing;
   return Model(std::move(graph), notes_);
 } catch (const std::bad_alloc&) {
   return OutOfMemory();

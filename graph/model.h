@@ -34,7 +34,8 @@ class Model {
   std::vector<std::string> node_names() const;
   // Every tensor that the graph reaches, by name. Tied names give the same identity.
   TensorMap constants() const;
-  const std::optional<Preprocessing>& preprocessing() const;
+  // Of the first input that takes pictures.
+  const std::optional<Preprocessing>& preprocessing() const { return preprocessing_; }
   // The user's own text. It survives extraction and saving.
   const std::map<std::string, std::string>& metadata() const;
   // What the user should be told about the load, such as a dropped key prefix. Not saved.
@@ -55,6 +56,7 @@ class Model {
 
   std::shared_ptr<const Graph> graph_;
   std::vector<std::string> notes_;
+  std::optional<Preprocessing> preprocessing_;
 };
 
 // One line for each node, then one for each output.

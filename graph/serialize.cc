@@ -156,7 +156,11 @@ class GraphReader {
     }
     for (const auto& entry : message_.metadata()) graph_.metadata[entry.key()] = entry.value();
     if (message_.has_preprocessing()) {
-      LAYERTAP_ASSIGN_OR_RETURN(graph_.preprocessing, FromProto(message_.preprocessing()));
+      LAYERTAP_ASSIGN_OR_RETURN(const Preprocessing images, FromProto(message_.preprocessing()));
+      graph_.recipes[ImageInputOf(graph_, images)] = images;
+    }
+    for (const auto& recipe : message_.recipes()) {
+      LAYERTAP_ASSIGN_OR_RETURN(graph_.recipes[recipe.input()], FromProto(recipe.images()));
     }
     return Model::FromGraph(std::move(graph_));
   }
@@ -243,7 +247,17 @@ absl::StatusOr<std::string> SerializeGraph(
     stored.set_key(key);
     stored.set_value(value);
   }
-  if (graph.preprocessing) ToProto(*graph.preprocessing, *message.mutable_preprocessing());
+  for (const auto& [input, recipe] : graph.recipes) {
+    const auto* images = std::get_if<Preprocessing>(&recipe);
+    if (images == nullptr) continue;
+    if (graph.recipes.size() == 1 && input == ImageInputOf(graph, *images)) {
+      ToProto(*images, *message.mutable_preprocessing());
+      continue;
+    }
+    proto::Graph::Recipe& named = *message.add_recipes();
+    named.set_input(input);
+    ToProto(*images, *named.mutable_images());
+  }
   std::string bytes;
   if (!message.SerializeToString(&bytes)) return InvalidArgument("the graph is too large to save");
   return bytes;

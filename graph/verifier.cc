@@ -70,7 +70,11 @@ absl::Status Verify(const Graph& graph) {
   for (const GraphOutput& output : graph.outputs) {
     LAYERTAP_RETURN_IF_ERROR(Claim(outputs, "outputs", output.name));
   }
-  return graph.preprocessing ? CheckPreprocessing(*graph.preprocessing) : absl::OkStatus();
+  for (const auto& [input, recipe] : graph.recipes) {
+    if (const auto* images = std::get_if<Preprocessing>(&recipe))
+      LAYERTAP_RETURN_IF_ERROR(CheckPreprocessing(*images));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace layertap

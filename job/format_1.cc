@@ -9,7 +9,8 @@
 #include "absl/container/flat_hash_set.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
-#include "layertap/job/stored_rows.h"
+#include "layertap/job/compute.h"
+#include "layertap/job/store/stored_rows.h"
 
 namespace layertap {
 namespace {
@@ -95,14 +96,13 @@ std::vector<int32_t> PositionsOf(const std::vector<Pair>& pairs) {
 
 class Migration {
  public:
-  Migration(const ResultFolder& folder, const Engine& engine, const JobObserver& observer,
-            const Plan& previous, const ItemList& listed)
+  Migration(const ResultFolder& folder, const Assignment& assignment, const Plan& previous,
+            const ItemList& listed)
       : folder_(folder),
-        engine_(engine),
-        observer_(observer),
+        assignment_(assignment),
+        observer_(assignment.options.observer),
         previous_(previous),
         listed_(listed),
-        loading_(LoadingFor(engine, previous.settings)),
         stored_(folder, previous) {}
 
   // Format 1 has no hash of a feature file, but a checksum of each row.
@@ -122,18 +122,18 @@ class Migration {
 
   // Drops the pairs whose pictures are no longer decoded as they were. No JPEG is among those.
   absl::Status Hash(std::vector<Pair>& pairs, Matching& matching) const {
-    LoaderOptions loading = HashingOnly(loading_);
-    loading.should_decode = [](std::string_view bytes) { return !bytes.starts_with("\xff\xd8"); };
-    auto pair = pairs.begin();
+    const auto is_no_jpeg = [](std::string_view bytes) { return !bytes.starts_with("\xff\xd8"); };
+    const auto use = [&](const StreamedBatch& batch, std::vector<ItemResult> results) {
+      for (size_t i = 0; i < results.size(); ++i) {
+        const StreamedItem& item = batch.items[i];
+        if (item.status.ok() && !item.size.adjusted) pairs[item.number].content = item.content;
+        if (!item.content.known())
+          matching.unread[pairs[item.number].listed] = std::move(results[i]);
+      }
+      return absl::OkStatus();
+    };
     LAYERTAP_RETURN_IF_ERROR(
-        LoadAll(listed_, PositionsOf(pairs), loading, observer_, [&](LoadedBatch batch) {
-          for (ItemResult& result : batch.results) {
-            if (result.outcome.done() && !result.adjusted) pair->content = result.outcome.content;
-            if (!result.outcome.content.known()) matching.unread[pair->listed] = std::move(result);
-            ++pair;
-          }
-          return absl::OkStatus();
-        }));
+        CheckItems(assignment_, previous_.spec, listed_, PositionsOf(pairs), is_no_jpeg, use));
     std::erase_if(pairs, [](const Pair& each) { return !each.content.known(); });
     return absl::OkStatus();
   }
@@ -149,21 +149,17 @@ class Migration {
         sample.push_back(pair);
     }
     absl::flat_hash_set<int32_t> wrong;
-    auto pair = sample.begin();
-    LAYERTAP_RETURN_IF_ERROR(LoadAll(
-        listed_, PositionsOf(sample), loading_, observer_,
-        [&](const LoadedBatch& batch) -> absl::Status {
-          LAYERTAP_ASSIGN_OR_RETURN(const TensorMap features,
-                                    batch.rows > 0 ? engine_.executor.Run(batch.inputs) : TensorMap());
-          int64_t row = 0;
-          for (const ItemResult& result : batch.results) {
-            LAYERTAP_ASSIGN_OR_RETURN(const bool right,
-                                      result.outcome.done() ? Agrees(pair->old, features, row++) : false);
-            if (!right) wrong.insert(pair->listed);
-            ++pair;
-          }
-          return absl::OkStatus();
-        }));
+    const auto use = [&](const StreamedBatch& batch, const auto& /*results*/) -> absl::Status {
+      int64_t row = 0;
+      for (const StreamedItem& item : batch.items) {
+        const Pair& pair = sample[item.number];
+        LAYERTAP_ASSIGN_OR_RETURN(const bool right, item.status.ok() ? Agrees(pair.old, batch.features, row++) : false);
+        if (!right) wrong.insert(pair.listed);
+      }
+      return absl::OkStatus();
+    };
+    LAYERTAP_RETURN_IF_ERROR(
+        CheckItems(assignment_, previous_.spec, listed_, PositionsOf(sample), nullptr, use));
     const bool all = !wrong.empty() && wanted < count;
     std::erase_if(pairs, [&](const Pair& each) {
       return each.doubtful == doubtful && (all || wrong.contains(each.listed));
@@ -174,11 +170,11 @@ class Migration {
  private:
   // The stored row may come from another kind of processor, so it need not have the same bytes.
   absl::StatusOr<bool> Agrees(int32_t old, const TensorMap& features, int64_t row) {
-    const double tolerance = previous_.settings.precision == "f32" ? 1e-3 : 3e-2;
+    const double tolerance = previous_.spec.precision == "f32" ? 1e-3 : 3e-2;
     LAYERTAP_ASSIGN_OR_RETURN(const bool whole, stored_.Read(previous_.outcomes[old], row_));
     if (!whole) return false;
     const char* bytes = row_.data();
-    for (const Column& column : previous_.settings.layout.columns) {
+    for (const Column& column : previous_.spec.layout.columns) {
       LAYERTAP_ASSIGN_OR_RETURN(const Tensor own, features.Find(column.name)->Rows(row, row + 1));
       const std::vector<float> fresh = own.ToFloats();
       std::vector<float> stored(fresh.size());
@@ -197,20 +193,19 @@ class Migration {
   }
 
   const ResultFolder& folder_;
-  const Engine& engine_;
+  const Assignment& assignment_;
   const JobObserver& observer_;
   const Plan& previous_;
   const ItemList& listed_;
-  const LoaderOptions loading_;
   StoredRows stored_;
   std::string row_;
 };
 
 }  // namespace
 
-absl::Status MatchRowsOfFormat1(const ResultFolder& folder, const Engine& engine,
-                                const JobOptions& options, Plan& previous, const ItemList& listed,
-                                Matching& matching) {
+absl::Status MatchRowsOfFormat1(const ResultFolder& folder, const Assignment& assignment,
+                                Plan& previous, const ItemList& listed, Matching& matching) {
+  const JobOptions& options = assignment.options;
   std::vector<int32_t> rows;
   for (int32_t old = 0; old < previous.items.size(); ++old) {
     if (previous.outcomes[old].done() && !previous.outcomes[old].content.known())
@@ -224,7 +219,7 @@ absl::Status MatchRowsOfFormat1(const ResultFolder& folder, const Engine& engine
   std::vector<Pair> pairs = FindPairs(previous, std::move(rows), listed, std::move(items),
                                       StampOf(folder.state_path()).modified_ns);
   if (!options.dry_run) {
-    Migration migration(folder, engine, options.observer, previous, listed);
+    Migration migration(folder, assignment, previous, listed);
     if (previous.format_version == 1) {
       options.observer.on_message(
           absl::StrCat("upgrading ", Quote(folder.path()),

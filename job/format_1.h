@@ -6,18 +6,17 @@
 #define LAYERTAP_JOB_FORMAT_1_H_
 
 #include "absl/status/status.h"
-#include "layertap/job/engine.h"
-#include "layertap/job/folder.h"
-#include "layertap/job/matching.h"
 #include "layertap/job/options.h"
+#include "layertap/job/plan/matching.h"
+#include "layertap/job/start.h"
+#include "layertap/job/store/folder.h"
 
 namespace layertap {
 
 // Gives the rows that are confirmed their inputs' hashes in `previous`, and adds them to
 // `matching`. Fails if the feature files have been edited. A dry run takes every pair as confirmed.
-absl::Status MatchRowsOfFormat1(const ResultFolder& folder, const Engine& engine,
-                                const JobOptions& options, Plan& previous, const ItemList& listed,
-                                Matching& matching);
+absl::Status MatchRowsOfFormat1(const ResultFolder& folder, const Assignment& assignment,
+                                Plan& previous, const ItemList& listed, Matching& matching);
 
 }  // namespace layertap
 

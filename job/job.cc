@@ -10,16 +10,16 @@
 #include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 #include "layertap/data/paths.h"
-#include "layertap/job/engine.h"
-#include "layertap/job/folder.h"
-#include "layertap/job/locks.h"
-#include "layertap/job/merge.h"
+#include "layertap/job/compute.h"
 #include "layertap/job/opening.h"
-#include "layertap/job/pipeline.h"
-#include "layertap/job/planning.h"
-#include "layertap/job/records.h"
+#include "layertap/job/plan/update.h"
 #include "layertap/job/space.h"
-#include "layertap/job/stopwatch.h"
+#include "layertap/job/start.h"
+#include "layertap/job/store/folder.h"
+#include "layertap/job/store/locks.h"
+#include "layertap/job/store/merge.h"
+#include "layertap/job/store/records.h"
+#include "layertap/stream/stopwatch.h"
 
 namespace layertap {
 namespace {
@@ -27,33 +27,26 @@ namespace {
 // How often a job lists inputs anew that have changed under it.
 constexpr int kMaxRelistings = 3;
 
-void Add(const JobTotals& more, JobTotals& totals) {
-  totals.rows += more.rows;
-  totals.skipped += more.skipped;
-  totals.waits.reading += more.waits.reading;
-  totals.waits.decoding += more.waits.decoding;
-  totals.waits.inference += more.waits.inference;
-  totals.waits.writing += more.waits.writing;
-}
-
 class Job {
  public:
-  Job(Engine engine, const JobOptions& options)
-      : engine_(std::move(engine)),
-        options_(options),
-        observer_(options.observer),
-        folder_(options.output, [this] {
+  explicit Job(const Assignment& assignment)
+      : assignment_(assignment),
+        options_(assignment.options),
+        observer_(options_.observer),
+        folder_(options_.output, [this] {
           LAYERTAP_RETURN_IF_ERROR(observer_.CheckStop());
           return locks_ ? locks_->CheckClaim() : absl::OkStatus();
         }) {
-    report_ = {.layout = engine_.settings.layout,
-               .weight_bytes = engine_.weight_bytes,
-               .working_bytes = engine_.working_bytes};
+    report_ = {.layout = assignment.spec.layout, .working_bytes = assignment.stream.QueueBytes()};
+    for (const DeviceStats& device : assignment.stream.executor().stats()) {
+      report_.weight_bytes = std::max(report_.weight_bytes, device.constant_bytes);
+      report_.working_bytes += device.arena_bytes;
+    }
   }
 
   absl::StatusOr<JobReport> DryRun() {
     LAYERTAP_ASSIGN_OR_RETURN(const Opening opening,
-                              OpenJob(folder_, {folder_.ReadState()}, engine_, options_));
+                              OpenJob(folder_, {folder_.ReadState()}, assignment_));
     LAYERTAP_RETURN_IF_ERROR(Note(opening));
     return report_;
   }
@@ -95,7 +88,7 @@ class Job {
 
   absl::Status Note(const Opening& opening) {
     LAYERTAP_ASSIGN_OR_RETURN(report_.disk, MeasureSpace(folder_, opening));
-    report_.preprocessing = DescribePreprocessing(opening.plan.settings);
+    report_.preprocessing = Describe(*RecipeOf(opening.plan.spec));
     report_.assigned += opening.todo.size();
     report_.pruned += opening.pruned;
     report_.passed_over = opening.plan.passed_over;
@@ -120,7 +113,7 @@ class Job {
     FolderState state;
     // A mistake in the inputs should leave no folder behind. Of several shards, only one lists.
     if (options_.shard.count == 1 && !Exists(folder_.lock_path())) {
-      LAYERTAP_ASSIGN_OR_RETURN(state.listing, ListInputs(engine_, options_));
+      LAYERTAP_ASSIGN_OR_RETURN(state.listing, ListInputs(assignment_));
     }
     LAYERTAP_RETURN_IF_ERROR(LockShard());
     LAYERTAP_RETURN_IF_ERROR(LockFolder());
@@ -128,8 +121,7 @@ class Job {
     if (state.stored.ok() && *state.stored)
       LAYERTAP_RETURN_IF_ERROR(folder_.Settle(**state.stored));
     LAYERTAP_ASSIGN_OR_RETURN(state.others_running, locks_->OthersHaveJoined());
-    LAYERTAP_ASSIGN_OR_RETURN(Opening opening,
-                              OpenJob(folder_, std::move(state), engine_, options_));
+    LAYERTAP_ASSIGN_OR_RETURN(Opening opening, OpenJob(folder_, std::move(state), assignment_));
     LAYERTAP_RETURN_IF_ERROR(Follow(opening));
     return opening;
   }
@@ -175,7 +167,7 @@ class Job {
         observer_.on_message(Quote(*changed) +
                              " has changed under the job, which lists its inputs again");
       }
-      LAYERTAP_ASSIGN_OR_RETURN(opening, ReopenJob(folder_, std::move(plan), engine_, options_));
+      LAYERTAP_ASSIGN_OR_RETURN(opening, ReopenJob(folder_, std::move(plan), assignment_));
       LAYERTAP_RETURN_IF_ERROR(Follow(opening));
     }
     Note(plan);
@@ -189,14 +181,10 @@ class Job {
                                         "; inputs to do: ", todo.size()));
     }
     const Stopwatch stopwatch;
-    LAYERTAP_ASSIGN_OR_RETURN(const std::unique_ptr<PartWriter> part,
-                              PartWriter::Create(folder_, plan.id, engine_.executor.backend()));
     LAYERTAP_ASSIGN_OR_RETURN(
-        const JobTotals totals,
-        RunPipeline(plan, todo, engine_.executor,
-                    {LoadingFor(engine_, plan.settings), options_.fail_on_error}, *part,
-                    observer_));
-    Add(totals, report_.totals);
+        const std::unique_ptr<PartWriter> part,
+        PartWriter::Create(folder_, plan.id, assignment_.stream.executor().backend()));
+    LAYERTAP_RETURN_IF_ERROR(ComputeRows(assignment_, plan, todo, *part, report_.totals));
     report_.seconds += stopwatch.seconds();
     return absl::OkStatus();
   }
@@ -213,7 +201,7 @@ class Job {
                               ReadPlan(folder_.state_path(), /*with_items=*/false));
     const bool same = stored.id == plan.id;
     const bool same_job =
-        stored.request == plan.request && Differences(stored.settings, plan.settings).empty();
+        stored.request == plan.request && Differences(stored.spec, plan.spec).empty();
     if (!same_job || !(same || stored.complete || stored.follows == plan.id)) return displaced();
     if (stored.complete || !same) {
       // Another shard has got here first, and may have been killed before it had settled.
@@ -226,7 +214,7 @@ class Job {
     return same && std::ranges::any_of(opening.todo, is_pending) ? displaced() : absl::OkStatus();
   }
 
-  Engine engine_;
+  const Assignment& assignment_;
   const JobOptions& options_;
   const JobObserver& observer_;
   ResultFolder folder_;
@@ -241,8 +229,8 @@ absl::StatusOr<JobReport> RunJob(const Extractor& extractor, const JobOptions& o
   if (Exists(options.output) && !Exists(options.output + "/")) {
     return InvalidArgument("the output ", Quote(options.output), " is not a folder");
   }
-  LAYERTAP_ASSIGN_OR_RETURN(Engine engine, StartEngine(extractor, options));
-  Job job(std::move(engine), options);
+  LAYERTAP_ASSIGN_OR_RETURN(const Assignment assignment, StartAssignment(extractor, options));
+  Job job(assignment);
   return options.dry_run ? job.DryRun() : job.Run();
 } catch (const std::bad_alloc&) {
   return OutOfMemory();

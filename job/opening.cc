@@ -10,8 +10,9 @@
 #include "layertap/core/version.h"
 #include "layertap/data/number_text.h"
 #include "layertap/data/paths.h"
+#include "layertap/job/compute.h"
 #include "layertap/job/format_1.h"
-#include "layertap/job/planning.h"
+#include "layertap/job/plan/update.h"
 #include "layertap/job/shard.h"
 
 namespace layertap {
@@ -37,8 +38,11 @@ std::vector<int32_t> ShareOf(const Plan& stored, const Shard& shard) {
 
 class Opener {
  public:
-  Opener(const ResultFolder& folder, const Engine& engine, const JobOptions& options)
-      : folder_(folder), engine_(engine), options_(options), planning_(Planning(options)) {}
+  Opener(const ResultFolder& folder, const Assignment& assignment)
+      : folder_(folder),
+        assignment_(assignment),
+        options_(assignment.options),
+        planning_(Planning(options_)) {}
 
   absl::StatusOr<Opening> Open(FolderState state) {
     listing_ = std::move(state.listing);
@@ -52,8 +56,8 @@ class Opener {
     Plan& plan = *stored;
     std::vector<int32_t> share = ShareOf(plan, options_.shard);
     LAYERTAP_RETURN_IF_ERROR(folder_.ApplyJournals(plan));
-    LAYERTAP_ASSIGN_OR_RETURN(const Settings settings, SettingsToContinue(engine_, plan.settings));
-    const std::string differences = absl::StrJoin(Differences(plan.settings, settings), "; ");
+    LAYERTAP_ASSIGN_OR_RETURN(const FeatureSpec spec, SpecToContinue(assignment_, plan.spec));
+    const std::string differences = absl::StrJoin(Differences(plan.spec, spec), "; ");
     const bool same_job = differences.empty() && plan.request == planning_.request;
     if (same_job && !plan.complete && options_.shard.count > 1) {
       LAYERTAP_RETURN_IF_ERROR(folder_.CheckRoomFor(plan));
@@ -67,11 +71,11 @@ class Opener {
                                     ? "its inputs, --member, --prune or --max-pixels differ"
                                     : differences);
     }
-    if (IsSameCommandOnAnotherProcessor(plan, settings)) {
+    if (IsSameCommandOnAnotherProcessor(plan, spec)) {
       return FailedPrecondition(
           "the job in ", Quote(folder_.path()), " cannot go on here: ", differences,
           ", and bf16 becomes f32 on a processor that lacks it. Continue with --precision ",
-          plan.settings.precision, " on a processor that has that, or choose another folder");
+          plan.spec.precision, " on a processor that has that, or choose another folder");
     }
     // A shard that starts late must not take the finished work of its fellows for an old result.
     const bool replace =
@@ -84,17 +88,17 @@ class Opener {
                                 ". Choose another folder, or add --overwrite to replace it");
     }
     WarnOfIdleOverwrite(plan);
-    return Continue(std::move(plan), settings, options_.shard);
+    return Continue(std::move(plan), spec, options_.shard);
   }
 
-  absl::StatusOr<Opening> Continue(Plan previous, const Settings& settings, const Shard& shard) {
+  absl::StatusOr<Opening> Continue(Plan previous, const FeatureSpec& spec, const Shard& shard) {
     LAYERTAP_RETURN_IF_ERROR(folder_.CheckRoomFor(previous));
     LAYERTAP_ASSIGN_OR_RETURN(const Listing listing,
                               List(previous.build == kVersion ? &previous.items : nullptr));
-    LAYERTAP_RETURN_IF_ERROR(CheckNotRead(settings.layout.files(), listing.items));
+    LAYERTAP_RETURN_IF_ERROR(CheckNotRead(spec.layout.files(), listing.items));
     LAYERTAP_ASSIGN_OR_RETURN(const Matching matching, Match(previous, listing.items));
     Opening opening;
-    opening.plan = NextPlan(previous, listing, matching, settings, planning_, opening.pruned);
+    opening.plan = NextPlan(previous, listing, matching, spec, planning_, opening.pruned);
     if (!folder_.HasFinishedFeatures(previous))
       LAYERTAP_RETURN_IF_ERROR(ForgetLostFeatures(opening.plan));
     if (previous.complete && SameResult(previous, opening.plan) && folder_.HasItemFiles(previous)) {
@@ -112,7 +116,7 @@ class Opener {
  private:
   absl::StatusOr<Listing> List(const ItemList* earlier) {
     if (listing_) return *std::exchange(listing_, std::nullopt);
-    return ListInputs(engine_, options_, earlier);
+    return ListInputs(assignment_, earlier);
   }
 
   absl::StatusOr<Matching> Match(Plan& previous, const ItemList& listed) const {
@@ -121,25 +125,25 @@ class Opener {
                                previous.max_pixels != options_.max_pixels;
     Matching matching = MatchUnchanged(previous, listed, retry_skipped);
     const Hasher hash = [&](std::span<const int32_t> positions, const auto& on_result) {
-      return LoadAll(listed, positions, HashingOnly(engine_.loading), options_.observer,
-                     [&](LoadedBatch batch) {
-                       for (ItemResult& result : batch.results) on_result(std::move(result));
-                       return absl::OkStatus();
-                     });
+      return CheckItems(
+          assignment_, previous.spec, listed, positions, [](std::string_view) { return false; },
+          [&](const StreamedBatch&, std::vector<ItemResult> results) {
+            for (ItemResult& result : results) on_result(std::move(result));
+            return absl::OkStatus();
+          });
     };
-    LAYERTAP_RETURN_IF_ERROR(
-        MatchRowsOfFormat1(folder_, engine_, options_, previous, listed, matching));
+    LAYERTAP_RETURN_IF_ERROR(MatchRowsOfFormat1(folder_, assignment_, previous, listed, matching));
     LAYERTAP_RETURN_IF_ERROR(MatchByContent(previous, listed, retry_skipped, hash, matching));
     return matching;
   }
 
   // Such a job would be resumed on its first processor, so --overwrite must not discard it here.
-  bool IsSameCommandOnAnotherProcessor(const Plan& plan, const Settings& settings) const {
-    Settings as_before = settings;
-    as_before.precision = plan.settings.precision;
-    return options_.executor.precision == Precision::kBF16 && plan.settings.precision != "f16" &&
-           plan.settings.precision != settings.precision && plan.request == planning_.request &&
-           Differences(plan.settings, as_before).empty() && Count(plan).rows > 0 &&
+  bool IsSameCommandOnAnotherProcessor(const Plan& plan, const FeatureSpec& spec) const {
+    FeatureSpec as_before = spec;
+    as_before.precision = plan.spec.precision;
+    return options_.executor.precision == Precision::kBF16 && plan.spec.precision != "f16" &&
+           plan.spec.precision != spec.precision && plan.request == planning_.request &&
+           Differences(plan.spec, as_before).empty() && Count(plan).rows > 0 &&
            (!plan.complete || options_.shard.count > 1);
   }
 
@@ -178,12 +182,12 @@ class Opener {
   }
 
   absl::StatusOr<Opening> StartAfresh(const std::vector<WrittenFile>& written) {
-    const Settings& settings = engine_.settings;
+    const FeatureSpec& spec = assignment_.spec;
     LAYERTAP_ASSIGN_OR_RETURN(std::vector<std::string> own,
-                              folder_.FilesToClear(written, settings.layout));
+                              folder_.FilesToClear(written, spec.layout));
     LAYERTAP_ASSIGN_OR_RETURN(Listing listing, List(nullptr));
     LAYERTAP_RETURN_IF_ERROR(CheckNotRead(own, listing.items));
-    Opening opening = {.plan = FirstPlan(std::move(listing), settings, planning_),
+    Opening opening = {.plan = FirstPlan(std::move(listing), spec, planning_),
                        .files_to_remove = std::move(own)};
     opening.todo = ShareOf(opening.plan, options_.shard);
     return opening;
@@ -210,7 +214,7 @@ class Opener {
   }
 
   const ResultFolder& folder_;
-  const Engine& engine_;
+  const Assignment& assignment_;
   const JobOptions& options_;
   PlanningOptions planning_;
   std::optional<Listing> listing_;
@@ -218,15 +222,15 @@ class Opener {
 
 }  // namespace
 
-absl::StatusOr<Opening> OpenJob(const ResultFolder& folder, FolderState state, const Engine& engine,
-                                const JobOptions& options) {
-  return Opener(folder, engine, options).Open(std::move(state));
+absl::StatusOr<Opening> OpenJob(const ResultFolder& folder, FolderState state,
+                                const Assignment& assignment) {
+  return Opener(folder, assignment).Open(std::move(state));
 }
 
-absl::StatusOr<Opening> ReopenJob(const ResultFolder& folder, Plan plan, const Engine& engine,
-                                  const JobOptions& options) {
-  const Settings settings = plan.settings;
-  return Opener(folder, engine, options).Continue(std::move(plan), settings, Shard());
+absl::StatusOr<Opening> ReopenJob(const ResultFolder& folder, Plan plan,
+                                  const Assignment& assignment) {
+  const FeatureSpec spec = plan.spec;
+  return Opener(folder, assignment).Continue(std::move(plan), spec, Shard());
 }
 
 }  // namespace layertap

@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "layertap/data/listing.h"
-#include "layertap/job/engine.h"
-#include "layertap/job/folder.h"
+#include "layertap/data/sources/listing.h"
 #include "layertap/job/options.h"
-#include "layertap/job/plan.h"
+#include "layertap/job/plan/plan.h"
+#include "layertap/job/start.h"
+#include "layertap/job/store/folder.h"
 
 namespace layertap {
 
@@ -41,13 +41,13 @@ struct FolderState {
 // A shard joins an unfinished plan that was made from the same inputs. Otherwise the inputs are
 // listed, and a new plan keeps what it can of the old one. Fails for other settings, and where the
 // job would replace a file that Layertap did not write, an input or the model.
-absl::StatusOr<Opening> OpenJob(const ResultFolder& folder, FolderState state, const Engine& engine,
-                                const JobOptions& options);
+absl::StatusOr<Opening> OpenJob(const ResultFolder& folder, FolderState state,
+                                const Assignment& assignment);
 
 // Lists the inputs anew after some have changed under `plan`. All the work goes to this shard,
 // since the others have ended.
-absl::StatusOr<Opening> ReopenJob(const ResultFolder& folder, Plan plan, const Engine& engine,
-                                  const JobOptions& options);
+absl::StatusOr<Opening> ReopenJob(const ResultFolder& folder, Plan plan,
+                                  const Assignment& assignment);
 
 }  // namespace layertap
 

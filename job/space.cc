@@ -8,7 +8,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/file.h"
 #include "layertap/core/text.h"
-#include "layertap/job/stored_rows.h"
+#include "layertap/job/store/stored_rows.h"
 
 namespace layertap {
 namespace {
@@ -32,10 +32,10 @@ double BookkeepingBytes(const Plan& plan) {
 absl::StatusOr<DiskSpace> MeasureSpace(const ResultFolder& folder, const Opening& opening) {
   const Plan& plan = opening.plan;
   const JobCounts counts = Count(plan);
-  const auto row_bytes = static_cast<double>(plan.settings.layout.row_bytes());
+  const auto row_bytes = static_cast<double>(plan.spec.layout.row_bytes());
   const double features = (counts.rows + counts.pending) * row_bytes;
   const double bookkeeping = BookkeepingBytes(plan);
-  const bool parquet = plan.settings.layout.format == FeatureFormat::kParquet;
+  const bool parquet = plan.spec.layout.format == FeatureFormat::kParquet;
   double needed = counts.pending * row_bytes + 2 * bookkeeping;
   if (!FeaturesAreCurrent(plan)) needed += features;
   if (parquet) needed += plan.finished.rows * row_bytes;
@@ -55,7 +55,7 @@ absl::Status CheckSpace(const DiskSpace& disk, const std::string& folder) {
 
 absl::Status CheckOpenFiles(const Plan& plan) {
   constexpr size_t kSpareFiles = 4;
-  const size_t feature_files = plan.settings.layout.files().size();
+  const size_t feature_files = plan.spec.layout.files().size();
   const size_t needed =
       feature_files * (plan.finished.rows > 0 ? 2 : 1) + StoredRows::kMaxOpenParts + kSpareFiles;
   std::vector<Descriptor> opened;

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "layertap/core/cpu_count.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/data/number_text.h"
-#include "layertap/extract/pixels.h"
-#include "layertap/job/arrays.h"
-#include "layertap/job/engine.h"
+#include "layertap/data/sources/arrays.h"
+#include "layertap/data/sources/listing.h"
+#include "layertap/graph/graph.h"
 #include "layertap/pictures/paint.h"
+#include "layertap/stream/feature_stream.h"
 
 namespace layertap::pictures {
 namespace {
@@ -55,18 +55,17 @@ absl::StatusOr<int64_t> PhotosAtOnce(const Model& model) {
   int64_t values = 0;
   for (const Port& port : model.outputs()) values += ElementCount(Resolve(port.type.dims, 1));
   LAYERTAP_RETURN_IF_ERROR(CheckAmount(values, kMaxValues, "feature values for one photo"));
-  return std::min<int64_t>(kMaxValues / values, 16);
+  return kMaxValues / values;
 }
 
-absl::Status AddBatch(const ItemList& items, const LoadedBatch& batch, const Executor& executor,
-                      Gallery& gallery) {
-  LAYERTAP_ASSIGN_OR_RETURN(const TensorMap features, executor.Run(batch.inputs));
+absl::Status AddBatch(const ItemList& items, std::span<const int32_t> positions,
+                      const StreamedBatch& batch, Gallery& gallery) {
+  const TensorMap& features = batch.features;
   int64_t next_row = 0;
-  for (const ItemResult& result : batch.results) {
-    std::string path = items.ShownPath(items[result.item]);
-    if (result.outcome.outdated()) return FailedPrecondition(Quote(path), " is being changed");
-    if (!result.outcome.done()) {
-      gallery.skipped.emplace_back(std::move(path), result.reason);
+  for (const StreamedItem& item : batch.items) {
+    std::string path = items.ShownPath(items[positions[item.number]]);
+    if (!item.status.ok()) {
+      gallery.skipped.emplace_back(std::move(path), item.status.message());
       continue;
     }
     const int64_t row = next_row++;
@@ -92,8 +91,11 @@ absl::Status AddBatch(const ItemList& items, const LoadedBatch& batch, const Exe
 absl::Status AddPhotos(const ItemList& items, const Model& model, const GalleryOptions& options,
                        Gallery& gallery) {
   LAYERTAP_ASSIGN_OR_RETURN(const int64_t at_once, PhotosAtOnce(model));
-  LAYERTAP_ASSIGN_OR_RETURN(const Executor executor, Executor::Create(model, options.executor));
-  for (const std::string& note : executor.notes()) options.on_message(note);
+  LAYERTAP_ASSIGN_OR_RETURN(
+      const FeatureStream stream,
+      FeatureStream::Start(model, {MakeRecipe(*model.preprocessing(), {options.apply_exif})},
+                           options.executor));
+  for (const std::string& note : stream.executor().notes()) options.on_message(note);
   for (auto& [layout, values] : gallery.taps)
     values.reserve(items.size() * layout.cells() * layout.channels);
   std::vector<int32_t> all;
@@ -105,20 +107,15 @@ absl::Status AddPhotos(const ItemList& items, const Model& model, const GalleryO
       all.push_back(i);
     }
   }
-  const int threads = options.executor.threads > 0 ? options.executor.threads : UsableCores();
-  Loader loader(items, all,
-                {.ports = model.inputs(),
-                 .preprocessing = model.preprocessing(),
-                 .decoding = {.apply_exif = options.apply_exif},
-                 .batch_items = at_once,
-                 .decoders = std::min(threads, 8)});
-  while (!loader.exhausted()) {
-    options.on_progress(std::ssize(gallery.photos) + std::ssize(gallery.skipped), items.size());
-    if (!loader.AwaitNext(std::chrono::milliseconds(100))) continue;
-    LAYERTAP_ASSIGN_OR_RETURN(const LoadedBatch batch, loader.TakeNext());
-    LAYERTAP_RETURN_IF_ERROR(AddBatch(items, batch, executor, gallery));
-  }
-  return absl::OkStatus();
+  ListReader reader(items, all, model.inputs());
+  const StreamPass pass = {
+      .on_batch = [&](const StreamedBatch& batch) { return AddBatch(items, all, batch, gallery); },
+      .on_progress =
+          [&](int64_t done) {
+            options.on_progress(done, reader.size());
+            return absl::OkStatus();
+          }};
+  return stream.WithBatchesOfAtMost(at_once / kBatchesInFlight).Run(reader, pass).status();
 }
 
 }  // namespace
@@ -144,13 +141,12 @@ absl::StatusOr<Gallery> MakeGallery(const Extractor& extractor, const GalleryOpt
                            extractor.origins.size());
   }
   LAYERTAP_RETURN_IF_ERROR(CheckOneRowEach(extractor.model));
-  LAYERTAP_ASSIGN_OR_RETURN(const Model model, WithPixelInput(extractor.model));
   LAYERTAP_ASSIGN_OR_RETURN(std::vector<TapLayout> layouts, LayOutTaps(extractor.model));
   Gallery gallery = {.height = preprocessing->height, .width = preprocessing->width};
   for (TapLayout& layout : layouts) gallery.taps.push_back({std::move(layout)});
   LAYERTAP_ASSIGN_OR_RETURN(const ItemList items, ListPhotos(options));
   LAYERTAP_RETURN_IF_ERROR(CheckSize(gallery, items.size()));
-  LAYERTAP_RETURN_IF_ERROR(AddPhotos(items, model, options, gallery));
+  LAYERTAP_RETURN_IF_ERROR(AddPhotos(items, extractor.model, options, gallery));
   if (gallery.photos.empty()) {
     const auto& [path, reason] = gallery.skipped[0];
     return InvalidArgument("no photo could be read; the first was ", Quote(path), ": ",

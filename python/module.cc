@@ -16,13 +16,12 @@
 #include "layertap/core/text.h"
 #include "layertap/core/version.h"
 #include "layertap/extract/extract.h"
-#include "layertap/extract/pixels.h"
 #include "layertap/graph/model_file.h"
 #include "layertap/job/extractor.h"
-#include "layertap/job/settings.h"
 #include "layertap/models/load.h"
 #include "layertap/python/calls.h"
 #include "layertap/python/values.h"
+#include "layertap/stream/image_recipe.h"
 
 namespace layertap::python {
 namespace {
@@ -59,10 +58,11 @@ class Mailbox {
 Model Load(const nb::str& spec, const nb::str& weights,
            std::optional<std::array<int, 2>> image_size, const nb::str& preprocess_like,
            const nb::dict& input_shapes, const nb::str& weights_key, const nb::dict& model_args,
-           const nb::object& on_message) {
+           std::array<bool, 3> replaced, const nb::object& on_message) {
   LoadOptions options = {.weights = FromText(weights),
                          .preprocess_like = FromText(preprocess_like),
-                         .weights_key = FromText(weights_key)};
+                         .weights_key = FromText(weights_key),
+                         .replaced = {replaced[0], replaced[1], replaced[2]}};
   for (const auto [name, value] : model_args) options.model_args[FromText(name)] = FromText(value);
   if (image_size) options.image_size = {(*image_size)[0], (*image_size)[1]};
   for (const auto [name, shape] : input_shapes) {
@@ -131,28 +131,34 @@ void Save(const Model& model, const nb::str& path) {
   if (!status.ok()) Raise(status, About::kWriting);
 }
 
-// An executor, which belongs to the process that started its threads.
+// An extractor's one executor, which belongs to the process that started its threads.
 class Runner {
  public:
-  Runner(const Model& model, bool images, const nb::str& devices, int threads, int64_t batch_size,
-         const nb::str& precision)
-      : threads_(threads) {
+  Runner(const Model& model, const nb::str& devices, int threads, int64_t batch_size,
+         const nb::str& precision, bool apply_exif, std::optional<int64_t> max_pixels) {
     constexpr std::array<std::string_view, 3> kPrecisions = {"f32", "bf16", "f16"};
-    // Each caller has at most two batches pending, and a wait for room could not be interrupted.
+    // Each caller has only a few batches pending, and a wait for room could not be interrupted.
     const ExecutorOptions options = {
         .devices = FromText(devices),
         .threads = threads,
         .batch_size = batch_size,
         .precision = Choose<Precision>("precision", precision, kPrecisions),
         .max_pending = 1 << 16};
-    const Model whole = images ? ValueOrRaise(WithPixelInput(model)) : model;
-    executor_ = std::make_unique<Executor>(
-        ValueOrRaise(WithoutGil([&] { return Executor::Create(whole, options); })));
+    const auto executor = std::make_shared<const Executor>(
+        ValueOrRaise(WithoutGil([&] { return Executor::Create(model, options); })));
+    const auto start_stream = [&]() -> absl::StatusOr<FeatureStream> {
+      LAYERTAP_RETURN_IF_ERROR(CheckOneRowEach(model));
+      LAYERTAP_ASSIGN_OR_RETURN(
+          auto recipe,
+          MakeHostImageRecipe(model, {apply_exif, max_pixels.value_or(kDefaultMaxPixels)}));
+      return FeatureStream(executor, {std::move(recipe)}, threads);
+    };
+    running_ = std::make_unique<Running>(Running{executor, start_stream()});
   }
 
   ~Runner() {
     // A child of fork has none of the threads, and would wait for them for ever.
-    if (getpid() != process_) std::ignore = executor_.release();
+    if (getpid() != process_) std::ignore = running_.release();
   }
 
   nb::list notes() const { return Notes(executor().notes()); }
@@ -170,25 +176,23 @@ class Runner {
     Borrower borrower;
     TensorMap inputs;
     for (const auto [name, array] : arrays) inputs.Set(FromText(name), borrower.ToTensor(array));
-    return ToArrays(ValueOrRaise(Interruptibly(
-        [&](const std::stop_token& stop) { return RunOnTensors(own, inputs, stop); })));
+    return ToArrays(
+        ValueOrRaise(Interruptibly([&](const std::stop_token& stop) -> absl::StatusOr<TensorMap> {
+          LAYERTAP_ASSIGN_OR_RETURN(const PendingRun run, own.Submit(inputs));
+          return Await(run, stop);
+        })));
   }
 
-  nb::tuple RunImages(const nb::list& images, int64_t first_number, bool apply_exif,
-                      std::optional<int64_t> max_pixels, bool skip_unreadable) const {
-    const Executor& own = executor();
+  nb::tuple RunImages(const nb::list& images, int64_t first_number, bool skip_unreadable) const {
+    const FeatureStream stream = ValueOrRaise(running().stream);
     Borrower borrower;
     std::vector<ImageInput> inputs;
     for (const nb::handle image : images) inputs.push_back(borrower.ToImage(image));
-    const ImageRunOptions options = {
-        .decoding = {max_pixels.value_or(kDefaultMaxPixels), apply_exif},
-        .decoders = threads_,
-        .skip_unreadable = skip_unreadable,
-        .first_number = first_number};
-    const ImageFeatures result = ValueOrRaise(Interruptibly([&](const std::stop_token& stop) {
-                                                return RunOnImages(own, inputs, options, stop);
-                                              }),
-                                              About::kReading);
+    const ImageFeatures result =
+        ValueOrRaise(Interruptibly([&](const std::stop_token& stop) {
+                       return RunOnImages(stream, inputs, first_number, skip_unreadable, stop);
+                     }),
+                     About::kReading);
     nb::dict skipped;
     for (const auto& [number, why] : result.skipped)
       skipped[nb::int_(number)] = ToText(why.message());
@@ -196,8 +200,16 @@ class Runner {
   }
 
  private:
-  const Executor& executor() const {
-    if (getpid() == process_) return *executor_;
+  struct Running {
+    std::shared_ptr<const Executor> executor;
+    // For a model that takes only arrays, the reason.
+    absl::StatusOr<FeatureStream> stream;
+  };
+
+  const Executor& executor() const { return *running().executor; }
+
+  const Running& running() const {
+    if (getpid() == process_) return *running_;
     Raise(
         FailedPrecondition(
             "this extractor was started before a fork, and its threads stayed in the parent: make "
@@ -206,8 +218,7 @@ class Runner {
   }
 
   const pid_t process_ = getpid();
-  const int threads_;
-  std::unique_ptr<Executor> executor_;
+  std::unique_ptr<Running> running_;
 };
 
 }  // namespace
@@ -230,17 +241,18 @@ NB_MODULE(_native, module) {
       .def("save", &Save, "path"_a);
 
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<const Model&, bool, const nb::str&, int, int64_t, const nb::str&>(), "model"_a,
-           "images"_a, "devices"_a, "threads"_a, "batch_size"_a, "precision"_a)
+      .def(nb::init<const Model&, const nb::str&, int, int64_t, const nb::str&, bool,
+                    std::optional<int64_t>>(),
+           "model"_a, "devices"_a, "threads"_a, "batch_size"_a, "precision"_a, "apply_exif"_a,
+           "max_pixels"_a.none())
       .def("notes", &Runner::notes)
       .def("precision", &Runner::precision)
       .def("devices", &Runner::devices)
       .def("run_arrays", &Runner::RunArrays, "arrays"_a)
-      .def("run_images", &Runner::RunImages, "images"_a, "first_number"_a, "apply_exif"_a,
-           "max_pixels"_a.none(), "skip_unreadable"_a);
+      .def("run_images", &Runner::RunImages, "images"_a, "first_number"_a, "skip_unreadable"_a);
 
   module.def("load", &Load, "spec"_a, "weights"_a, "image_size"_a.none(), "preprocess_like"_a,
-             "input_shapes"_a, "weights_key"_a, "model_args"_a, "on_message"_a);
+             "input_shapes"_a, "weights_key"_a, "model_args"_a, "replaced"_a, "on_message"_a);
 }
 
 }  // namespace layertap::python

@@ -81,10 +81,10 @@ Tensor Borrower::ToTensor(nb::handle array) {
 
 ImageInput Borrower::ToImage(nb::handle image) {
   if (nb::isinstance<nb::str>(image)) return ImageFile{FromText(image)};
-  if (!nb::isinstance<nb::bytes>(image)) return ToTensor(image);
+  if (!nb::isinstance<nb::bytes>(image)) return Content(ToTensor(image));
   const auto bytes = nb::borrow<nb::bytes>(image);
   held_.push_back(bytes);
-  return EncodedImage{{bytes.c_str(), bytes.size()}};
+  return Content(std::string_view(bytes.c_str(), bytes.size()));
 }
 
 nb::dict ToArrays(const TensorMap& tensors) {

@@ -10,7 +10,7 @@
 
 #include "layertap/core/tensor_map.h"
 #include "layertap/graph/summary.h"
-#include "layertap/job/runner/runner.h"
+#include "layertap/stream/in_memory.h"
 
 namespace layertap::python {
 

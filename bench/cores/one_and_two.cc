@@ -7,8 +7,8 @@
 
 #include "absl/strings/numbers.h"
 #include "layertap/core/status_macros.h"
+#include "layertap/diagnostics/benchmark.h"
 #include "layertap/extract/extract.h"
-#include "layertap/job/benchmark/benchmark.h"
 #include "layertap/models/load.h"
 
 namespace layertap {

@@ -12,7 +12,7 @@ from . import _arguments, _inputs, _native, _taps
 from ._arguments import PathLike
 from ._frozen import Frozen
 from ._inputs import Array, Batch
-from ._model import Model, describe, load, logger
+from ._model import Model, describe, load_replacing, logger
 from ._taps import Taps
 
 # A start takes locks that the whole process shares, so a fork waits until it has ended.
@@ -87,7 +87,12 @@ class Extractor(Frozen):
     ) -> None:
         if not isinstance(model, Model | str | os.PathLike):
             raise _arguments.wrong_type("model", "a layertap.Model, a name or a path", model)
-        whole = model if isinstance(model, Model) else load(model)
+        replaced = (
+            fit is not None or resize is not None,
+            interpolation is not None,
+            mean is not None and std is not None,
+        )
+        whole = model if isinstance(model, Model) else load_replacing(model, replaced)
         arguments = (
             _taps.resolve(whole, taps, return_nodes),
             _arguments.texts("roles", roles),
@@ -116,14 +121,13 @@ class Extractor(Frozen):
             spare_inputs=tuple(name for name in whole.inputs if name not in narrowed.inputs),
         )
         self._adopt(narrowed, settings)
-        self._any_runner()
+        self._runner()
 
     def _adopt(self, model: Model, settings: _Settings) -> None:
         self._model = model
         self._settings = settings
         self._inputs = model.inputs
-        # One for images and one for arrays, each started when it is needed. They share weights.
-        self._runners: dict[bool, _native.Runner] = {}
+        self._started: _native.Runner | None = None
 
     @property
     def model(self) -> Model:
@@ -133,12 +137,12 @@ class Extractor(Frozen):
     @property
     def devices(self) -> list[str]:
         """The devices in use, such as ["cuda:0", "cuda:1"]. Each CPU worker is one."""
-        return self._any_runner().devices()
+        return self._runner().devices()
 
     @property
     def precision(self) -> str:
         """The precision in use. It is "f32" where a processor lacks the "bf16" that was asked."""
-        return self._any_runner().precision()
+        return self._runner().precision()
 
     def __call__(self, batch: Batch) -> dict[str, Array]:
         """Returns a new array for each tap, with one row for each input, in order.
@@ -172,31 +176,26 @@ class Extractor(Frozen):
         # Devices start at the first call: a pool of processes hangs if unpickling fails in it.
         self._adopt(state["model"], _Settings(**state["settings"]))
 
-    def _any_runner(self) -> _native.Runner:
-        started = list(self._runners.values())
-        return started[0] if started else self._runner(self._model._graph.takes_images())
-
-    def _runner(self, images: bool) -> _native.Runner:
-        if images in self._runners:
-            return self._runners[images]
+    def _runner(self) -> _native.Runner:
+        if self._started is not None:
+            return self._started
         with _starting:
-            for started in self._runners.values():
-                started.devices()  # It raises after a fork.
-            if images not in self._runners:
+            if self._started is None:
                 own = self._settings
                 runner = _native.Runner(
                     self._model._graph,
-                    images,
                     own.devices,
                     own.threads,
                     own.batch_size,
                     own.precision,
+                    own.apply_exif,
+                    own.max_pixels,
                 )
                 log = logger.info if runner.precision() == own.precision else logger.warning
                 for note in runner.notes():
                     log(note)
-                self._runners[images] = runner
-        return self._runners[images]
+                self._started = runner
+            return self._started
 
     def _run(self, batch: Batch, skip_unreadable: bool) -> tuple[dict[str, Array], dict[int, str]]:
         """The features, and why each image that has no row was skipped."""
@@ -214,7 +213,7 @@ class Extractor(Frozen):
             for name, port in self._inputs.items()
             if name in given
         }
-        return self._runner(images=False).run_arrays(arrays)
+        return self._runner().run_arrays(arrays)
 
     def _run_images(
         self, images: Iterable[Any], skip_unreadable: bool
@@ -225,15 +224,13 @@ class Extractor(Frozen):
                 "For images, load it with preprocess_like=, or give the extractor all of mean=, "
                 "std=, interpolation= and fit="
             )
-        runner, own = self._runner(images=True), self._settings
+        runner, own = self._runner(), self._settings
         parts: list[dict[str, Array]] = []
         skipped: dict[int, str] = {}
         first = 0
         groups = _inputs.image_groups(images, own.apply_exif, skipped if skip_unreadable else None)
         for group in groups:
-            part, reasons = runner.run_images(
-                group, first, own.apply_exif, own.max_pixels, skip_unreadable
-            )
+            part, reasons = runner.run_images(group, first, skip_unreadable)
             parts.append(part)
             for number, reason in reasons.items():
                 skipped.setdefault(number, reason)

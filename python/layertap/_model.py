@@ -140,8 +140,9 @@ def load(
         raise _arguments.wrong_type("input_shapes", "a dict of shapes by input", input_shapes)
     if not isinstance(model_args, Mapping | None):
         raise _arguments.wrong_type("model_args", "a dict of values by name", model_args)
-    graph = _native.load(
+    return load_replacing(
         spec,
+        (False, False, False),
         "" if weights is None else _arguments.path("weights", weights),
         size,
         "" if preprocess_like is None else _arguments.path("preprocess_like", preprocess_like),
@@ -154,7 +155,23 @@ def load(
             _arguments.text("a key of model_args", name): json.dumps(value)
             for name, value in (model_args or {}).items()
         },
-        logger.warning,
+    )
+
+
+def load_replacing(
+    model: PathLike,
+    replaced: tuple[bool, bool, bool],
+    weights: str = "",
+    size: Sequence[int] | None = None,
+    like: str = "",
+    shapes: dict[str, Any] | None = None,
+    key: str = "",
+    arguments: dict[str, str] | None = None,
+) -> Model:
+    """`replaced` says whether the caller brings its own geometry, interpolation and colours."""
+    spec = _arguments.path("model", model)
+    graph = _native.load(
+        spec, weights, size, like, shapes or {}, key, arguments or {}, replaced, logger.warning
     )
     for note in graph.notes():
         logger.warning(note)

@@ -27,11 +27,12 @@ class Runner:
     def __init__(
         self,
         model: Model,
-        images: bool,
         devices: str,
         threads: int,
         batch_size: int,
         precision: str,
+        apply_exif: bool,
+        max_pixels: int | None,
     ) -> None: ...
     def notes(self) -> list: ...
     def precision(self) -> str: ...
@@ -41,8 +42,6 @@ class Runner:
         self,
         images: list,
         first_number: int,
-        apply_exif: bool,
-        max_pixels: int | None,
         skip_unreadable: bool,
     ) -> tuple: ...
 
@@ -54,5 +53,6 @@ def load(
     input_shapes: dict,
     weights_key: str,
     model_args: dict,
+    replaced: Sequence[bool],
     on_message: object,
 ) -> Model: ...

@@ -2,10 +2,10 @@
 // what it asks of the GPUs.
 #include <gmock/gmock.h>
 
+#include "layertap/diagnostics/doctor.h"
 #include "layertap/extract/extract.h"
 #include "layertap/extract/pixels.h"
 #include "layertap/parallel/devices.h"
-#include "layertap/parallel/doctor.h"
 #include "layertap/runtime/passes.h"
 #include "layertap/runtime/placement.h"
 #include "layertap/tests/cuda/gpus.h"

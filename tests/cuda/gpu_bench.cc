@@ -4,7 +4,7 @@
 #include <deque>
 #include <iostream>
 
-#include "layertap/parallel/doctor.h"
+#include "layertap/diagnostics/doctor.h"
 #include "layertap/parallel/self_check.h"
 #include "layertap/tests/cuda/full_size.h"
 #include "layertap/tests/support/status.h"

@@ -2,13 +2,13 @@
 #include <algorithm>
 #include <set>
 
+#include "layertap/diagnostics/doctor.h"
 #include "layertap/extract/extract.h"
 #include "layertap/extract/pixels.h"
 #include "layertap/graph/draft.h"
 #include "layertap/graph/graph.h"
 #include "layertap/graph/marks.h"
 #include "layertap/parallel/devices.h"
-#include "layertap/parallel/doctor.h"
 #include "layertap/tests/cuda/gpus.h"
 #include "layertap/tests/kernels/cases.h"
 #include "layertap/tests/support/small_models.h"

@@ -12,8 +12,8 @@
 
 #include "layertap/core/errors.h"
 #include "layertap/core/file.h"
-#include "layertap/data/decode.h"
-#include "layertap/data/preprocess.h"
+#include "layertap/data/image/decode.h"
+#include "layertap/data/image/preprocess.h"
 
 namespace layertap {
 namespace {

@@ -1,8 +1,8 @@
 #include <array>
 #include <cstdint>
 
-#include "layertap/data/decode.h"
-#include "layertap/data/preprocess.h"
+#include "layertap/data/image/decode.h"
+#include "layertap/data/image/preprocess.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using layertap::Preprocessing;

@@ -2,9 +2,9 @@
 #include "layertap/job/job.h"
 
 // Whatever job.h includes is installed, and can never change again.
-#if defined(LAYERTAP_JOB_SETTINGS_H_) || defined(LAYERTAP_JOB_SHARD_H_) || \
-    defined(LAYERTAP_CORE_FILE_H_) || defined(LAYERTAP_DATA_IMAGE_H_) ||   \
-    defined(LAYERTAP_DATA_ITEM_LIST_H_) || defined(LAYERTAP_GRAPH_GRAPH_H_)
+#if defined(LAYERTAP_JOB_PLAN_FEATURE_SPEC_H_) || defined(LAYERTAP_JOB_SHARD_H_) || \
+    defined(LAYERTAP_CORE_FILE_H_) || defined(LAYERTAP_DATA_IMAGE_IMAGE_H_) ||      \
+    defined(LAYERTAP_DATA_SOURCES_ITEM_LIST_H_) || defined(LAYERTAP_GRAPH_GRAPH_H_)
 #error "job/job.h includes an internal header"
 #endif
 
@@ -12,7 +12,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "hwy/targets.h"
-#include "layertap/data/image.h"
+#include "layertap/data/image/image.h"
 #include "layertap/data/npy.h"
 #include "layertap/graph/layers.h"
 #include "layertap/kernels/cpu/cpu_backend.h"

@@ -6,6 +6,7 @@ _HEADER_OF_FOLDER = {
     "cli": "steering",
     "core": "computing",
     "data": "computing",
+    "diagnostics": "steering",
     "extract": "steering",
     "graph": "steering",
     "job": "steering",
@@ -13,6 +14,7 @@ _HEADER_OF_FOLDER = {
     "parallel": "steering",
     "pictures": "computing",
     "runtime": "steering",
+    "stream": "computing",
     "tests": "tests",
 }
 

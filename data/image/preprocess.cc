@@ -1,0 +1,87 @@
+#include "layertap/data/image/preprocess.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include "layertap/data/image/resample.h"
+
+namespace layertap {
+namespace {
+
+using Fit = Preprocessing::Fit;
+
+// The picture's new size on one axis, and where the model's input starts in it.
+struct Axis {
+  int64_t size;
+  int64_t offset;
+};
+
+// Width and height.
+std::pair<int64_t, int64_t> ResizedSize(int64_t width, int64_t height, const Preprocessing& p) {
+  if (p.fit == Fit::kStretch) return {p.width, p.height};
+  if (p.fit == Fit::kStretchCrop) return {p.resize_width, p.resize_height};
+  if (p.fit == Fit::kCrop && p.resize_width == p.resize_height) {
+    const int64_t short_side = std::min(width, height);
+    return {p.resize_width * width / short_side, p.resize_height * height / short_side};
+  }
+  const auto w = static_cast<double>(width);
+  const auto h = static_cast<double>(height);
+  const double ratio = p.fit == Fit::kPad ? std::max(w / p.width, h / p.height)
+                                          : std::min(w / p.resize_width, h / p.resize_height);
+  return {std::max<int64_t>(std::nearbyint(w / ratio), 1),
+          std::max<int64_t>(std::nearbyint(h / ratio), 1)};
+}
+
+int64_t Offset(int64_t margin, const Preprocessing& p) {
+  if (p.fit != Fit::kPad && p.crop_rounding == Preprocessing::CropRounding::kFloor) {
+    return margin >> 1;
+  }
+  return margin < 0 ? margin / 2 : static_cast<int64_t>(std::nearbyint(margin / 2.0));
+}
+
+std::pair<Axis, Axis> Place(int64_t width, int64_t height, const Preprocessing& p) {
+  const auto [new_width, new_height] = ResizedSize(width, height, p);
+  return {{new_width, Offset(new_width - p.width, p)},
+          {new_height, Offset(new_height - p.height, p)}};
+}
+
+AxisWindow Window(const Axis& axis, int64_t wanted) {
+  return {axis.size, std::max<int64_t>(axis.offset, 0), std::min(axis.offset + wanted, axis.size)};
+}
+
+// A crop that is larger than the resized picture is filled with black, as in torchvision.
+void FillBackground(const Preprocessing& p, uint8_t* target) {
+  std::array<uint8_t, 3> colour{};
+  for (int c = 0; c < 3 && p.fit == Fit::kPad; ++c) {
+    colour[c] = static_cast<uint8_t>(std::clamp(std::nearbyint(255 * p.mean[c]), 0.0F, 255.0F));
+  }
+  for (int64_t i = 0; i < int64_t{p.height} * p.width; ++i) {
+    std::memcpy(target + 3 * i, colour.data(), 3);
+  }
+}
+
+}  // namespace
+
+void Preprocess(const Image& image, const Preprocessing& preprocessing, uint8_t* target) {
+  const auto [x, y] = Place(image.width(), image.height(), preprocessing);
+  if (x.size < preprocessing.width || y.size < preprocessing.height) {
+    FillBackground(preprocessing, target);
+  }
+  const AxisWindow across = Window(x, preprocessing.width);
+  const AxisWindow down = Window(y, preprocessing.height);
+  const int64_t stride = 3 * preprocessing.width;
+  Resample(image, preprocessing, across, down,
+           target + (down.begin - y.offset) * stride + 3 * (across.begin - x.offset), stride);
+}
+
+std::array<double, 4> CropBox(int64_t width, int64_t height, const Preprocessing& preprocessing) {
+  const auto [x, y] = Place(width, height, preprocessing);
+  const double across = static_cast<double>(width) / x.size;
+  const double down = static_cast<double>(height) / y.size;
+  return {x.offset * across, y.offset * down, (x.offset + preprocessing.width) * across,
+          (y.offset + preprocessing.height) * down};
+}
+
+}  // namespace layertap

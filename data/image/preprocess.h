@@ -1,0 +1,25 @@
+// From a picture of any size to the pixels that a model takes. Any thread may call these.
+#ifndef LAYERTAP_DATA_IMAGE_PREPROCESS_H_
+#define LAYERTAP_DATA_IMAGE_PREPROCESS_H_
+
+#include <array>
+#include <cstdint>
+
+#include "layertap/data/image/image.h"
+#include "layertap/graph/preprocessing.h"
+
+namespace layertap {
+
+// Resizes and crops or pads, with the pixels that Pillow gives under timm, torchvision or
+// transformers. `target` takes height × width × 3 bytes. `preprocessing` must have passed
+// CheckPreprocessing. The bytes are always red, green and blue, which are equal for
+// Channels::kGrey. Their order, layout and scaling are left to the model: see WithPixelInput.
+void Preprocess(const Image& image, const Preprocessing& preprocessing, uint8_t* target);
+
+// The part of a picture that the model sees: left, top, right and bottom, in the picture's pixels.
+// It reaches beyond the picture where that is padded.
+std::array<double, 4> CropBox(int64_t width, int64_t height, const Preprocessing& preprocessing);
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_DATA_IMAGE_PREPROCESS_H_

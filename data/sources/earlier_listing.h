@@ -1,0 +1,38 @@
+// What the last listing found out by opening files, so that unchanged ones need not be opened
+// again.
+#ifndef LAYERTAP_DATA_SOURCES_EARLIER_LISTING_H_
+#define LAYERTAP_DATA_SOURCES_EARLIER_LISTING_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "layertap/data/digest.h"
+#include "layertap/data/sources/item_list.h"
+
+namespace layertap {
+
+class EarlierListing {
+ public:
+  // `items` may be null, and else must outlive this object.
+  explicit EarlierListing(const ItemList* items);
+
+  // Whether a file with this stamp and without an image's name was taken for an image.
+  bool WasImage(const Stamp& stamp) const;
+  // What ListTar gives, if the archive is unchanged and was read to its end.
+  std::optional<ItemList> ListTar(Source& source) const;
+
+ private:
+  const ItemList* items_;
+  // Sorted.
+  std::vector<Digest> unnamed_images_;
+  // The positions of each archive's items, by its root.
+  std::map<std::string_view, std::vector<int32_t>> archives_;
+};
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_DATA_SOURCES_EARLIER_LISTING_H_

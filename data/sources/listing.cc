@@ -1,0 +1,325 @@
+#include "layertap/data/sources/listing.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <map>
+#include <set>
+#include <span>
+#include <system_error>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "layertap/core/errors.h"
+#include "layertap/core/file.h"
+#include "layertap/core/text.h"
+#include "layertap/data/digest.h"
+#include "layertap/data/image/decode.h"
+#include "layertap/data/number_text.h"
+#include "layertap/data/paths.h"
+#include "layertap/data/sources/earlier_listing.h"
+#include "layertap/data/sources/path_list.h"
+#include "layertap/data/sources/tar.h"
+#include "layertap/data/sources/tar_listing.h"
+
+namespace layertap {
+namespace {
+
+constexpr std::string_view kUnopenedTar =
+    "an archive in a folder is not opened: name it as an input";
+constexpr std::string_view kOtherArchive = "only tar archives are read: unpack this one";
+
+bool IsPathListName(std::string_view path) {
+  const std::string extension = Extension(path);
+  return extension == "txt" || extension == "lst";
+}
+
+// A file that cannot be opened counts as an image, so that it is reported.
+bool StartsAsImage(const std::string& path) {
+  const absl::StatusOr<Descriptor> file = OpenRegularFile(path);
+  if (!file.ok()) return true;
+  std::array<char, kSignatureBytes> head{};
+  const ssize_t count = read(file->get(), head.data(), head.size());
+  return count < 0 || LooksLikeImage({head.data(), static_cast<size_t>(count)});
+}
+
+// A path, and what `stat` said about it.
+struct Entry {
+  explicit Entry(std::string name) : path(std::move(name)) {
+    if (stat(path.c_str(), &status) != 0) error = errno;
+  }
+
+  bool is_folder() const { return error == 0 && S_ISDIR(status.st_mode); }
+
+  std::string path;
+  struct stat status{};
+  int error = 0;
+};
+
+// `text` as one word of a shell's command.
+std::string ShellWord(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("_./-").find(c) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(text, is_plain)) return std::string(text);
+  return absl::StrCat("'", Printable(absl::StrReplaceAll(text, {{"'", "'\\''"}})), "'");
+}
+
+// Patterns such as shards/*.tar that name all of `archives`.
+std::string PatternsOf(const std::vector<std::string>& archives) {
+  constexpr size_t kMostShown = 4;
+  std::set<std::string> patterns;
+  for (const std::string& path : archives) {
+    size_t dot = path.rfind('.');
+    if (Extension(path.substr(0, dot)) == "tar") dot -= 4;
+    const std::string_view folder = FolderOf(path);
+    patterns.insert(absl::StrCat(folder.starts_with('-') ? "./" : "", ShellWord(folder), "*",
+                                 path.substr(dot)));
+  }
+  const auto end = std::next(patterns.begin(), std::min(patterns.size(), kMostShown));
+  return absl::StrJoin(patterns.begin(), end, " ") + (end == patterns.end() ? "" : " ...");
+}
+
+class Lister {
+ public:
+  Lister(const ListingOptions& options, bool may_overlap)
+      : options_(options),
+        may_overlap_(may_overlap),
+        output_(options.output.empty() ? "" : PathIn(AbsolutePath(options.output), "")),
+        earlier_(options.earlier) {}
+
+  absl::StatusOr<Listing> List(const std::vector<std::string>& inputs) && {
+    for (const std::string& input : inputs) {
+      const Entry entry(input);
+      errno = entry.error;
+      if (errno != 0) return FileError("find the input", input);
+      const bool list = !entry.is_folder() && IsPathListName(input);
+      LAYERTAP_RETURN_IF_ERROR(list ? AddPathList(input) : AddNamed(entry, /*in_list=*/false));
+    }
+    LAYERTAP_RETURN_IF_ERROR(AddUnopenedArchives());
+    const auto is_tar = [](const Source& source) { return source.kind == Source::Kind::kTar; };
+    if (!options_.member.empty() && std::ranges::none_of(listing_.items.sources(), is_tar)) {
+      return InvalidArgument(
+          "--member picks among the pictures in a tar archive, and no input is one");
+    }
+    return std::move(listing_);
+  }
+
+ private:
+  // One folder's walk.
+  struct Walk {
+    int source;
+    std::string root;
+    // Absolute, with its closing slash.
+    std::string real_root;
+    std::set<std::pair<dev_t, ino_t>> visited;
+  };
+
+  // The files that are named in one folder share a source.
+  struct NamedFolder {
+    // Absolute, with its closing slash.
+    std::string real;
+    int source = -1;
+  };
+
+  struct UnopenedArchive {
+    int source;
+    std::string key;
+    std::string real;
+  };
+
+  int AddSource(const std::string& root) {
+    return listing_.items.AddSource({Source::Kind::kFiles, AbsolutePath(root), root});
+  }
+
+  // Whether the file at this absolute path gets a place in the listing, which it then has.
+  bool Admit(const std::string& real, bool in_list) {
+    if (!may_overlap_) return true;
+    const auto [first, is_new] = first_in_list_.emplace(DigestOf(real), in_list);
+    return is_new || (in_list && first->second);
+  }
+
+  absl::Status AddPathList(const std::string& path) {
+    if (!Admit(AbsolutePath(path), /*in_list=*/false)) return absl::OkStatus();
+    LAYERTAP_ASSIGN_OR_RETURN(std::vector<std::string> lines, ReadPathList(path));
+    for (std::string& line : lines) {
+      LAYERTAP_RETURN_IF_ERROR(AddNamed(Entry(std::move(line)), /*in_list=*/true));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddNamed(const Entry& entry, bool in_list) {
+    const std::string& path = entry.path;
+    LAYERTAP_RETURN_IF_ERROR(options_.on_file(listing_.items.size()));
+    if (entry.is_folder()) {
+      Walk walk = {AddSource(path), path, PathIn(AbsolutePath(path), "")};
+      return Visit("", walk);
+    }
+    if (IsTarName(path)) {
+      return Admit(AbsolutePath(path), in_list) ? AddTar(path) : absl::OkStatus();
+    }
+    const std::string parent(FolderOf(path));
+    NamedFolder& folder = named_folders_[parent];
+    if (folder.source < 0) folder = {PathIn(AbsolutePath(parent), ""), AddSource(parent)};
+    const std::string_view name = BaseName(path);
+    if (Admit(absl::StrCat(folder.real, name), in_list) &&
+        !AddFile(entry, {.source = folder.source, .key = name}, Extension(path).empty())) {
+      ++listing_.passed_over;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddTar(const std::string& path) {
+    Source source = {.kind = Source::Kind::kTar,
+                     .root = AbsolutePath(path),
+                     .shown_root = path,
+                     .stamps = {StampOf(path)},
+                     .member = absl::AsciiStrToLower(absl::StripPrefix(options_.member, "."))};
+    std::optional<ItemList> members = earlier_.ListTar(source);
+    if (!members) {
+      LAYERTAP_ASSIGN_OR_RETURN(
+          members,
+          ListTar(
+              source,
+              [&](int64_t found) { return options_.on_file(listing_.items.size() + found); }));
+    }
+    listing_.passed_over += source.passed_over;
+    const int number = listing_.items.AddSource(std::move(source));
+    for (int64_t i = 0; i < members->size(); ++i) {
+      Item item = (*members)[i];
+      item.source = number;
+      listing_.items.Add(item);
+    }
+    return absl::OkStatus();
+  }
+
+  // False if the file is plainly no image. `is_image` spares that test, so that a bad file is
+  // reported.
+  bool AddFile(const Entry& entry, Item item, bool is_image = false) {
+    std::string problem;
+    if (entry.error != 0) {
+      item.problem = problem =
+          "cannot find the file: " + std::generic_category().message(entry.error);
+    } else if (!S_ISREG(entry.status.st_mode)) {
+      return false;
+    } else if (IsArchiveName(entry.path)) {
+      item.problem = kOtherArchive;
+    } else {
+      item.stamp = StampOf(entry.status);
+      if (!is_image && !HasImageName(entry.path) && !earlier_.WasImage(item.stamp) &&
+          !StartsAsImage(entry.path)) {
+        return false;
+      }
+    }
+    listing_.items.Add(item);
+    return true;
+  }
+
+  absl::Status AddUnopenedArchives() {
+    int64_t pictures = 0;
+    for (int64_t i = 0; i < listing_.items.size() && !unopened_.empty(); ++i) {
+      pictures += !listing_.items[i].problem;
+    }
+    std::vector<std::string> tars;
+    std::vector<std::string> others;
+    for (const auto& [source, key, real] : unopened_) {
+      if (!Admit(AbsolutePath(real), /*in_list=*/false)) continue;
+      const bool tar = IsTarName(key);
+      const Item item = {
+          .source = source, .key = key, .problem = tar ? kUnopenedTar : kOtherArchive};
+      (tar ? tars : others).push_back(listing_.items.ShownPath(item));
+      listing_.items.Add(item);
+    }
+    const int64_t archives = tars.size() + others.size();
+    if (archives == 0 || archives < pictures) return absl::OkStatus();
+    return InvalidArgument(
+        "the inputs hold ", Counted(archives, "archive"), " and ", Counted(pictures, "picture"),
+        ", and an archive in a folder is not opened. ",
+        tars.empty()
+            ? absl::StrCat("Only tar archives are read, so unpack ", Quote(others[0]))
+            : "To read the archives, name them: layertap extract MODEL " + PatternsOf(tars));
+  }
+
+  // A folder within the root is read under its own path, and never through a link.
+  static bool IsReachedAgain(const std::string& folder, const std::string& real, Walk& walk) {
+    const Entry entry(PathIn(walk.root, folder));
+    if (entry.error != 0) return false;
+    const bool has_own_path = real.starts_with(walk.real_root) && real != walk.real_root + folder;
+    return has_own_path || !walk.visited.emplace(entry.status.st_dev, entry.status.st_ino).second;
+  }
+
+  // `folder` is empty, or ends with a slash.
+  absl::Status Visit(const std::string& folder, Walk& walk) {
+    const std::string real = PathIn(AbsolutePath(PathIn(walk.root, folder)), "");
+    if (real.ends_with("/.layertap/")) return absl::OkStatus();
+    if (IsReachedAgain(folder, real, walk)) {
+      ++listing_.passed_over;
+      return absl::OkStatus();
+    }
+    if (!Admit(real, /*in_list=*/false)) return absl::OkStatus();
+    const absl::StatusOr<std::vector<std::string>> names = ListFolder(PathIn(walk.root, folder));
+    if (!names.ok()) {
+      if (folder.empty() || absl::IsResourceExhausted(names.status())) return names.status();
+      listing_.items.Add(
+          {.source = walk.source, .key = folder, .problem = names.status().message()});
+      return absl::OkStatus();
+    }
+    // "a/" sorts after "a.png", so a folder waits until the names before it have passed.
+    std::vector<std::string> waiting;
+    for (const std::string& name : *names) {
+      const std::string key = folder + name;
+      for (; !waiting.empty() && waiting.back() < key; waiting.pop_back()) {
+        LAYERTAP_RETURN_IF_ERROR(Visit(waiting.back(), walk));
+      }
+      LAYERTAP_RETURN_IF_ERROR(options_.on_file(listing_.items.size()));
+      const Entry entry(PathIn(walk.root, key));
+      if (entry.is_folder()) {
+        waiting.push_back(key + "/");
+      } else if (IsArchiveName(key)) {
+        unopened_.push_back({walk.source, key, real + name});
+      } else if (entry.error == ELOOP && !HasImageName(key)) {
+        ++listing_.passed_over;
+      } else if (Admit(real + name, /*in_list=*/false) &&
+                 !AddFile(entry, {.source = walk.source, .key = key})) {
+        listing_.passed_over += real != output_;
+      }
+    }
+    for (; !waiting.empty(); waiting.pop_back())
+      LAYERTAP_RETURN_IF_ERROR(Visit(waiting.back(), walk));
+    return absl::OkStatus();
+  }
+
+  const ListingOptions& options_;
+  const bool may_overlap_;
+  // Absolute, with its closing slash.
+  const std::string output_;
+  const EarlierListing earlier_;
+  // For each path that has a place, whether it was a line of a list that gave it that.
+  absl::flat_hash_map<Digest, bool> first_in_list_;
+  std::map<std::string, NamedFolder> named_folders_;
+  std::vector<UnopenedArchive> unopened_;
+  Listing listing_;
+};
+
+}  // namespace
+
+bool IsArchiveName(std::string_view path) {
+  const std::string extension = Extension(path);
+  const bool other = extension == "zip" || extension == "7z" || extension == "rar";
+  return IsTarName(path) || (other && !BaseName(path).starts_with("._"));
+}
+
+absl::StatusOr<Listing> ListImages(const std::vector<std::string>& inputs,
+                                   const ListingOptions& options) {
+  const bool one_folder = inputs.size() == 1 && Entry(inputs[0]).is_folder();
+  return Lister(options, /*may_overlap=*/!one_folder).List(inputs);
+}
+
+}  // namespace layertap

@@ -1,0 +1,130 @@
+#include "layertap/data/sources/tar.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "layertap/core/errors.h"
+#include "layertap/core/memory.h"
+#include "layertap/data/paths.h"
+
+namespace layertap {
+namespace {
+
+absl::Status Changed() { return absl::AbortedError("the archive has changed since it was listed"); }
+
+}  // namespace
+
+bool IsTarName(std::string_view path) {
+  constexpr std::array kEndings = {".tar",    ".tar.gz", ".tgz",     ".tar.bz2", ".tbz2",
+                                   ".tar.xz", ".txz",    ".tar.zst", ".tzst"};
+  return !BaseName(path).starts_with("._") &&
+         std::ranges::any_of(
+             kEndings, [&](const char* ending) { return absl::EndsWithIgnoreCase(path, ending); });
+}
+
+std::string_view SampleKey(std::string_view member) {
+  return member.substr(0, member.find('.', FolderOf(member).size() + 1));
+}
+
+TarStream::TarStream(Descriptor file)
+    : file_(std::move(file)), archive_(archive_read_new(), archive_read_free) {}
+
+absl::StatusOr<TarStream> TarStream::Open(const std::string& path) {
+  constexpr size_t kBlockBytes = 16384;
+  LAYERTAP_ASSIGN_OR_RETURN(Descriptor file, OpenRegularFile(path));
+  TarStream stream(std::move(file));
+  archive* handle = stream.archive_.get();
+  if (handle == nullptr) return OutOfMemory();
+  archive_read_support_format_tar(handle);
+  archive_read_support_filter_gzip(handle);
+  archive_read_support_filter_bzip2(handle);
+  archive_read_support_filter_xz(handle);
+  archive_read_support_filter_zstd(handle);
+  // Archives that were joined with `cat` go on after their first end mark.
+  archive_read_set_options(handle, "tar:read_concatenated_archives");
+  if (archive_read_open_fd(handle, stream.file_.get(), kBlockBytes) != ARCHIVE_OK) {
+    return stream.Error();
+  }
+  return stream;
+}
+
+absl::StatusOr<bool> TarStream::Next() {
+  const int result = archive_read_next_header(archive_.get(), &entry_);
+  if (result == ARCHIVE_EOF) {
+    // A copy that stopped between two members shows only by its missing end mark.
+    const int64_t read = archive_filter_bytes(archive_.get(), 0);
+    if (read == archive_read_header_position(archive_.get())) return Error();
+    return false;
+  }
+  // A warning means only that the name is not in the locale's character set.
+  if (result != ARCHIVE_OK && result != ARCHIVE_WARN) return Error();
+  ++position_;
+  return true;
+}
+
+absl::StatusOr<std::string> TarStream::Read(int64_t count) {
+  std::string bytes(count, '\0');
+  for (int64_t done = 0; done < count;) {
+    const la_ssize_t step = archive_read_data(archive_.get(), &bytes[done], count - done);
+    if (step <= 0) return Error();
+    done += step;
+  }
+  return bytes;
+}
+
+absl::Status TarStream::SkipRest() {
+  return archive_read_data_skip(archive_.get()) == ARCHIVE_OK ? absl::OkStatus() : Error();
+}
+
+bool TarStream::is_folder() const { return archive_entry_filetype(entry_) == AE_IFDIR; }
+
+bool TarStream::is_file() const {
+  return archive_entry_filetype(entry_) == AE_IFREG && archive_entry_hardlink(entry_) == nullptr;
+}
+
+Item TarStream::item() const {
+  const char* name = archive_entry_pathname(entry_);
+  const uint64_t seconds = archive_entry_mtime(entry_);
+  return {.key = name != nullptr ? name : "",
+          .stamp = {archive_entry_size(entry_), static_cast<int64_t>(seconds * 1'000'000'000)},
+          .position = position_};
+}
+
+absl::Status TarStream::Error() const {
+  if (archive_errno(archive_.get()) == ENOMEM) return OutOfMemory();
+  const char* reason = archive_error_string(archive_.get());
+  return DataLoss("the archive is cut off or damaged: ",
+                  reason != nullptr ? reason : "it ends early");
+}
+
+absl::StatusOr<std::string> TarReader::Read(const Source& source, const Item& item) {
+  if (item.source != source_ || item.position <= position_) {
+    stream_ = source.HasChanged() ? Changed() : TarStream::Open(source.root);
+  }
+  source_ = item.source;
+  position_ = item.position;
+  LAYERTAP_RETURN_IF_ERROR(stream_.status());
+  absl::StatusOr<std::string> bytes = ReadOn(item);
+  if (bytes.ok()) return bytes;
+  // The members after it get the same error, since a new pass would fail at the same place.
+  stream_ = source.HasChanged() ? Changed() : bytes.status();
+  return stream_.status();
+}
+
+absl::StatusOr<std::string> TarReader::ReadOn(const Item& item) {
+  while (stream_->position() < item.position) {
+    LAYERTAP_ASSIGN_OR_RETURN(const bool more, stream_->Next());
+    if (!more) return Changed();
+  }
+  const Item found = stream_->item();
+  if (found.key != item.key || found.stamp.size != item.stamp.size) return Changed();
+  return stream_->Read(item.stamp.size);
+}
+
+}  // namespace layertap

@@ -1,0 +1,47 @@
+#include "layertap/job/plan/plan.h"
+
+#include <random>
+
+#include "absl/strings/str_cat.h"
+#include "layertap/core/hash.h"
+
+namespace layertap {
+
+uint32_t RowChecksum(std::string_view row) { return static_cast<uint32_t>(Hash64(row)); }
+
+JobCounts Count(const Plan& plan) {
+  JobCounts counts;
+  for (const Outcome& outcome : plan.outcomes) {
+    counts.pending += outcome.pending();
+    counts.rows += outcome.done();
+    counts.skipped += outcome.skipped();
+    counts.vanished += outcome.vanished;
+    counts.non_finite += outcome.non_finite;
+  }
+  return counts;
+}
+
+std::vector<WrittenFile> WrittenBy(const Plan& plan) {
+  // A job that decodes no image leaves only its reasons.
+  if (plan.finished.files.empty()) return {{std::string(kSkippedFile)}};
+  return plan.finished.files;
+}
+
+bool FeaturesAreCurrent(const Plan& plan) {
+  // Parquet holds the paths too, which may have changed where the features have not.
+  if (plan.spec.layout.format == FeatureFormat::kParquet || plan.finished.samples.empty())
+    return false;
+  int64_t rows = 0;
+  for (const Outcome& outcome : plan.outcomes) {
+    if (outcome.skipped()) continue;
+    if (!outcome.done() || outcome.part != kFinishedFiles || outcome.row != rows++) return false;
+  }
+  return rows == plan.finished.rows;
+}
+
+std::string RandomName() {
+  std::random_device random;
+  return absl::StrCat(absl::Hex(random(), absl::kZeroPad8), absl::Hex(random(), absl::kZeroPad8));
+}
+
+}  // namespace layertap

@@ -1,0 +1,123 @@
+#include "layertap/job/start.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+#include "layertap/data/features/feature_files.h"
+#include "layertap/data/sources/arrays.h"
+#include "layertap/graph/model_file.h"
+#include "layertap/job/shard.h"
+
+namespace layertap {
+namespace {
+
+absl::StatusOr<InputRecipe> RecipeForInputs(const Model& model,
+                                            const std::vector<std::string>& inputs) {
+  const size_t arrays = std::ranges::count_if(inputs, IsArrayInput);
+  if (arrays > 0 && arrays < inputs.size()) {
+    return InvalidArgument("one job takes either images or .npy arrays, not both");
+  }
+  if (arrays > 0) return ReadyArrays();
+  if (model.preprocessing()) return *model.preprocessing();
+  return InvalidArgument(
+      "the model has no preprocessing: give it .npy arrays; or for images, --preprocess-like "
+      "MODEL or all of --mean, --std, --interpolation and --fit");
+}
+
+absl::StatusOr<FeatureSpec> MakeSpec(const Extractor& extractor, const JobOptions& options) {
+  const Model& model = extractor.model;
+  FeatureSpec spec = {.model_name = options.model_name,
+                      .apply_exif = options.apply_exif,
+                      .layout = {options.format},
+                      .origins = extractor.origins};
+  for (const Port& port : model.outputs()) {
+    const Shape shape = Resolve(port.type.dims, 1);
+    const DType dtype = port.type.dtype == DType::kF32 ? options.output_dtype : port.type.dtype;
+    if (dtype == DType::kBF16 || dtype == DType::kF64) {
+      return InvalidArgument("the tap ", Quote(port.name), " is ", DTypeName(dtype),
+                             ", which a job cannot write");
+    }
+    spec.layout.columns.push_back({port.name, dtype, {shape.begin() + 1, shape.end()}});
+  }
+  LAYERTAP_RETURN_IF_ERROR(CheckLayout(spec.layout));
+  LAYERTAP_RETURN_IF_ERROR(CheckFormatAvailable(options.format));
+  LAYERTAP_ASSIGN_OR_RETURN(spec.recipe, RecipeForInputs(model, options.inputs));
+  LAYERTAP_ASSIGN_OR_RETURN(spec.model_hash, Fingerprint(model));
+  return spec;
+}
+
+ExecutorOptions OwnShare(const JobOptions& options) {
+  ExecutorOptions own = options.executor;
+  if (options.shard.local_count == 1) return own;
+  const bool may_use_gpus = own.devices == "auto" || own.devices == "cuda";
+  const Machine machine =
+      DescribeMachine(options.shard, may_use_gpus ? CountGpus() : 0, std::getenv);
+  MachineShare share = ShareMachine(options.shard, machine, {own.devices, own.threads});
+  own.devices = std::move(share.devices);
+  own.threads = share.threads;
+  return own;
+}
+
+}  // namespace
+
+absl::StatusOr<Assignment> StartAssignment(const Extractor& extractor, const JobOptions& options) {
+  const Model& model = extractor.model;
+  LAYERTAP_RETURN_IF_ERROR(CheckOneRowEach(model));
+  LAYERTAP_ASSIGN_OR_RETURN(FeatureSpec spec, MakeSpec(extractor, options));
+  const Recipes recipes(model.inputs().size(), RecipeOf(spec, options.max_pixels));
+  LAYERTAP_ASSIGN_OR_RETURN(FeatureStream stream,
+                            FeatureStream::Start(model, recipes, OwnShare(options)));
+  const Executor& executor = stream.executor();
+  const JobObserver& observer = options.observer;
+  const bool as_asked = executor.precision() == options.executor.precision;
+  for (const std::string& note : executor.notes())
+    (as_asked ? observer.on_message : observer.on_warning)(note);
+  spec.precision = PrecisionName(executor.precision());
+  return Assignment{model, options, std::move(spec), std::move(stream)};
+}
+
+absl::StatusOr<FeatureSpec> SpecToContinue(const Assignment& assignment,
+                                           const FeatureSpec& stored) {
+  constexpr auto kOld = Preprocessing::ResizeOrder::kPillow12;
+  FeatureSpec spec = assignment.spec;
+  auto* own = std::get_if<Preprocessing>(&spec.recipe);
+  const auto* theirs = std::get_if<Preprocessing>(&stored.recipe);
+  if (own == nullptr || theirs == nullptr || theirs->resize_order != kOld ||
+      std::exchange(own->resize_order, kOld) == kOld) {
+    return spec;
+  }
+  LAYERTAP_ASSIGN_OR_RETURN(const Model model, assignment.model.WithPreprocessing(*own));
+  LAYERTAP_ASSIGN_OR_RETURN(spec.model_hash, Fingerprint(model));
+  return spec;
+}
+
+FeatureStream StreamFor(const Assignment& assignment, const FeatureSpec& spec) {
+  const FeatureStream& stream = assignment.stream;
+  return stream.WithRecipes(
+      Recipes(stream.recipes().size(), RecipeOf(spec, assignment.options.max_pixels)));
+}
+
+absl::StatusOr<Listing> ListInputs(const Assignment& assignment, const ItemList* earlier) {
+  const JobOptions& options = assignment.options;
+  const auto on_file = [&](int64_t found) {
+    if (found >= ItemList::kMaxItems)
+      return InvalidArgument("a job takes at most ", ItemList::kMaxItems, " inputs");
+    return options.observer.Report({JobProgress::Phase::kListing, found});
+  };
+  const bool images = !std::holds_alternative<ReadyArrays>(assignment.spec.recipe);
+  if (!images && !options.member.empty())
+    return InvalidArgument("--member does not go with arrays");
+  LAYERTAP_ASSIGN_OR_RETURN(Listing listing, images ? ListImages(options.inputs, {options.output, options.member, earlier, on_file})
+                                                    : ListArrays(options.inputs, assignment.model.inputs()));
+  if (listing.items.size() > 0) return listing;
+  const std::string where = options.inputs.size() == 1 ? Quote(options.inputs[0]) : "the inputs";
+  if (!images) return NotFound("there is no row in ", where);
+  return NotFound(
+      "there is no image in ", where,
+      listing.passed_over > 0 ? absl::StrCat(" (other files: ", listing.passed_over, ")") : "",
+      "; an input is an image, a folder, a .txt list of paths, a .tar or an .npy");
+}
+
+}  // namespace layertap

@@ -1,0 +1,167 @@
+#include "layertap/job/store/manifest.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+#include "layertap/core/errors.h"
+#include "layertap/core/hash.h"
+#include "layertap/core/text.h"
+#include "layertap/data/file_io.h"
+#include "layertap/data/json.h"
+#include "layertap/data/sources/tar.h"
+
+namespace layertap {
+namespace {
+
+constexpr std::string_view kFormatName = "layertap-features";
+
+Json RecipeJson(const Recipe& recipe) {
+  Json fields;
+  recipe.AddToManifest(fields);
+  if (!fields.is_null()) fields["hash"] = HexDigest(Describe(recipe));
+  return fields;
+}
+
+Json TapsJson(const Plan& plan) {
+  const FeatureSpec& spec = plan.spec;
+  Json taps = Json::array();
+  for (size_t i = 0; i < spec.origins.size(); ++i) {
+    const Column& column = spec.layout.columns[i];
+    taps.push_back({{"name", column.name},
+                    {"file", spec.layout.FileOf(column)},
+                    {"node", AsUtf8(spec.origins[i].node)},
+                    {"pools", spec.origins[i].pools},
+                    {"dtype", DTypeName(column.dtype)},
+                    {"shape", column.shape}});
+    if (i < plan.finished.samples.size()) taps.back()["sample_crc32"] = plan.finished.samples[i];
+  }
+  return taps;
+}
+
+Json FilesJson(const std::vector<WrittenFile>& written) {
+  Json files = Json::array();
+  for (const WrittenFile& file : written) {
+    files.push_back({{"file", file.name}});
+    if (file.bytes >= 0) files.back()["bytes"] = file.bytes;
+    if (file.content.known()) files.back()["xxh128"] = file.content.ToHex();
+  }
+  return files;
+}
+
+void AddPath(const Plan& plan, const Item& item, Json& fields) {
+  const std::string path = plan.items.ShownPath(item);
+  fields["path"] = AsUtf8(path);
+  if (!IsUtf8(path)) fields["path_base64"] = absl::Base64Escape(path);
+}
+
+// A class is a number in WebDataset, unless someone has written a name.
+Json ClassJson(std::string_view text) {
+  int number = 0;
+  return absl::SimpleAtoi(text, &number) && absl::StrCat(number) == text ? Json(number)
+                                                                         : Json(AsUtf8(text));
+}
+
+std::string ItemLine(const Plan& plan, const Recipe& recipe, int64_t index, int64_t row) {
+  const Item item = plan.items[index];
+  const Outcome& outcome = plan.outcomes[index];
+  Json fields;
+  fields["row"] = row;
+  AddPath(plan, item, fields);
+  const Source::Kind kind = plan.items.sources()[item.source].kind;
+  if (kind == Source::Kind::kArrays) fields["index"] = item.position;
+  if (kind == Source::Kind::kTar) fields["key"] = AsUtf8(SampleKey(item.key));
+  if (item.cls) fields["cls"] = ClassJson(*item.cls);
+  if (item.txt) fields["txt"] = AsUtf8(*item.txt);
+  recipe.AddToItem({outcome.width, outcome.height}, fields);
+  if (outcome.non_finite) fields["non_finite"] = true;
+  if (outcome.vanished) fields["vanished"] = true;
+  return JsonLine(fields);
+}
+
+// `line` gives each item's text, which may be empty.
+template <typename Line>
+absl::Status WriteLines(const Plan& plan, const std::string& path, const Line& line) {
+  constexpr size_t kBufferBytes = 1 << 18;
+  LAYERTAP_ASSIGN_OR_RETURN(const File file, File::Create(path));
+  int64_t offset = 0;
+  std::string text;
+  for (int64_t index = 0; index < plan.items.size(); text.clear()) {
+    while (index < plan.items.size() && text.size() < kBufferBytes) text += line(index++);
+    LAYERTAP_RETURN_IF_ERROR(file.WriteAt(offset, text));
+    offset += text.size();
+  }
+  return file.Sync();
+}
+
+}  // namespace
+
+std::string ManifestText(const Plan& plan) {
+  const FeatureSpec& spec = plan.spec;
+  Json manifest = {{"format", kFormatName},
+                   {"format_version", plan.format_version},
+                   {"complete", plan.complete},
+                   {"model", {{"name", AsUtf8(spec.model_name)}, {"hash", spec.model_hash}}},
+                   {"preprocessing", RecipeJson(*RecipeOf(spec))},
+                   {"precision", spec.precision},
+                   {"file_format", FormatName(spec.layout.format)},
+                   {"taps", TapsJson(plan)},
+                   {"files", FilesJson(plan.finished.files)}};
+  if (plan.complete) {
+    const JobCounts counts = Count(plan);
+    manifest["backends"] = plan.backends;
+    manifest["builds"] = plan.builds;
+    manifest["rows"] = counts.rows;
+    manifest["skipped"] = counts.skipped;
+    manifest["vanished_rows"] = counts.vanished;
+    manifest["non_finite_rows"] = counts.non_finite;
+  }
+  return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::optional<std::vector<WrittenFile>> FilesIn(std::string_view manifest) {
+  const Json json = Json::parse(manifest, nullptr, false);
+  const auto text = [](const Json& object, const char* key) {
+    return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
+  };
+  if (text(json, "format") != kFormatName || !json.contains("taps")) return std::nullopt;
+  std::vector<WrittenFile> files;
+  // Format 1 names only its taps' files, even before they are written.
+  const bool listed = json.contains("files");
+  if (listed || (json.contains("complete") && json["complete"] == true)) {
+    for (const Json& entry : json[listed ? "files" : "taps"]) {
+      const std::string name = text(entry, "file");
+      const bool ours = name.ends_with(".npy") || name == "features.safetensors" ||
+                        name == "features.parquet" || name == kItemsFile || name == kSkippedFile;
+      if (!ours || name.find('/') != std::string::npos) continue;
+      const bool sized = entry.contains("bytes") && entry["bytes"].is_number_integer();
+      files.push_back({name, sized ? entry["bytes"].get<int64_t>() : -1});
+    }
+  }
+  for (const std::string_view list : {kItemsFile, kSkippedFile}) {
+    if (std::ranges::count(files, list, &WrittenFile::name) == 0)
+      files.push_back({std::string(list)});
+  }
+  return files;
+}
+
+absl::Status WriteItems(const Plan& plan, const std::string& path) {
+  const std::shared_ptr<const Recipe> recipe = RecipeOf(plan.spec);
+  int64_t row = 0;
+  return WriteLines(plan, path, [&](int64_t index) {
+    return plan.outcomes[index].done() ? ItemLine(plan, *recipe, index, row++) : "";
+  });
+}
+
+absl::Status WriteSkipped(const Plan& plan, const std::string& path) {
+  return WriteLines(plan, path, [&](int64_t index) -> std::string {
+    if (!plan.outcomes[index].skipped()) return "";
+    Json fields;
+    AddPath(plan, plan.items[index], fields);
+    fields["reason"] = AsUtf8(plan.reasons.at(index));
+    return JsonLine(fields);
+  });
+}
+
+}  // namespace layertap

@@ -1,0 +1,143 @@
+#include "layertap/stream/feature_stream.h"
+
+#include <algorithm>
+#include <deque>
+#include <optional>
+#include <utility>
+
+#include "layertap/core/cpu_count.h"
+#include "layertap/core/errors.h"
+#include "layertap/core/text.h"
+#include "layertap/graph/graph.h"
+#include "layertap/parallel/self_check.h"
+#include "layertap/stream/loader.h"
+#include "layertap/stream/stopwatch.h"
+
+namespace layertap {
+namespace {
+
+constexpr int kMaxThreads = 64;
+
+int64_t RowBytes(const std::vector<Port>& ports) {
+  int64_t bytes = 0;
+  for (const Port& port : ports)
+    bytes += ElementCount(Resolve(port.type.dims, 1)) * ByteSize(port.type.dtype);
+  return bytes;
+}
+
+struct Flight {
+  StreamedBatch batch;
+  // Absent if the batch has no row, or the pass runs no model.
+  std::optional<PendingRun> run;
+};
+
+}  // namespace
+
+absl::Status CheckOneRowEach(const Model& model) {
+  for (const bool inputs : {false, true}) {
+    for (const Port& port : inputs ? model.inputs() : model.outputs()) {
+      const Dims& dims = port.type.dims;
+      if (!dims.empty() && dims[0] == kBatch && std::ranges::count(dims, true, &Dim::batched) == 1)
+        continue;
+      return InvalidArgument(inputs ? "the input " : "the tap ", Quote(port.name), " is ",
+                             ToString(port.type), ", and each item needs one row: [batch, ...]");
+    }
+  }
+  if (const NodeId mixer = FindRowMixer(model.graph()); mixer != kNoNode) {
+    return InvalidArgument(
+        "node ", Quote(model.graph().nodes[mixer].name),
+        " mixes the rows of a batch, so an item's features would depend on its neighbours");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<TensorMap> Await(const PendingRun& run, const std::stop_token& stop) {
+  const std::stop_callback cancel(stop, [&] { run.Cancel(); });
+  return run.Wait();
+}
+
+absl::StatusOr<FeatureStream> FeatureStream::Start(const Model& model, Recipes recipes,
+                                                   ExecutorOptions options) {
+  LAYERTAP_RETURN_IF_ERROR(CheckOneRowEach(model));
+  Model adapted = model;
+  for (const auto& recipe : recipes) {
+    LAYERTAP_ASSIGN_OR_RETURN(adapted, recipe->Adapt(adapted));
+  }
+  options.max_pending = std::max(options.max_pending, kBatchesInFlight);
+  LAYERTAP_ASSIGN_OR_RETURN(Executor executor, Executor::Create(adapted, options));
+  return FeatureStream(std::make_shared<const Executor>(std::move(executor)), std::move(recipes),
+                       options.threads);
+}
+
+FeatureStream::FeatureStream(std::shared_ptr<const Executor> executor, Recipes recipes, int threads)
+    : executor_(std::move(executor)),
+      recipes_(std::move(recipes)),
+      threads_(std::min(threads > 0 ? threads : UsableCores(), kMaxThreads)) {
+  for (const DeviceStats& device : executor_->stats()) batch_items_ += device.batch_size;
+}
+
+FeatureStream FeatureStream::WithRecipes(Recipes recipes) const {
+  FeatureStream stream = *this;
+  stream.recipes_ = std::move(recipes);
+  return stream;
+}
+
+FeatureStream FeatureStream::WithBatchesOfAtMost(int64_t items) const {
+  FeatureStream stream = *this;
+  stream.batch_items_ = std::clamp<int64_t>(items, 1, batch_items_);
+  return stream;
+}
+
+int64_t FeatureStream::QueueBytes() const {
+  const Model model = executor_->model();
+  return batch_items_ *
+         ((BatchesAhead(batch_items_, threads_) + kBatchesInFlight) * RowBytes(model.inputs()) +
+          (kBatchesInFlight + 1) * RowBytes(model.outputs()));
+}
+
+absl::StatusOr<StreamWaits> FeatureStream::Run(Reader& reader, const StreamPass& pass) const {
+  Loader loader(reader,
+                {executor_->model().inputs(), recipes_, batch_items_, threads_, pass.only_prepare});
+  std::deque<Flight> flying;
+  StreamWaits waits;
+  // The time during which the executor had room for a batch that was not ready.
+  double starved = 0;
+  for (int64_t done = 0;;) {
+    if (pass.stop.stop_requested()) return absl::CancelledError("the call was stopped");
+    const Stopwatch reporting;
+    LAYERTAP_RETURN_IF_ERROR(pass.on_progress(done));
+    waits.callbacks += reporting.seconds();
+    if (loader.exhausted() && flying.empty()) break;
+
+    // Submits a batch if one is ready and there is room, and else finishes the oldest.
+    const Stopwatch waiting;
+    const bool hungry = !loader.exhausted() && flying.size() < kBatchesInFlight;
+    if (hungry && loader.AwaitNext(std::chrono::milliseconds(flying.empty() ? 100 : 0))) {
+      starved += waiting.seconds();
+      auto& [batch, run] = flying.emplace_back();
+      LAYERTAP_ASSIGN_OR_RETURN(batch, loader.TakeNext());
+      if (batch.inputs.empty()) continue;
+      LAYERTAP_ASSIGN_OR_RETURN(run, executor_->Submit(batch.inputs));
+      if (!*checked_) LAYERTAP_RETURN_IF_ERROR(CheckFirstBatch(*executor_, batch.inputs, *run));
+      *checked_ = true;
+      continue;
+    }
+    if (!flying.empty() && flying.front().run) {
+      LAYERTAP_ASSIGN_OR_RETURN(flying.front().batch.features,
+                                Await(*flying.front().run, pass.stop));
+    }
+    (hungry ? starved : waits.inference) += waiting.seconds();
+    if (flying.empty()) continue;
+    const Stopwatch using_it;
+    LAYERTAP_RETURN_IF_ERROR(pass.on_batch(flying.front().batch));
+    waits.callbacks += using_it.seconds();
+    done += std::ssize(flying.front().batch.items);
+    flying.pop_front();
+  }
+  const double loading = std::max(loader.reading_seconds() + loader.preparing_seconds(), 1e-9);
+  waits.reading = starved * loader.reading_seconds() / loading;
+  waits.preparing = starved * loader.preparing_seconds() / loading;
+  return waits;
+}
+
+}  // namespace layertap

@@ -1,0 +1,69 @@
+#include "layertap/stream/reader.h"
+
+#include <utility>
+
+#include "layertap/core/errors.h"
+#include "layertap/core/file.h"
+#include "layertap/core/text.h"
+#include "layertap/data/image/decode.h"
+#include "layertap/data/sources/arrays.h"
+
+namespace layertap {
+namespace {
+
+using Contents = absl::StatusOr<std::vector<Content>>;
+
+Contents Single(absl::StatusOr<std::string> bytes) {
+  LAYERTAP_RETURN_IF_ERROR(bytes.status());
+  std::vector<Content> contents;
+  contents.emplace_back(*std::move(bytes));
+  return contents;
+}
+
+absl::Status Changed() { return absl::AbortedError("an array has changed since it was listed"); }
+
+}  // namespace
+
+Reader::Fetch FetchFile(std::string path) {
+  return [path = std::move(path)] { return Single(ReadFile(path, kMaxImageFileBytes)); };
+}
+
+std::string ListReader::NameOf(int64_t item) const {
+  return Quote(items_.ShownPath(items_[positions_[item]]));
+}
+
+Reader::Fetch ListReader::Start(int64_t item) {
+  const Item listed = items_[positions_[item]];
+  const Source& source = items_.sources()[listed.source];
+  switch (source.kind) {
+    case Source::Kind::kFiles:
+      return FetchFile(source.PathOf(listed.key));
+    case Source::Kind::kTar:
+      return [bytes = tar_.Read(source, listed)]() mutable { return Single(std::move(bytes)); };
+    case Source::Kind::kArrays:
+      break;
+  }
+  return StartRow(source, listed);
+}
+
+Reader::Fetch ListReader::StartRow(const Source& source, const Item& item) {
+  if (std::exchange(arrays_source_, item.source) != item.source) {
+    arrays_ = std::make_shared<const absl::StatusOr<std::vector<NpyArray>>>(
+        source.HasChanged() ? Changed() : OpenArrays(source.arrays, ports_));
+  }
+  return [this, &source, arrays = arrays_, row = item.position]() -> Contents {
+    LAYERTAP_RETURN_IF_ERROR(arrays->status());
+    std::vector<Content> contents;
+    for (size_t i = 0; i < ports_.size(); ++i) {
+      const ValueType& type = ports_[i].type;
+      std::string values(ElementCount(Resolve(type.dims, 1)) * ByteSize(type.dtype), '\0');
+      const absl::Status read =
+          (**arrays)[i].ReadRow(row, type.dtype, reinterpret_cast<std::byte*>(values.data()));
+      if (!read.ok()) return source.HasChanged() ? Changed() : read;
+      contents.emplace_back(std::move(values));
+    }
+    return contents;
+  };
+}
+
+}  // namespace layertap

@@ -1,0 +1,41 @@
+#include "layertap/stream/recipe.h"
+
+#include <algorithm>
+
+#include "absl/functional/overload.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "layertap/stream/image_recipe.h"
+
+namespace layertap {
+
+std::string_view BytesOf(const Content& content) {
+  const auto of_tensor = [](const Tensor& tensor) {
+    return std::string_view(reinterpret_cast<const char*>(tensor.bytes().data()),
+                            tensor.bytes().size());
+  };
+  return std::visit(absl::Overload(of_tensor, [](std::string_view bytes) { return bytes; }),
+                    content);
+}
+
+absl::StatusOr<ItemSize> Recipe::Prepare(const Content& content, std::span<std::byte> row) const {
+  std::ranges::copy(std::as_bytes(std::span(BytesOf(content))), row.begin());
+  return ItemSize();
+}
+
+std::shared_ptr<const Recipe> MakeRecipe(const InputRecipe& recipe, const RecipeOptions& options) {
+  return std::visit(
+      absl::Overload([](ReadyArrays) { return std::make_shared<const Recipe>(); },
+                     [&](const Preprocessing& images) { return MakeImageRecipe(images, options); }),
+      recipe);
+}
+
+std::string Describe(const Recipe& recipe) {
+  std::vector<std::string> phrases;
+  for (const Fact& fact : recipe.Facts()) {
+    if (!fact.implied) phrases.push_back(absl::StrCat(fact.name, " ", fact.value));
+  }
+  return phrases.empty() ? "none" : absl::StrJoin(phrases, ", ");
+}
+
+}  // namespace layertap
