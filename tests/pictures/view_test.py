@@ -251,7 +251,7 @@ def test_a_small_object_on_a_plain_ground_stays_visible():
 
 def test_features_without_variance_are_grey_and_those_that_are_not_finite_are_refused():
     Image.new("RGB", (8, 8)).save("black.png")
-    page = Page(h.IMAGE_MODEL, "black.png", "black.png")
+    page = Page(h.IMAGE_MODEL, h.write("twice.txt", b"black.png\n" * 2))
     assert (page.cells(2, 8, False).reshape(2, 8, 8, 3)[:, 1:-1, 1:-1] == 128).all()
     model = onnx.save("log.onnx", [1, 3, 8, 8], [onnx.node("y", "Log", ["x"])], "y")
     message = run(model, "black.png", "-ty", "--roles=nchw", *AS_IS, status=1).stderr
@@ -285,9 +285,9 @@ def test_limits_and_mistakes_are_named_and_write_nothing():
     photo = h.write("a.png", encode(noise(9, 9), "PNG"))
     h.write("broken.png", b"broken")
     np.save("x.npy", np.zeros(3))
-    large = ["--image-size=2048", *[photo] * 60]
+    large = ["--image-size=2048", h.write("60.txt", b"a.png\n" * 60)]
     for arguments, message in [
-        ([photo] * 201, "at most 200 photos"),
+        ([h.write("201.txt", b"a.png\n" * 201)], "at most 200 photos"),
         ([photo, *(f"-tt{i}=layer1" for i in range(33))], "at most 32 taps"),
         ([*large, "-timages"], "feature values, and the limit is 134,217,728"),
         ([*large, "-tlayer4:grid2"], "pixels, and the limit is 268,435,456"),
