@@ -117,8 +117,7 @@ LISTS = {
     "cr": TEXT.replace("\n", "\r").encode(),
     "utf-16": TEXT.replace("\n", "\r\n").encode("utf-16"),
     "utf-16be": codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
-    "utf-16 without a bom": TEXT.encode("utf-16-le"),
-    "windows": TEXT.replace("/", "\\").encode("cp1252"),
+    "backslashes": TEXT.replace("/", "\\").encode(),
     "print0": TEXT.replace("\n", "\0").encode(),
     "quotes and blanks": "# photos\n\n\"b/é 1.png\"\n  \n a.png \t\n'b/é 1.png'".encode(),
 }
@@ -130,6 +129,28 @@ def test_a_path_list_is_read_however_it_was_saved(form):
     h.extract(h.write("set/list.txt", LISTS[form]))
     assert h.paths() == [str(b), str(a), str(b)] and h.skipped() == {}
     h.assert_rows_are([b, a, b])
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-16-be"])
+def test_a_list_that_does_not_declare_its_encoding_is_refused_with_the_remedy(encoding):
+    h.write("b/é 1.png", h.photo(0))
+    assert "save the list as UTF-8" in h.extract(h.write("a.txt", TEXT.encode(encoding)), status=1)
+
+
+@pytest.mark.parametrize("line", ['"a/b.png"', " a/b.png ", "a\\b.png"])
+def test_a_line_means_the_same_whatever_files_exist(line):
+    meant, literal = h.write("a/b.png", h.photo(0)), h.write(line, h.photo(1))
+    h.extract(h.write("lines.txt", line.encode()))
+    h.assert_rows_are([meant])
+    h.extract(h.write("print0.txt", f"{line}\0".encode()), out="exact")
+    h.assert_rows_are([literal], "exact")
+
+
+def test_a_comment_that_is_a_file_s_name_is_refused():
+    h.write("#1.png", h.photo(0))
+    assert "put ./ before it" in h.extract(h.write("a.txt", b"#1.png"), status=1)
+    h.extract(h.write("a.txt", b"./#1.png"))
+    h.assert_rows_are(["#1.png"])
 
 
 def test_relative_paths_may_start_at_the_current_folder_but_are_never_guessed():

@@ -294,7 +294,7 @@ def test_limits_and_mistakes_are_named_and_write_nothing():
         (["broken.png"], "no photo could be read"),
         (["missing.png"], "'missing.png'"),
         (["x.npy"], "no .npy"),
-        ([photo, "-tconv1.0.weight"], "one row for each"),
+        ([photo, "-tconv1.0.weight"], "needs one row"),
     ]:
         assert message in run(RESNET, *arguments, status=1).stderr
     assert (
