@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "layertap/core/status_macros.h"
 #include "layertap/data/file_io.h"
@@ -14,6 +15,13 @@ namespace layertap {
 
 std::string Digest::ToHex() const {
   return absl::StrCat(absl::Hex(high, absl::kZeroPad16), absl::Hex(low, absl::kZeroPad16));
+}
+
+Digest Digest::FromHex(std::string_view text) {
+  Digest digest;
+  const bool valid = text.size() == 32 && absl::SimpleHexAtoi(text.substr(0, 16), &digest.high) &&
+                     absl::SimpleHexAtoi(text.substr(16), &digest.low);
+  return valid ? digest : Digest();
 }
 
 Digest DigestOf(std::string_view bytes) {

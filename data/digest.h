@@ -19,6 +19,8 @@ struct Digest {
   bool known() const { return high != 0 || low != 0; }
   // As xxh128sum prints it.
   std::string ToHex() const;
+  // Unknown for any other text.
+  static Digest FromHex(std::string_view text);
 
   template <typename State>
   friend State AbslHashValue(State state, const Digest& digest) {

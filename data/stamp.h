@@ -6,6 +6,9 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
+
+#include "layertap/data/digest.h"
 
 namespace layertap {
 
@@ -28,6 +31,10 @@ struct Stamp {
 // wait until the tick of the last change is over: what is read afterwards belongs to the stamp.
 Stamp StampOf(const struct stat& status);
 Stamp StampOf(const std::string& path);
+
+inline Digest DigestOf(const Stamp& stamp) {
+  return DigestOf(std::string_view(reinterpret_cast<const char*>(&stamp), sizeof stamp));
+}
 
 }  // namespace layertap
 

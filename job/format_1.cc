@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <utility>
 
@@ -15,17 +16,18 @@
 namespace layertap {
 namespace {
 
-// How many rows are computed again. A doubtful one has moved, or its file has a change time after
-// the folder's last job, as after a copy.
-constexpr size_t kSampleOfTrusted = 64;
-constexpr size_t kSampleOfDoubtful = 1024;
+// The most rows of each kind that are confirmed. That work is lost if the job is stopped, so more
+// doubtful ones than this are computed again in the ordinary way.
+constexpr size_t kMaxConfirmed = 4096;
 
 constexpr int kWholePath = std::numeric_limits<int>::max();
 
 struct Pair {
   int32_t listed;
   int32_t old;
+  // Whether it has moved, or its file has changed in any way since the folder's first job.
   bool doubtful;
+  bool moved;
   Digest content;
 };
 
@@ -58,7 +60,7 @@ int64_t ChangedNs(const ItemList& items, int32_t position) {
 
 // Whole paths pair in order. For what has moved, ever shorter ends of paths pair where unique.
 std::vector<Pair> FindPairs(const Plan& previous, std::vector<int32_t> rows, const ItemList& listed,
-                            std::vector<int32_t> items, int64_t stored_ns) {
+                            std::vector<int32_t> items, int64_t first_job_ns) {
   struct Group {
     std::vector<int32_t> rows;
     std::vector<int32_t> items;
@@ -77,8 +79,8 @@ std::vector<Pair> FindPairs(const Plan& previous, std::vector<int32_t> rows, con
       for (size_t k = 0; k < count; ++k) {
         const bool doubtful = components != kWholePath ||
                               previous.outcomes[group.rows[k]].vanished ||
-                              ChangedNs(listed, group.items[k]) >= stored_ns;
-        pairs.push_back({group.items[k], group.rows[k], doubtful});
+                              ChangedNs(listed, group.items[k]) >= first_job_ns;
+        pairs.push_back({group.items[k], group.rows[k], doubtful, components != kWholePath});
       }
       rows.insert(rows.end(), group.rows.begin() + count, group.rows.end());
       items.insert(items.end(), group.items.begin() + count, group.items.end());
@@ -96,7 +98,7 @@ std::vector<int32_t> PositionsOf(const std::vector<Pair>& pairs) {
 
 class Migration {
  public:
-  Migration(const ResultFolder& folder, const Assignment& assignment, const Plan& previous,
+  Migration(const ResultFolder& folder, const Assignment& assignment, Plan& previous,
             const ItemList& listed)
       : folder_(folder),
         assignment_(assignment),
@@ -115,20 +117,25 @@ class Migration {
       if (whole) continue;
       return FailedPrecondition("a feature file in ", Quote(folder_.path()),
                                 " has been edited since Layertap wrote it: move it away, and the "
-                                "job makes it again; or start afresh with --overwrite");
+                                "job makes it again");
     }
     return absl::OkStatus();
   }
 
-  // Drops the pairs whose pictures are no longer decoded as they were. No JPEG is among those.
+  // Drops the pairs whose pictures were misread, and their rows too. No JPEG is among those.
   absl::Status Hash(std::vector<Pair>& pairs, Matching& matching) const {
     const auto is_no_jpeg = [](std::string_view bytes) { return !bytes.starts_with("\xff\xd8"); };
     const auto use = [&](const StreamedBatch& batch, std::vector<ItemResult> results) {
       for (size_t i = 0; i < results.size(); ++i) {
         const StreamedItem& item = batch.items[i];
-        if (item.status.ok() && !item.size.adjusted) pairs[item.number].content = item.content;
-        if (!item.content.known())
-          matching.unread[pairs[item.number].listed] = std::move(results[i]);
+        Pair& pair = pairs[item.number];
+        if (!item.content.known()) {
+          matching.unread[pair.listed] = std::move(results[i]);
+        } else if (item.status.ok() && !item.size.adjusted) {
+          pair.content = item.content;
+        } else if (!pair.moved) {
+          previous_.outcomes[pair.old] = {};
+        }
       }
       return absl::OkStatus();
     };
@@ -141,7 +148,7 @@ class Migration {
   // Drops the pairs of one kind whose rows are wrong; all of them, if only a sample was tried.
   absl::Status Confirm(bool doubtful, std::vector<Pair>& pairs) {
     const size_t count = std::ranges::count(pairs, doubtful, &Pair::doubtful);
-    const size_t wanted = std::min(count, doubtful ? kSampleOfDoubtful : kSampleOfTrusted);
+    const size_t wanted = std::min(count, kMaxConfirmed);
     std::vector<Pair> sample;
     size_t seen = 0;
     for (const Pair& pair : pairs) {
@@ -195,7 +202,7 @@ class Migration {
   const ResultFolder& folder_;
   const Assignment& assignment_;
   const JobObserver& observer_;
-  const Plan& previous_;
+  Plan& previous_;
   const ItemList& listed_;
   StoredRows stored_;
   std::string row_;
@@ -217,7 +224,9 @@ absl::Status MatchRowsOfFormat1(const ResultFolder& folder, const Assignment& as
     if (matching.origins[i] == kNoMatch && !listed[i].problem) items.push_back(i);
   }
   std::vector<Pair> pairs = FindPairs(previous, std::move(rows), listed, std::move(items),
-                                      StampOf(folder.state_path()).modified_ns);
+                                      StampOf(folder.lock_path()).modified_ns);
+  if (std::ranges::count(pairs, true, &Pair::doubtful) > int64_t{kMaxConfirmed})
+    std::erase_if(pairs, std::mem_fn(&Pair::doubtful));
   if (!options.dry_run) {
     Migration migration(folder, assignment, previous, listed);
     if (previous.format_version == 1) {

@@ -1,7 +1,8 @@
 // The migration of result folders of format 1, whose rows have no hash of their input.
 //
 // Such a row is paired with a listed item by path, size and modification time, which is all that
-// was recorded. Since that can deceive, the model runs again on a sample of the pairs.
+// was recorded. Since that can deceive, the model runs again on the pairs, or on a sample of those
+// that are beyond doubt.
 #ifndef LAYERTAP_JOB_FORMAT_1_H_
 #define LAYERTAP_JOB_FORMAT_1_H_
 

@@ -154,6 +154,7 @@ class Job {
                                 just_checked ? std::nullopt : FindChangedInput(plan, observer_));
       const bool of_format_1 = plan.format_version != kFolderFormatVersion;
       if (!changed && !of_format_1) {
+        DropReplacedRows(plan);
         LAYERTAP_RETURN_IF_ERROR(Merge(folder_, plan, observer_));
         folder_.SaveStamps(plan);
         break;

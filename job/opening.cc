@@ -94,7 +94,7 @@ class Opener {
   absl::StatusOr<Opening> Continue(Plan previous, const FeatureSpec& spec, const Shard& shard) {
     LAYERTAP_RETURN_IF_ERROR(folder_.CheckRoomFor(previous));
     LAYERTAP_ASSIGN_OR_RETURN(const Listing listing,
-                              List(previous.build == kVersion ? &previous.items : nullptr));
+                              List(previous.build == kVersion ? &previous : nullptr));
     LAYERTAP_RETURN_IF_ERROR(CheckNotRead(spec.layout.files(), listing.items));
     LAYERTAP_ASSIGN_OR_RETURN(const Matching matching, Match(previous, listing.items));
     Opening opening;
@@ -114,7 +114,7 @@ class Opener {
   }
 
  private:
-  absl::StatusOr<Listing> List(const ItemList* earlier) {
+  absl::StatusOr<Listing> List(const Plan* earlier) {
     if (listing_) return *std::exchange(listing_, std::nullopt);
     return ListInputs(assignment_, earlier);
   }
@@ -197,6 +197,9 @@ class Opener {
     const auto is_lost = [](const Outcome& row) {
       return row.done() && row.part == kFinishedFiles;
     };
+    std::vector<bool> superseded;
+    for (const Outcome& row : plan.outcomes) superseded.push_back(row.superseded && is_lost(row));
+    EraseItems(plan, superseded);
     // Such rows could not be computed again, and the other taps' files still have them.
     if (const int64_t gone = std::ranges::count_if(
             plan.outcomes, [&](const Outcome& row) { return row.vanished && is_lost(row); })) {

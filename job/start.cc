@@ -82,14 +82,17 @@ absl::StatusOr<FeatureSpec> SpecToContinue(const Assignment& assignment,
                                            const FeatureSpec& stored) {
   constexpr auto kOld = Preprocessing::ResizeOrder::kPillow12;
   FeatureSpec spec = assignment.spec;
-  auto* own = std::get_if<Preprocessing>(&spec.recipe);
-  const auto* theirs = std::get_if<Preprocessing>(&stored.recipe);
-  if (own == nullptr || theirs == nullptr || theirs->resize_order != kOld ||
-      std::exchange(own->resize_order, kOld) == kOld) {
+  std::optional<Preprocessing> as_before = assignment.model.preprocessing();
+  if (stored.model_hash == spec.model_hash || !as_before ||
+      std::exchange(as_before->resize_order, kOld) == kOld)
     return spec;
-  }
-  LAYERTAP_ASSIGN_OR_RETURN(const Model model, assignment.model.WithPreprocessing(*own));
-  LAYERTAP_ASSIGN_OR_RETURN(spec.model_hash, Fingerprint(model));
+  LAYERTAP_ASSIGN_OR_RETURN(const Model model, assignment.model.WithPreprocessing(*as_before));
+  LAYERTAP_ASSIGN_OR_RETURN(std::string hash, Fingerprint(model));
+  // A job on arrays has the order only in its model's hash.
+  const auto* theirs = std::get_if<Preprocessing>(&stored.recipe);
+  if (theirs != nullptr ? theirs->resize_order != kOld : hash != stored.model_hash) return spec;
+  spec.model_hash = std::move(hash);
+  if (std::holds_alternative<Preprocessing>(spec.recipe)) spec.recipe = *as_before;
   return spec;
 }
 
@@ -99,17 +102,23 @@ FeatureStream StreamFor(const Assignment& assignment, const FeatureSpec& spec) {
       Recipes(stream.recipes().size(), RecipeOf(spec, assignment.options.max_pixels)));
 }
 
-absl::StatusOr<Listing> ListInputs(const Assignment& assignment, const ItemList* earlier) {
+absl::StatusOr<Listing> ListInputs(const Assignment& assignment, const Plan* earlier) {
   const JobOptions& options = assignment.options;
   const auto on_file = [&](int64_t found) {
     if (found >= ItemList::kMaxItems)
       return InvalidArgument("a job takes at most ", ItemList::kMaxItems, " inputs");
     return options.observer.Report({JobProgress::Phase::kListing, found});
   };
+  ListingOptions listing_options = {
+      .output = options.output, .member = options.member, .on_file = on_file};
+  if (earlier != nullptr) {
+    listing_options.earlier = &earlier->items;
+    listing_options.earlier_other_files = earlier->other_files;
+  }
   const bool images = !std::holds_alternative<ReadyArrays>(assignment.spec.recipe);
   if (!images && !options.member.empty())
     return InvalidArgument("--member does not go with arrays");
-  LAYERTAP_ASSIGN_OR_RETURN(Listing listing, images ? ListImages(options.inputs, {options.output, options.member, earlier, on_file})
+  LAYERTAP_ASSIGN_OR_RETURN(Listing listing, images ? ListImages(options.inputs, listing_options)
                                                     : ListArrays(options.inputs, assignment.model.inputs()));
   if (listing.items.size() > 0) return listing;
   const std::string where = options.inputs.size() == 1 ? Quote(options.inputs[0]) : "the inputs";

@@ -6,7 +6,7 @@
 #include "layertap/data/sources/listing.h"
 #include "layertap/job/extractor.h"
 #include "layertap/job/options.h"
-#include "layertap/job/plan/feature_spec.h"
+#include "layertap/job/plan/plan.h"
 #include "layertap/stream/feature_stream.h"
 
 namespace layertap {
@@ -28,8 +28,8 @@ absl::StatusOr<FeatureSpec> SpecToContinue(const Assignment& assignment, const F
 // The assignment's stream, with the recipe of such a spec.
 FeatureStream StreamFor(const Assignment& assignment, const FeatureSpec& spec);
 
-// Fails if there is no item. `earlier` is as in ListingOptions.
-absl::StatusOr<Listing> ListInputs(const Assignment& assignment, const ItemList* earlier = nullptr);
+// Fails if there is no item. What `earlier` has found out about unchanged files is used.
+absl::StatusOr<Listing> ListInputs(const Assignment& assignment, const Plan* earlier = nullptr);
 
 }  // namespace layertap
 

@@ -20,7 +20,7 @@ Contents Single(absl::StatusOr<std::string> bytes) {
   return contents;
 }
 
-absl::Status Changed() { return absl::AbortedError("an array has changed since it was listed"); }
+absl::Status Changed() { return absl::AbortedError("it has changed since it was listed"); }
 
 }  // namespace
 
@@ -37,7 +37,13 @@ Reader::Fetch ListReader::Start(int64_t item) {
   const Source& source = items_.sources()[listed.source];
   switch (source.kind) {
     case Source::Kind::kFiles:
-      return FetchFile(source.PathOf(listed.key));
+      return [path = source.PathOf(listed.key), stamp = listed.stamp]() -> Contents {
+        Contents contents = FetchFile(path)();
+        // A folder of format 1 has no change times to compare.
+        const bool stamped = stamp.changed_ns != 0;
+        if (contents.ok() && stamped && !StampOf(path).HasSizeAndTimesOf(stamp)) return Changed();
+        return contents;
+      };
     case Source::Kind::kTar:
       return [bytes = tar_.Read(source, listed)]() mutable { return Single(std::move(bytes)); };
     case Source::Kind::kArrays:

@@ -35,8 +35,8 @@ class Reader {
 // Reads a whole file, for a model with one input.
 Reader::Fetch FetchFile(std::string path);
 
-// Reads files, tar members and rows of arrays. An item fails with kAborted if its archive or array
-// has changed since it was listed.
+// Reads files, tar members and rows of arrays. An item fails with kAborted if its file has
+// changed since it was listed.
 class ListReader final : public Reader {
  public:
   // `positions` are in `items`, and both must outlive the reader. Arrays are converted for `ports`.

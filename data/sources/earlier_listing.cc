@@ -3,26 +3,25 @@
 #include <algorithm>
 
 #include "layertap/data/image/decode.h"
+#include "layertap/data/sources/tar.h"
 
 namespace layertap {
-namespace {
-
-Digest DigestOf(const Stamp& stamp) {
-  return layertap::DigestOf({reinterpret_cast<const char*>(&stamp), sizeof stamp});
-}
-
-}  // namespace
-
 EarlierListing::EarlierListing(const ItemList* items) : items_(items) {
-  for (int32_t i = 0; items != nullptr && i < items->size(); ++i) {
+  if (items == nullptr) return;
+  for (int number = 0; number < std::ssize(items->sources()); ++number) {
+    const Source& source = items->sources()[number];
+    // A list may name an archive twice.
+    if (source.kind == Source::Kind::kTar && !source.stamps.empty())
+      archives_.try_emplace(source.root, Archive{number});
+  }
+  for (int32_t i = 0; i < items->size(); ++i) {
     const Item item = (*items)[i];
     const Source& source = items->sources()[item.source];
     if (source.kind == Source::Kind::kFiles && !HasImageName(item.key)) {
       unnamed_images_.push_back(DigestOf(item.stamp));
     } else if (source.kind == Source::Kind::kTar && !source.stamps.empty()) {
-      // A list may name an archive twice.
-      std::vector<int32_t>& members = archives_[source.root];
-      if (members.empty() || (*items)[members[0]].source == item.source) members.push_back(i);
+      Archive& archive = archives_[source.root];
+      if (archive.source == item.source) archive.members.push_back(i);
     }
   }
   std::ranges::sort(unnamed_images_);
@@ -35,14 +34,16 @@ bool EarlierListing::WasImage(const Stamp& stamp) const {
 std::optional<ItemList> EarlierListing::ListTar(Source& source) const {
   const auto found = archives_.find(source.root);
   if (found == archives_.end()) return std::nullopt;
-  const Item last = (*items_)[found->second.back()];
-  const Source& before = items_->sources()[last.source];
-  if (last.key.empty() || before.stamps != source.stamps || before.member != source.member) {
+  const auto& [number, members] = found->second;
+  const Source& before = items_->sources()[number];
+  if (before.stamps != source.stamps || before.member != source.member) return std::nullopt;
+  // Damage stays, but a failure to read may pass.
+  const Item last = members.empty() ? Item() : (*items_)[members.back()];
+  if (last.problem && last.key.empty() && !last.problem->starts_with(kDamagedArchive))
     return std::nullopt;
-  }
   source.passed_over = before.passed_over;
   ItemList items;
-  for (const int32_t member : found->second) items.Add((*items_)[member]);
+  for (const int32_t member : members) items.Add((*items_)[member]);
   return items;
 }
 

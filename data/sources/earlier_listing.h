@@ -22,15 +22,21 @@ class EarlierListing {
 
   // Whether a file with this stamp and without an image's name was taken for an image.
   bool WasImage(const Stamp& stamp) const;
-  // What ListTar gives, if the archive is unchanged and was read to its end.
+  // What ListTar gives, if the archive is unchanged.
   std::optional<ItemList> ListTar(Source& source) const;
 
  private:
+  struct Archive {
+    int source;
+    // Positions in the list.
+    std::vector<int32_t> members;
+  };
+
   const ItemList* items_;
   // Sorted.
   std::vector<Digest> unnamed_images_;
-  // The positions of each archive's items, by its root.
-  std::map<std::string_view, std::vector<int32_t>> archives_;
+  // By their roots.
+  std::map<std::string_view, Archive> archives_;
 };
 
 }  // namespace layertap

@@ -41,6 +41,14 @@ bool IsPathListName(std::string_view path) {
   return extension == "txt" || extension == "lst";
 }
 
+// What `photos/*` or `find` names too, though the user does not mean it.
+bool MayLieBesidePictures(std::string_view path) {
+  constexpr std::array<std::string_view, 16> kEndings = {
+      "cls", "csv", "db",  "html", "ini", "json", "jsonl", "log",
+      "lst", "md",  "npy", "tsv",  "txt", "xml",  "yaml",  "yml"};
+  return BaseName(path).starts_with('.') || std::ranges::count(kEndings, Extension(path)) > 0;
+}
+
 // A file that cannot be opened counts as an image, so that it is reported.
 bool StartsAsImage(const std::string& path) {
   const absl::StatusOr<Descriptor> file = OpenRegularFile(path);
@@ -109,6 +117,7 @@ class Lister {
       return InvalidArgument(
           "--member picks among the pictures in a tar archive, and no input is one");
     }
+    std::ranges::sort(listing_.other_files);
     return std::move(listing_);
   }
 
@@ -170,7 +179,7 @@ class Lister {
     if (folder.source < 0) folder = {PathIn(AbsolutePath(parent), ""), AddSource(parent)};
     const std::string_view name = BaseName(path);
     if (Admit(absl::StrCat(folder.real, name), in_list) &&
-        !AddFile(entry, {.source = folder.source, .key = name}, Extension(path).empty())) {
+        !AddFile(entry, {.source = folder.source, .key = name}, !MayLieBesidePictures(path))) {
       ++listing_.passed_over;
     }
     return absl::OkStatus();
@@ -213,9 +222,13 @@ class Lister {
       item.problem = kOtherArchive;
     } else {
       item.stamp = StampOf(entry.status);
-      if (!is_image && !HasImageName(entry.path) && !earlier_.WasImage(item.stamp) &&
-          !StartsAsImage(entry.path)) {
-        return false;
+      if (!is_image && !HasImageName(entry.path) && !earlier_.WasImage(item.stamp)) {
+        const uint64_t hash = DigestOf(item.stamp).low;
+        if (std::ranges::binary_search(options_.earlier_other_files, hash) ||
+            !StartsAsImage(entry.path)) {
+          listing_.other_files.push_back(hash);
+          return false;
+        }
       }
     }
     listing_.items.Add(item);

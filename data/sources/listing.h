@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,8 @@ struct Listing {
   ItemList items;
   // Files that are plainly not images, and folders that a link leads to a second time.
   int64_t passed_over = 0;
+  // Sorted hashes of the stamps of those that had to be opened.
+  std::vector<uint64_t> other_files;
 };
 
 struct ListingOptions {
@@ -26,6 +29,7 @@ struct ListingOptions {
   std::string member;
   // What this release listed before. Files and archives that are unchanged since are not opened.
   const ItemList* earlier = nullptr;
+  std::span<const uint64_t> earlier_other_files;
   // Called for each file with the number of items so far. An error ends the listing.
   std::function<absl::Status(int64_t)> on_file = [](int64_t) { return absl::OkStatus(); };
 };

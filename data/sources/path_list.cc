@@ -21,7 +21,8 @@ constexpr int64_t kMaxListBytes = int64_t{1} << 35;
 // A path is bytes, so only a file that declares itself as UTF-16 is converted.
 absl::StatusOr<std::string> ReadText(const std::string& path) {
   LAYERTAP_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path, kMaxListBytes));
-  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return bytes;
+  const std::string mark = bytes.substr(0, 2);
+  if (mark != "\xff\xfe" && mark != "\xfe\xff") return bytes;
   std::string text(2 * bytes.size(), '\0');
   char* source = bytes.data();
   char* target = text.data();

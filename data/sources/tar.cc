@@ -99,7 +99,9 @@ Item TarStream::item() const {
 absl::Status TarStream::Error() const {
   if (archive_errno(archive_.get()) == ENOMEM) return OutOfMemory();
   const char* reason = archive_error_string(archive_.get());
-  return DataLoss("the archive is cut off or damaged: ",
+  const int error = archive_errno(archive_.get());
+  const bool unread = error == EIO || error == ESTALE || error == ETIMEDOUT || error == ENOTCONN;
+  return DataLoss(unread ? "the archive cannot be read: " : kDamagedArchive,
                   reason != nullptr ? reason : "it ends early");
 }
 

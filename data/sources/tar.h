@@ -16,6 +16,9 @@ struct archive_entry;
 
 namespace layertap {
 
+// How the error starts for an archive whose bytes are at fault.
+inline constexpr std::string_view kDamagedArchive = "the archive is cut off or damaged: ";
+
 // ".tar", also compressed with gzip, bzip2, xz or zstd.
 bool IsTarName(std::string_view path);
 

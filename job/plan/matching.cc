@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -9,6 +10,8 @@
 #include "absl/strings/str_cat.h"
 #include "layertap/core/status_macros.h"
 #include "layertap/data/file_io.h"
+#include "layertap/data/image/decode.h"
+#include "layertap/data/sources/tar.h"
 
 namespace layertap {
 namespace {
@@ -54,12 +57,30 @@ Digest VersionOf(const ItemList& items, int32_t position) {
   return DigestOf(text);
 }
 
-bool IsReadable(const Source& source, const Item& item) {
-  const bool plain = source.kind == Source::Kind::kFiles;
-  const absl::StatusOr<File> file = File::Open(plain ? source.PathOf(item.key) : source.root);
-  std::array<char, 1> byte{};
-  return file.ok() && file->ReadAt(0, byte).ok();
-}
+// Tells whether an item that could not be read, or that needed a missing library, is worth another
+// try.
+class Prober {
+ public:
+  bool MayWorkNow(const Outcome& before, const Source& source, const Item& item) {
+    const bool plain = source.kind == Source::Kind::kFiles;
+    const std::string path = plain ? source.PathOf(item.key) : source.root;
+    if (!before.content.known()) {
+      const absl::StatusOr<File> file = File::Open(path);
+      std::array<char, 1> byte{};
+      return file.ok() && file->ReadAt(0, byte).ok();
+    }
+    if (!has_library_) {
+      const absl::StatusOr<std::string> bytes =
+          plain ? ReadFile(path, kMaxImageFileBytes) : TarReader().Read(source, item);
+      has_library_ = !bytes.ok() || !absl::IsUnavailable(DecodeImage(*bytes).status());
+    }
+    return *has_library_;
+  }
+
+ private:
+  // One picture tells for all.
+  std::optional<bool> has_library_;
+};
 
 bool IsWorthKeeping(const Outcome& outcome, bool retry_skipped) {
   return outcome.done() || (outcome.skipped() && !retry_skipped);
@@ -73,12 +94,14 @@ Matching MatchUnchanged(const Plan& previous, const ItemList& listed, bool retry
     const bool holds = IsWorthKeeping(outcome, retry_skipped) && !outcome.vanished;
     return holds ? VersionOf(previous.items, old) : Digest();
   });
+  Prober prober;
   Matching matching = {std::vector(listed.size(), kNoMatch)};
   for (int32_t i = 0; i < listed.size(); ++i) {
     const Item item = listed[i];
     const int32_t old = item.problem ? kNoMatch : versions.Find(VersionOf(listed, i));
     if (old == kNoMatch) continue;
-    if (!previous.outcomes[old].unreadable || !IsReadable(listed.sources()[item.source], item)) {
+    if (!previous.outcomes[old].unreadable ||
+        !prober.MayWorkNow(previous.outcomes[old], listed.sources()[item.source], item)) {
       matching.origins[i] = old;
     }
   }

@@ -12,6 +12,7 @@ uint32_t RowChecksum(std::string_view row) { return static_cast<uint32_t>(Hash64
 JobCounts Count(const Plan& plan) {
   JobCounts counts;
   for (const Outcome& outcome : plan.outcomes) {
+    if (outcome.superseded) continue;
     counts.pending += outcome.pending();
     counts.rows += outcome.done();
     counts.skipped += outcome.skipped();
@@ -29,7 +30,8 @@ std::vector<WrittenFile> WrittenBy(const Plan& plan) {
 
 bool FeaturesAreCurrent(const Plan& plan) {
   // Parquet holds the paths too, which may have changed where the features have not.
-  if (plan.spec.layout.format == FeatureFormat::kParquet || plan.finished.samples.empty())
+  if (plan.spec.layout.format == FeatureFormat::kParquet || plan.finished.files.empty() ||
+      !plan.finished.files[0].content.known())
     return false;
   int64_t rows = 0;
   for (const Outcome& outcome : plan.outcomes) {

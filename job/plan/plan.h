@@ -32,7 +32,7 @@ struct Outcome {
     kPending,
     kDone,
     kSkipped,
-    // Its archive or array has changed since the listing, so it waits for the next one.
+    // Its file has changed since the listing, so it waits for the next one.
     kOutdated,
   };
 
@@ -47,6 +47,8 @@ struct Outcome {
   bool non_finite = false;
   // The row is kept, though its content is no longer among the inputs.
   bool vanished = false;
+  // A vanished row whose path has new content. It goes once the item before it has a row.
+  bool superseded = false;
   // Skipped because it could not be read, or for want of a library, so a later run may have better
   // luck.
   bool unreadable = false;
@@ -74,6 +76,8 @@ struct WrittenFile {
   std::string name;
   int64_t bytes = -1;
   Digest content;
+  // A checksum of blocks spread over it, which a reader can afford to compare.
+  uint32_t sample = 0;
 };
 
 // What the last merge wrote.
@@ -82,8 +86,6 @@ struct FinishedFiles {
   int64_t rows = 0;
   // The feature files, items.jsonl and skipped.jsonl.
   std::vector<WrittenFile> files;
-  // For each tap, a checksum of some rows. Format 1 had none.
-  std::vector<uint32_t> samples;
 };
 
 uint32_t RowChecksum(std::string_view row);
@@ -109,6 +111,7 @@ struct Plan {
   std::string build;
   int64_t max_pixels = 0;
   int64_t passed_over = 0;
+  std::vector<uint64_t> other_files;
   std::set<std::string> backends;
   std::set<std::string> builds;
 };

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "layertap/core/status_macros.h"
 #include "layertap/core/version.h"
@@ -18,7 +19,8 @@ Plan EmptyPlan(const Listing& listing, const FeatureSpec& spec, const PlanningOp
                .request = options.request,
                .build = std::string(kVersion),
                .max_pixels = options.max_pixels,
-               .passed_over = listing.passed_over};
+               .passed_over = listing.passed_over,
+               .other_files = listing.other_files};
   plan.outcomes.reserve(listing.items.size());
   return plan;
 }
@@ -60,6 +62,7 @@ class Planner {
       if (IsMissing(old)) vanished.emplace_back(after, old);
     }
     const int64_t pruned = prune ? std::exchange(vanished, {}).size() : 0;
+    if (!prune) vanished.insert(vanished.end(), superseded_.begin(), superseded_.end());
     std::ranges::sort(vanished);
     for (const Source& source : listed_.sources()) plan_.items.AddSource(source);
     auto next = vanished.begin();
@@ -85,11 +88,11 @@ class Planner {
     return previous_.outcomes[old].done() && heirs_[old] == kNoMatch;
   }
 
-  // Such an item says nothing about what its path holds now.
+  // Such an item has no row to put in the place of another.
   bool IsOutOfReach(int32_t i) const {
     const int32_t old = matching_.origins[i];
     return listed_[i].problem || matching_.unread.contains(i) ||
-           (old != kNoMatch && previous_.outcomes[old].unreadable);
+           (old != kNoMatch && previous_.outcomes[old].skipped());
   }
 
   FormerSource& FormerSourceOf(const Item& item) {
@@ -133,16 +136,20 @@ class Planner {
     }
     for (int32_t old = 0; old < previous_.items.size(); ++old) {
       if (!IsMissing(old)) continue;
-      if (holders[previous_.outcomes[old].content] != kNoMatch) heirs_[old] = kElsewhere;
+      const bool elsewhere = holders[previous_.outcomes[old].content] != kNoMatch;
+      if (elsewhere) heirs_[old] = kElsewhere;
       for (const Digest& name : names_of(old)) {
         if (holders[name] != kNoMatch) heirs_[old] = holders[name];
       }
+      if (!elsewhere && heirs_[old] >= 0 && matching_.origins[heirs_[old]] == kNoMatch)
+        superseded_.emplace_back(heirs_[old], old);
     }
   }
 
   void Add(const Item& item, Outcome outcome, const std::string& reason, bool vanished) {
     if (outcome.skipped()) plan_.reasons[plan_.items.size()] = reason;
     outcome.vanished = vanished;
+    outcome.superseded = false;
     plan_.items.Add(item);
     plan_.outcomes.push_back(outcome);
   }
@@ -165,6 +172,7 @@ class Planner {
     if (former.number == kNoMatch) former.number = plan_.items.AddSource(former.source);
     item.source = former.number;
     Add(item, previous_.outcomes[old], "", true);
+    plan_.outcomes.back().superseded = heirs_[old] != kNoMatch;
   }
 
   const Plan& previous_;
@@ -173,6 +181,8 @@ class Planner {
   Plan& plan_;
   // For each earlier item, the listed item that stands in its place, kElsewhere or kNoMatch.
   std::vector<int32_t> heirs_;
+  // The earlier rows whose heirs have yet to be computed, each after its heir.
+  std::vector<std::pair<int32_t, int32_t>> superseded_;
   std::map<int, FormerSource> former_sources_;
 };
 
@@ -197,6 +207,54 @@ Plan NextPlan(const Plan& previous, const Listing& listing, const Matching& matc
   return plan;
 }
 
+void EraseItems(Plan& plan, const std::vector<bool>& erased) {
+  if (std::ranges::count(erased, true) == 0) return;
+  const ItemList items = std::exchange(plan.items, {});
+  const std::vector<Outcome> outcomes = std::exchange(plan.outcomes, {});
+  const std::map<int64_t, std::string> reasons = std::exchange(plan.reasons, {});
+  std::vector<bool> lost_all(items.sources().size());
+  for (const bool kept : {false, true}) {
+    for (int64_t i = 0; i < items.size(); ++i) {
+      if (erased[i] != kept) lost_all[items[i].source] = !kept;
+    }
+  }
+  std::vector<int> numbers;
+  for (const Source& source : items.sources())
+    numbers.push_back(lost_all[numbers.size()] ? kNoMatch : plan.items.AddSource(source));
+  for (int64_t i = 0; i < items.size(); ++i) {
+    if (erased[i]) continue;
+    if (outcomes[i].skipped()) plan.reasons[plan.items.size()] = reasons.at(i);
+    Item item = items[i];
+    item.source = numbers[item.source];
+    plan.items.Add(item);
+    plan.outcomes.push_back(outcomes[i]);
+  }
+  // Journals name items by their positions.
+  plan.follows = std::exchange(plan.id, RandomName());
+}
+
+void DropReplacedRows(Plan& plan) {
+  // A row of format 1 has no hash, but the same features from as many bytes show the same content.
+  const auto likeness = [&](int64_t i) {
+    return std::pair(plan.outcomes[i].checksum, plan.items[i].stamp.size);
+  };
+  const auto is_unhashed = [](const Outcome& row) { return row.done() && !row.content.known(); };
+  const bool has_unhashed = std::ranges::any_of(plan.outcomes, is_unhashed);
+  absl::flat_hash_set<std::pair<uint32_t, int64_t>> present;
+  for (int64_t i = 0; i < plan.items.size() && has_unhashed; ++i) {
+    if (plan.outcomes[i].done() && !plan.outcomes[i].vanished) present.insert(likeness(i));
+  }
+  std::vector<bool> replaced(plan.items.size());
+  bool last_has_row = false;
+  for (int64_t i = 0; i < plan.items.size(); ++i) {
+    Outcome& outcome = plan.outcomes[i];
+    if (!outcome.vanished) last_has_row = outcome.done();
+    replaced[i] = (std::exchange(outcome.superseded, false) && last_has_row) ||
+                  (outcome.vanished && is_unhashed(outcome) && present.contains(likeness(i)));
+  }
+  EraseItems(plan, replaced);
+}
+
 bool SameResult(const Plan& a, const Plan& b) {
   if (a.outcomes != b.outcomes || a.reasons != b.reasons ||
       a.items.sources() != b.items.sources()) {
@@ -213,7 +271,7 @@ absl::StatusOr<std::optional<std::string>> FindChangedInput(const Plan& plan,
   // A file that was removed after it gave its row leaves that row as true as it was.
   const auto differs = [](const std::string& path, const Stamp& stamp, const Outcome& outcome) {
     const Stamp now = StampOf(path);
-    return !now.HasSizeAndTimesOf(stamp) && (now.size >= 0 || !outcome.done());
+    return now != stamp && (now.size >= 0 || !outcome.done());
   };
   int examined = kNoMatch;
   for (int64_t i = 0; i < plan.items.size(); ++i) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "layertap/data/sources/listing.h"
@@ -29,6 +30,10 @@ Plan FirstPlan(Listing listing, const FeatureSpec& spec, const PlanningOptions& 
 // or is dropped and counted in `pruned`.
 Plan NextPlan(const Plan& previous, const Listing& listing, const Matching& matching,
               const FeatureSpec& spec, const PlanningOptions& options, int64_t& pruned);
+
+// For a plan without pending items: drops the vanished rows that have a successor by now.
+void DropReplacedRows(Plan& plan);
+void EraseItems(Plan& plan, const std::vector<bool>& erased);
 
 // Whether the two plans give the same result folder.
 bool SameResult(const Plan& a, const Plan& b);

@@ -104,7 +104,15 @@ absl::Status ResultFolder::ApplyJournals(Plan& plan) const {
 }
 
 std::optional<std::vector<WrittenFile>> ResultFolder::FilesInManifest() const {
-  return FilesIn(ReadFile(PathIn(path_, kManifestFile), kMaxManifestBytes).value_or(""));
+  const std::string path = PathIn(path_, kManifestFile);
+  auto files = FilesIn(ReadFile(path, kMaxManifestBytes).value_or(""));
+  if (!files) return std::nullopt;
+  // Where there is no hash, all that can be said is that a job writes its manifest last.
+  std::erase_if(*files, [&](const WrittenFile& file) {
+    return !file.content.known() &&
+           StampOf(PathIn(path_, file.name)).modified_ns > StampOf(path).modified_ns;
+  });
+  return files;
 }
 
 bool ResultFolder::IsStaged(const Plan& plan, const std::string& name) const {
@@ -135,6 +143,10 @@ absl::Status ResultFolder::CheckRoomFor(const Plan& plan) const {
     LAYERTAP_RETURN_IF_ERROR(
         written_.CheckReplaceable(name, IsStaged(plan, name) ? plan.replaced : written));
   }
+  const std::string items = PathIn(path_, kItemsFile);
+  if (plan.format_version == 1 && !IsStaged(plan, std::string(kItemsFile)) &&
+      ItemsWereEdited(plan, items))
+    return Edited(items);
   return CheckManifestIsOurs();
 }
 
@@ -143,7 +155,10 @@ absl::StatusOr<std::vector<std::string>> ResultFolder::FilesToClear(
   LAYERTAP_RETURN_IF_ERROR(CheckManifestIsOurs());
   std::vector<std::string> own = {std::string(kManifestFile)};
   for (const WrittenFile& file : written) {
-    if (written_.IsPresent(file)) own.push_back(file.name);
+    if (!written_.IsPresent(file)) continue;
+    absl::Status intact = written_.CheckReplaceable(file.name, written);
+    if (intact.ok()) own.push_back(file.name);
+    if (!intact.ok() && !absl::IsFailedPrecondition(intact)) return intact;
   }
   for (const std::string& name : FilesOf(layout)) {
     if (std::ranges::count(own, name) == 0)
@@ -222,8 +237,9 @@ absl::Status ResultFolder::Publish(const std::vector<WrittenFile>& replaced,
 
 absl::Status ResultFolder::UpdateManifest(const Plan& plan) const {
   const std::string path = PathIn(path_, kManifestFile);
-  const std::string text = ManifestText(plan);
-  if (ReadFile(path, kMaxManifestBytes).value_or("") == text) return absl::OkStatus();
+  const std::string present = ReadFile(path, kMaxManifestBytes).value_or("");
+  const std::string text = ManifestText(plan, present);
+  if (present == text) return absl::OkStatus();
   // It is written out of sight, so that a kill leaves nothing among the user's files.
   const std::string temporary = hidden_ + "/manifest.tmp";
   LAYERTAP_RETURN_IF_ERROR(WriteFileAtomically(temporary, text));

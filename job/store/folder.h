@@ -52,8 +52,8 @@ class ResultFolder {
   bool HasItemFiles(const Plan& plan) const;
   // Fails if a merge would replace a file that Layertap did not write, or that was edited since.
   absl::Status CheckRoomFor(const Plan& plan) const;
-  // The manifest and those of `written` that are there. Fails if a new result with this layout
-  // would replace any other file.
+  // The manifest and those of `written` that are there, unedited. Fails if a new result with this
+  // layout would replace any other file.
   absl::StatusOr<std::vector<std::string>> FilesToClear(const std::vector<WrittenFile>& written,
                                                         const FeatureLayout& layout) const;
 

@@ -1,6 +1,8 @@
 #include "layertap/job/store/manifest.h"
 
 #include <algorithm>
+#include <array>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/escaping.h"
@@ -24,8 +26,7 @@ Json RecipeJson(const Recipe& recipe) {
   return fields;
 }
 
-Json TapsJson(const Plan& plan) {
-  const FeatureSpec& spec = plan.spec;
+Json TapsJson(const FeatureSpec& spec) {
   Json taps = Json::array();
   for (size_t i = 0; i < spec.origins.size(); ++i) {
     const Column& column = spec.layout.columns[i];
@@ -35,7 +36,6 @@ Json TapsJson(const Plan& plan) {
                     {"pools", spec.origins[i].pools},
                     {"dtype", DTypeName(column.dtype)},
                     {"shape", column.shape}});
-    if (i < plan.finished.samples.size()) taps.back()["sample_crc32"] = plan.finished.samples[i];
   }
   return taps;
 }
@@ -45,7 +45,9 @@ Json FilesJson(const std::vector<WrittenFile>& written) {
   for (const WrittenFile& file : written) {
     files.push_back({{"file", file.name}});
     if (file.bytes >= 0) files.back()["bytes"] = file.bytes;
-    if (file.content.known()) files.back()["xxh128"] = file.content.ToHex();
+    if (!file.content.known()) continue;
+    files.back()["xxh128"] = file.content.ToHex();
+    files.back()["sample_crc32"] = file.sample;
   }
   return files;
 }
@@ -97,7 +99,7 @@ absl::Status WriteLines(const Plan& plan, const std::string& path, const Line& l
 
 }  // namespace
 
-std::string ManifestText(const Plan& plan) {
+std::string ManifestText(const Plan& plan, std::string_view present) {
   const FeatureSpec& spec = plan.spec;
   Json manifest = {{"format", kFormatName},
                    {"format_version", plan.format_version},
@@ -106,7 +108,7 @@ std::string ManifestText(const Plan& plan) {
                    {"preprocessing", RecipeJson(*RecipeOf(spec))},
                    {"precision", spec.precision},
                    {"file_format", FormatName(spec.layout.format)},
-                   {"taps", TapsJson(plan)},
+                   {"taps", TapsJson(spec)},
                    {"files", FilesJson(plan.finished.files)}};
   if (plan.complete) {
     const JobCounts counts = Count(plan);
@@ -117,7 +119,17 @@ std::string ManifestText(const Plan& plan) {
     manifest["vanished_rows"] = counts.vanished;
     manifest["non_finite_rows"] = counts.non_finite;
   }
-  return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  std::string text = manifest.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  constexpr std::array kOnlyWhenComplete = {"backends", "builds",        "rows",
+                                            "skipped",  "vanished_rows", "non_finite_rows"};
+  auto added = nlohmann::ordered_json::parse(present, nullptr, false);
+  if (!added.is_object()) return text;
+  for (const auto& field : manifest.items()) added.erase(field.key());
+  for (const char* field : kOnlyWhenComplete) added.erase(field);
+  if (added.empty()) return text;
+  auto both = nlohmann::ordered_json::parse(text);
+  both.update(added);
+  return both.dump(2) + "\n";
 }
 
 std::optional<std::vector<WrittenFile>> FilesIn(std::string_view manifest) {
@@ -136,7 +148,8 @@ std::optional<std::vector<WrittenFile>> FilesIn(std::string_view manifest) {
                         name == "features.parquet" || name == kItemsFile || name == kSkippedFile;
       if (!ours || name.find('/') != std::string::npos) continue;
       const bool sized = entry.contains("bytes") && entry["bytes"].is_number_integer();
-      files.push_back({name, sized ? entry["bytes"].get<int64_t>() : -1});
+      files.push_back({name, sized ? entry["bytes"].get<int64_t>() : -1,
+                       Digest::FromHex(text(entry, "xxh128"))});
     }
   }
   for (const std::string_view list : {kItemsFile, kSkippedFile}) {
@@ -144,6 +157,31 @@ std::optional<std::vector<WrittenFile>> FilesIn(std::string_view manifest) {
       files.push_back({std::string(list)});
   }
   return files;
+}
+
+bool ItemsWereEdited(const Plan& plan, const std::string& path) {
+  constexpr std::array<std::string_view, 12> kFields = {
+      "row", "path",  "path_base64", "index", "key",        "cls",
+      "txt", "width", "height",      "crop",  "non_finite", "vanished"};
+  const std::shared_ptr<const Recipe> recipe = RecipeOf(plan.spec);
+  std::ifstream file(path);
+  int64_t row = 0;
+  int64_t index = 0;
+  for (std::string line; std::getline(file, line); ++row, ++index) {
+    Json found = Json::parse(line, nullptr, false);
+    if (!found.is_object() || found["row"] != row) return true;
+    for (const auto& field : found.items()) {
+      if (std::ranges::count(kFields, field.key()) == 0) return true;
+    }
+    // An unfinished plan no longer says what the last finished one held.
+    if (!plan.complete) continue;
+    while (index < plan.items.size() && !plan.outcomes[index].done()) ++index;
+    if (index == plan.items.size()) return true;
+    Json written = Json::parse(ItemLine(plan, *recipe, index, row));
+    found["crop"] = written["crop"];
+    if (found != written) return true;
+  }
+  return file.is_open() && plan.complete && row != Count(plan).rows;
 }
 
 absl::Status WriteItems(const Plan& plan, const std::string& path) {

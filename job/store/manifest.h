@@ -13,10 +13,14 @@
 namespace layertap {
 
 // The counts of rows appear only once the plan is complete.
-std::string ManifestText(const Plan& plan);
+// Fields that the user has added to the `present` manifest are kept.
+std::string ManifestText(const Plan& plan, std::string_view present);
 
 // The other files of the result that a manifest names, or nothing if Layertap did not write it.
 std::optional<std::vector<WrittenFile>> FilesIn(std::string_view manifest);
+
+// For format 1, which recorded no hash: whether the items.jsonl at `path` has been edited.
+bool ItemsWereEdited(const Plan& plan, const std::string& path);
 
 // Each writes a new file, and returns when it is on the disk.
 absl::Status WriteItems(const Plan& plan, const std::string& path);

@@ -1,7 +1,5 @@
 #include "layertap/job/store/merge.h"
 
-#include <zlib.h>
-
 #include <algorithm>
 #include <memory>
 
@@ -17,27 +15,12 @@
 namespace layertap {
 namespace {
 
-// See `sample_crc32` in docs/result-folder.md.
-void AddToSamples(const FeatureLayout& layout, std::string_view row, int64_t number,
-                  FinishedFiles& finished) {
-  constexpr int64_t kSampledRows = 64;
-  constexpr int64_t kSampledBytes = 4096;
-  if (number % ((finished.rows + kSampledRows - 1) / kSampledRows) != 0) return;
-  finished.samples.resize(layout.columns.size());
-  for (size_t i = 0; i < layout.columns.size(); ++i) {
-    const int64_t bytes = layout.columns[i].row_bytes();
-    finished.samples[i] = crc32(finished.samples[i], reinterpret_cast<const Bytef*>(row.data()),
-                                std::min(bytes, kSampledBytes));
-    row.remove_prefix(bytes);
-  }
-}
-
 // Returns how many rows were damaged. Those are pending again.
-absl::StatusOr<int64_t> StageFeatures(const ResultFolder& folder, Plan& plan, FinishedFiles& next,
+absl::StatusOr<int64_t> StageFeatures(const ResultFolder& folder, Plan& plan, int64_t rows,
                                       const JobObserver& observer) {
   const FeatureLayout& layout = plan.spec.layout;
   LAYERTAP_ASSIGN_OR_RETURN(const std::unique_ptr<FeatureWriter> writer,
-                            CreateFeatureWriter(layout, folder.stage_path(), next.rows));
+                            CreateFeatureWriter(layout, folder.stage_path(), rows));
   StoredRows stored(folder, plan);
   std::string row;
   int64_t done = 0;
@@ -57,9 +40,8 @@ absl::StatusOr<int64_t> StageFeatures(const ResultFolder& folder, Plan& plan, Fi
       ++damaged;
     } else if (damaged == 0) {
       LAYERTAP_RETURN_IF_ERROR(writer->Append({AsUtf8(path), outcome.vanished}, row));
-      AddToSamples(layout, row, done, next);
     }
-    LAYERTAP_RETURN_IF_ERROR(observer.Report({JobProgress::Phase::kMerging, ++done, next.rows}));
+    LAYERTAP_RETURN_IF_ERROR(observer.Report({JobProgress::Phase::kMerging, ++done, rows}));
   }
   if (damaged == 0) LAYERTAP_RETURN_IF_ERROR(writer->Finish());
   return damaged;
@@ -74,7 +56,8 @@ absl::Status AddStaged(const ResultFolder& folder, std::string_view name, Finish
 
 absl::Status ReplaceFeatures(const ResultFolder& folder, Plan& plan, const JobObserver& observer) {
   FinishedFiles next = {.rows = Count(plan).rows};
-  LAYERTAP_ASSIGN_OR_RETURN(const int64_t damaged, StageFeatures(folder, plan, next, observer));
+  LAYERTAP_ASSIGN_OR_RETURN(const int64_t damaged,
+                            StageFeatures(folder, plan, next.rows, observer));
   if (damaged > 0) {
     plan.follows = std::exchange(plan.id, RandomName());
     LAYERTAP_RETURN_IF_ERROR(folder.Store(plan));

@@ -100,6 +100,7 @@ void Encode(const std::vector<WrittenFile>& files, FileMessages& messages) {
     proto::JobState::File& message = *messages.Add();
     message.set_name(file.name);
     message.set_bytes(file.bytes);
+    message.set_sample(file.sample);
     Encode(file.content, *message.mutable_content());
   }
 }
@@ -108,7 +109,7 @@ absl::StatusOr<std::vector<WrittenFile>> Decode(const FileMessages& messages) {
   std::vector<WrittenFile> files;
   for (const proto::JobState::File& message : messages) {
     if (message.name().find('/') != std::string::npos) return DataLoss("it names a file elsewhere");
-    files.push_back({message.name(), message.bytes(), Decode(message.content())});
+    files.push_back({message.name(), message.bytes(), Decode(message.content()), message.sample()});
   }
   return files;
 }
@@ -133,6 +134,7 @@ void Encode(const Outcome& outcome, std::string_view reason, proto::ItemOutcome&
   message.set_height(outcome.height);
   message.set_non_finite(outcome.non_finite);
   message.set_vanished(outcome.vanished);
+  message.set_superseded(outcome.superseded);
   message.set_unreadable(outcome.unreadable);
   message.set_reason(reason);
   if (outcome.content.known()) Encode(outcome.content, *message.mutable_content());
@@ -145,6 +147,7 @@ bool Decode(const proto::ItemOutcome& message, int32_t part, int64_t item, Plan&
       plan.outcomes[item] = {.state = static_cast<Outcome::State>(message.state()),
                              .non_finite = message.non_finite(),
                              .vanished = message.vanished(),
+                             .superseded = message.superseded(),
                              .unreadable = message.unreadable(),
                              .part = message.state() == proto::ItemOutcome::DONE ? part : 0,
                              .row = message.row(),
@@ -228,7 +231,7 @@ std::string StateRecord(const Plan& plan) {
   state.set_finished_rows(plan.finished.rows);
   Encode(plan.finished.files, *state.mutable_finished_files());
   Encode(plan.replaced, *state.mutable_replaced_files());
-  for (const uint32_t sample : plan.finished.samples) state.add_samples(sample);
+  state.mutable_other_files()->Assign(plan.other_files.begin(), plan.other_files.end());
   state.set_build(plan.build);
   state.set_max_pixels(plan.max_pixels);
   state.set_passed_over(plan.passed_over);
@@ -243,12 +246,12 @@ absl::StatusOr<Plan> DecodeState(const proto::JobState& state) {
                .request = state.request(),
                .complete = state.complete(),
                .parts = {state.parts().begin(), state.parts().end()},
-               .finished = {.rows = state.finished_rows(),
-                            .samples = {state.samples().begin(), state.samples().end()}},
+               .finished = {.rows = state.finished_rows()},
                .format_version = static_cast<int>(state.format_version()),
                .build = state.build(),
                .max_pixels = state.max_pixels(),
                .passed_over = state.passed_over(),
+               .other_files = {state.other_files().begin(), state.other_files().end()},
                .backends = {state.backends().begin(), state.backends().end()},
                .builds = {state.builds().begin(), state.builds().end()}};
   LAYERTAP_ASSIGN_OR_RETURN(plan.spec, Decode(state.settings()));

@@ -1,5 +1,7 @@
 #include "layertap/job/store/written_files.h"
 
+#include <zlib.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -14,8 +16,7 @@ namespace layertap {
 namespace {
 
 std::string Proof(const WrittenFile& file, const Stamp& stamp) {
-  return Combine(file.content, DigestOf({reinterpret_cast<const char*>(&stamp), sizeof stamp}))
-      .ToHex();
+  return Combine(file.content, DigestOf(stamp)).ToHex();
 }
 
 // For a list whose size was not recorded.
@@ -50,11 +51,7 @@ absl::Status WrittenFiles::CheckReplaceable(const std::string& name,
   if (!Exists(path)) return absl::OkStatus();
   const auto file = std::ranges::find(written, name, &WrittenFile::name);
   if (file == written.end()) return InTheWay(path);
-  const auto edited = [&](std::string_view more) {
-    return FailedPrecondition(Quote(path), " has been edited or replaced since Layertap wrote it: ",
-                              "move it away, and the job makes it again", more);
-  };
-  if (!IsPresent(*file)) return file->bytes < 0 ? InTheWay(path) : edited("");
+  if (!IsPresent(*file)) return file->bytes < 0 ? InTheWay(path) : Edited(path);
   if (!file->content.known()) return absl::OkStatus();
   const Stamp stamp = StampOf(path);
   if (!proofs_.contains(Proof(*file, stamp))) {
@@ -63,14 +60,26 @@ absl::Status WrittenFiles::CheckReplaceable(const std::string& name,
   }
   if (proofs_.contains(Proof(*file, stamp))) return absl::OkStatus();
   LAYERTAP_ASSIGN_OR_RETURN(const Digest content, DigestOfFile(path, may_go_on_));
-  if (content != file->content) return edited("; or start afresh with --overwrite");
+  if (content != file->content) return Edited(path);
   Remember(*file, stamp);
   return absl::OkStatus();
 }
 
 absl::StatusOr<WrittenFile> WrittenFiles::Describe(const std::string& path) const {
   LAYERTAP_ASSIGN_OR_RETURN(const Digest content, DigestOfFile(path, may_go_on_));
-  return WrittenFile{std::string(BaseName(path)), StampOf(path).size, content};
+  WrittenFile written = {std::string(BaseName(path)), StampOf(path).size, content};
+  // See `sample_crc32` in docs/result-folder.md.
+  constexpr int64_t kBlockBytes = 1 << 16;
+  constexpr int64_t kBlocks = 256;
+  LAYERTAP_ASSIGN_OR_RETURN(const File file, File::Open(path));
+  const int64_t step = std::max(kBlockBytes, (written.bytes + kBlocks - 1) / kBlocks);
+  for (int64_t offset = 0; offset < written.bytes; offset += step) {
+    std::string block(std::min(kBlockBytes, written.bytes - offset), '\0');
+    LAYERTAP_RETURN_IF_ERROR(file.ReadAt(offset, block));
+    written.sample =
+        crc32(written.sample, reinterpret_cast<const Bytef*>(block.data()), block.size());
+  }
+  return written;
 }
 
 void WrittenFiles::Remember(const WrittenFile& file, const Stamp& stamp) {
@@ -89,6 +98,12 @@ void WrittenFiles::SaveStamps(const std::vector<WrittenFile>& files) const {
 std::string WrittenFiles::ReadStamps() const {
   constexpr int64_t kMaxBytes = 1 << 26;
   return ReadFile(stamps_path_, kMaxBytes).value_or("");
+}
+
+absl::Status Edited(const std::string& path) {
+  return FailedPrecondition(Quote(path),
+                            " has been edited or replaced since Layertap wrote it: move it away, "
+                            "and the job makes it again");
 }
 
 absl::Status InTheWay(const std::string& path) {

@@ -44,8 +44,9 @@ class WrittenFiles {
   std::set<std::string> proofs_;
 };
 
-// The error for a file of the user's that has the name of one of the result's.
+// The errors for a file of the user's that has the name of one of the result's.
 absl::Status InTheWay(const std::string& path);
+absl::Status Edited(const std::string& path);
 
 }  // namespace layertap
 

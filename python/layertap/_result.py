@@ -19,8 +19,8 @@ from ._frozen import Frozen
 from ._inputs import Array
 
 _FORMAT_VERSION = 2
-_SAMPLED_ROWS = 64
-_SAMPLED_BYTES = 4096
+_SAMPLED_BLOCKS = 256
+_BLOCK_BYTES = 1 << 16
 _LINES_CHECKED_AT_ONCE = 1000
 _MAX_HEADER_BYTES = 100_000_000
 _DTYPES = {"f16": "<f2", "f32": "<f4", "f64": "<f8", "i32": "<i4", "i64": "<i8", "u8": "u1"}
@@ -120,6 +120,12 @@ class Result(Frozen, Mapping[str, Array]):
         # Reading millions of lines can wait until someone asks for them.
         for _ in islice(self._lines("items.jsonl", "rows"), _LINES_CHECKED_AT_ONCE):
             pass
+        for entry in manifest.get("files", []):
+            written = entry.get("sample_crc32")
+            if written is not None and written != _sample_checksum(self._map(entry["file"])):
+                raise self._damaged(
+                    f"{entry['file']} has been edited, or its rows are out of order"
+                )
 
     def _file(self, name: str) -> Path:
         # Opening a pipe would block.
@@ -146,8 +152,6 @@ class Result(Frozen, Mapping[str, Array]):
             raise self._damaged(
                 f"{tap['name']!r} is {array.dtype}{list(array.shape)}, not {dtype}{list(shape)}"
             )
-        if "sample_crc32" in tap and tap["sample_crc32"] != _sample_checksum(array):
-            raise self._damaged(f"the rows of {file.name} have been edited or put out of order")
         return array
 
     def _lines(self, name: str, counter: str) -> Iterator[dict[str, Any]]:
@@ -171,11 +175,10 @@ class Result(Frozen, Mapping[str, Array]):
             raise self._damaged(f"{name} has {lines} lines, not {self.manifest.get(counter)}")
 
 
-def _sample_checksum(array: Array) -> int:
+def _sample_checksum(content: mmap.mmap | bytes) -> int:
     checksum = 0
-    for row in range(0, len(array), max(1, -(-len(array) // _SAMPLED_ROWS))):
-        start = array[row : row + 1].reshape(-1)[: _SAMPLED_BYTES // array.itemsize]
-        checksum = zlib.crc32(start.tobytes(), checksum)
+    for start in range(0, len(content), max(_BLOCK_BYTES, -(-len(content) // _SAMPLED_BLOCKS))):
+        checksum = zlib.crc32(content[start : start + _BLOCK_BYTES], checksum)
     return checksum
 
 

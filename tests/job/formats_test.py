@@ -67,11 +67,13 @@ def test_the_rows_of_archives_and_arrays_are_kept():
     unpack("format_1_finished.tar")
     for out, model, inputs in [
         ("out-tar", "image.ltap", ["shard.tar"]),
+        ("out-ready", TINY_MODEL, ["ready.npy"]),
         ("out-arrays", "pair.ltap", ["x=x.npy", "ids=ids.npy"]),
     ]:
-        before = h.contents(out)
+        before, items = h.features(out), h.items(out)
         assert "nothing to compute" in extract(*inputs, model=model, out=out)
-        assert h.contents(out) | {"manifest.json": b""} == before | {"manifest.json": b""}
+        assert h.items(out) == items
+        np.testing.assert_equal(h.features(out), before)
 
 
 def test_wrong_rows_are_not_taken_over():
@@ -86,6 +88,14 @@ def test_an_edited_feature_file_is_not_taken_over():
     before = h.contents("out-tar")["map.npy"]
     assert "has been edited" in extract("shard.tar", out="out-tar", status=1)
     assert h.contents("out-tar")["map.npy"] == before
+
+
+def test_an_edited_list_of_items_is_not_replaced():
+    unpack("format_1_finished.tar")
+    file = Path("out-tar/items.jsonl")
+    file.write_text(file.read_text().replace('"cls": 7', '"cls": 8'))
+    assert "has been edited" in extract("shard.tar", out="out-tar", status=1)
+    assert h.items("out-tar")[0]["cls"] == 8
 
 
 def test_overwrite_replaces_a_folder_that_has_lost_its_state():

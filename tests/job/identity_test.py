@@ -119,7 +119,10 @@ def test_a_rerun_opens_no_input_and_an_update_only_the_new_one():
     h.write("photos/no ending", h.photo(3))
     h.write("photos/broken.png", b"no picture")
     h.write_tar("a.tar.gz", samples(0), "w:gz")
-    inputs = ["photos", "a.tar.gz"]
+    h.write("photos/000.json", b"{}")
+    h.write_tar("texts.tar", {"0.txt": b"no picture"})
+    h.write("cut.tar.gz", Path("a.tar.gz").read_bytes()[:-200])
+    inputs = ["photos", "a.tar.gz", "texts.tar", "cut.tar.gz"]
     h.extract(*inputs)
     assert h.opened(inputs, also_results=True) == []
     h.write("photos/new.png", h.photo(9))
@@ -185,6 +188,41 @@ def test_an_input_that_changes_at_any_moment_of_a_job_gives_no_mixture(kind):
         shutil.rmtree("out")
         write_input(kind, 0)
     assert outcomes == {False, True}
+
+
+def test_a_folder_that_is_swapped_for_one_shard_and_back_leaves_no_foreign_row():
+    files = h.write_look_alikes("photos", 0, 6)
+    h.write_look_alikes("other", 50, 6)
+    for shard in range(3):
+        h.extract("photos", f"--shard={shard}/3")
+        for old, new in [("photos", "x"), ("other", "photos"), ("x", "other")] * (shard < 2):
+            os.rename(old, new)
+    h.assert_rows_are(files)
+
+
+def test_a_file_that_is_ruined_keeps_its_row_as_vanished_until_it_is_mended():
+    files = h.make_photos(3)
+    h.extract("photos")
+    files[1].write_bytes(b"")
+    for _ in range(2):
+        h.extract("photos")
+        h.assert_rows_are([h.photo(0), h.photo(1), h.photo(2)])
+        assert vanished() == list(h.skipped()) == ["photos/001.png"]
+    files[1].write_bytes(h.photo(9))
+    h.extract("photos")
+    h.assert_rows_are(files)
+    assert h.opened(["photos"], also_results=True) == []
+
+
+def test_a_picture_that_needs_a_missing_library_does_not_reopen_a_finished_job():
+    h.make_photos(2)
+    h.write("photos/a.heic", b"\0\0\0\x18ftypheic" + bytes(30))
+    without = os.environ | {"LD_LIBRARY_PATH": str(h.write("lib/libheif.so.1", b"").parent)}
+    h.extract("photos", env=without)
+    assert "install" in h.skipped()["photos/a.heic"]
+    for shard in (1, 0):
+        assert "nothing to compute" in h.extract("photos", f"--shard={shard}/2", env=without)
+        assert h.is_complete()
 
 
 def test_an_array_that_changes_between_shards_gives_no_mixture():

@@ -99,6 +99,16 @@ def test_a_job_that_finds_or_decodes_no_image_fails():
     assert list(h.skipped()) == ["photos/a.jpg"] and not h.is_complete()
 
 
+def test_a_stray_hidden_pixel_does_not_hide_a_drawing_in_its_alpha():
+    drawing = Image.new("RGBA", (12, 12))
+    drawing.paste((0, 0, 0, 255), (4, 4, 8, 8))
+    drawing.putpixel((0, 0), (255, 255, 255, 0))
+    h.extract(h.write("a.png", encode(drawing, "PNG")))
+    h.assert_rows_are(
+        [encode(Image.alpha_composite(Image.new("RGBA", (12, 12), "white"), drawing), "PNG")]
+    )
+
+
 def test_items_give_the_upright_size_and_the_crop_box():
     exif = Image.Exif()
     exif[0x112] = 6
@@ -291,9 +301,10 @@ def test_joined_tars_with_the_same_keys_keep_their_own_labels():
     assert h.skipped() == {}
 
 
-def test_an_empty_listed_file_without_an_extension_is_reported():
-    h.extract(h.write("store/aa", h.photo(1)), h.write("store/bb", b""))
-    assert list(h.skipped()) == ["store/bb"]
+def test_a_named_file_that_cannot_be_read_is_reported_unless_it_is_plainly_no_picture():
+    odd = [h.write("a.sgi", b"\x01\xda" + bytes(600)), h.write("a.json", b"{}")]
+    h.extract(h.write("store/aa", h.photo(1)), h.write("store/bb", b""), *odd)
+    assert list(h.skipped()) == ["store/bb", "a.sgi"]
 
 
 def test_a_png_is_turned_by_exif_in_a_text_chunk():

@@ -64,6 +64,8 @@ def make_results():
     h.write("tall/0.png", tall_photo(0))
     os.symlink(TINY_MODEL, "tiny")
     extract(*TINY_FLAGS, model="tiny", out="out-tall")
+    np.save("ready.npy", np.ones((1, 3, 32, 32), np.float16))
+    extract("ready.npy", model="tiny", out="out-ready")
     os.remove("tiny")
 
 

@@ -1,5 +1,6 @@
 """A job destroys no file of the user's, and passes no result that was edited."""
 
+import json
 import os
 import resource
 import shutil
@@ -59,7 +60,7 @@ def test_a_file_that_appears_at_any_moment_of_a_job_stays():
         ("parquet", "features.parquet"),
     ],
 )
-def test_an_edited_file_neither_passes_nor_is_replaced_unasked(kind, name):
+def test_an_edited_file_neither_passes_nor_is_replaced(kind, name):
     h.make_photos(3)
     flags = ["photos", "--format", kind]
     h.extract(*flags)
@@ -70,10 +71,32 @@ def test_an_edited_file_neither_passes_nor_is_replaced_unasked(kind, name):
     edited[len(edited) // 3] ^= 1
     file.write_bytes(edited)
     os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert f"'{file}' has been edited" in h.extract(*flags, status=1)
+    for more in ([], ["--overwrite"]):
+        assert f"'{file}' has been edited" in h.extract(*flags, *more, status=1)
     assert file.read_bytes() == edited
-    h.extract(*flags, "--overwrite")
+    file.rename("moved")
+    h.extract(*flags)
     assert h.contents() == before
+
+
+@pytest.mark.parametrize("has_state", [True, False])
+def test_overwrite_leaves_an_array_of_the_user_s_under_an_old_tap_s_name(has_state):
+    h.make_photos(2)
+    h.extract("photos")
+    np.save("out/map.npy", np.ones_like(np.load("out/map.npy")))
+    if not has_state:
+        shutil.rmtree("out/.layertap")
+    h.extract("photos", "-t", "conv", "--overwrite")
+    assert (np.load("out/map.npy") == 1).all() and "pooled.npy" not in h.contents()
+
+
+def test_fields_that_the_user_added_to_the_manifest_stay():
+    h.make_photos(1)
+    h.extract("photos")
+    Path("out/manifest.json").write_text(json.dumps(h.manifest() | {"mine": [0.123456789012]}))
+    h.make_photos(2)
+    h.extract("photos")
+    assert (h.manifest()["mine"], h.manifest()["rows"]) == ([0.123456789012], 2)
 
 
 def test_a_copy_of_a_result_is_read_once_and_then_trusted():

@@ -46,6 +46,7 @@ std::set<uint64_t> Finish(const Disk& disk, Plan& plan) {
     plan.outcomes[i] = Computed(disk, plan.items[i]);
     computed.insert(plan.outcomes[i].checksum);
   }
+  DropReplacedRows(plan);
   return computed;
 }
 

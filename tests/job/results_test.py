@@ -46,11 +46,10 @@ def test_the_manifest_describes_the_result():
     manifest = h.manifest()
     assert len(manifest["model"].pop("hash")) == len(manifest["preprocessing"].pop("hash")) == 32
     assert manifest.pop("builds") == [h.run([h.LAYERTAP, "--version"]).stdout.split()[1]]
-    for each in manifest["taps"]:
-        assert each.pop("sample_crc32") == zlib.crc32(h.features()[each["name"]].tobytes())
     sizes = {name: len(content) for name, content in h.contents().items() if name[-5:] != ".json"}
     files = manifest.pop("files")
     assert {each["file"]: each["bytes"] for each in files} == sizes
+    assert files[0]["sample_crc32"] == zlib.crc32(h.contents()[files[0]["file"]])
     # The published XXH3-128 of no bytes, which is what skipped.jsonl holds.
     assert files[-1]["xxh128"] == "99aa06d3014798d86001c324468d497f"
     tap = {"node": "conv", "dtype": "f32"}

@@ -109,11 +109,11 @@ def test_rows_out_of_order_are_noticed():
     with pytest.raises(ValueError, match="out of order: line 3 of items.jsonl is row 10"):
         layertap.open("out")
     Path("out/items.jsonl").write_text("".join(lines[:-2] + lines[:-3:-1]))
-    with pytest.raises(ValueError, match="out of order: line 1399"):
-        len(layertap.open("out").paths)
+    with pytest.raises(ValueError, match="items.jsonl has been edited"):
+        layertap.open("out")
     Path("out/items.jsonl").write_text("".join(lines))
-    np.save("out/map.npy", np.load("out/map.npy")[::-1].copy())
-    with pytest.raises(ValueError, match="map.npy have been edited or put out of order"):
+    np.save("out/map.npy", np.load("out/map.npy")[[0, 2, 1, *range(3, 1400)]])
+    with pytest.raises(ValueError, match="map.npy has been edited, or its rows are out of order"):
         layertap.open("out")
 
 

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
+#include <functional>
 
 #include "layertap/core/status_macros.h"
 #include "layertap/data/image/codecs/codecs.h"
@@ -12,25 +14,21 @@ using Colour = std::array<uint8_t, 3>;
 // Lossy formats do not keep a flat colour exactly.
 constexpr int kFlatSpread = 4;
 
-bool IsOneColour(const Image& image) {
-  const uint8_t* rgb = image.row(0);
-  Colour low = {rgb[0], rgb[1], rgb[2]};
-  Colour high = low;
-  for (int64_t left = image.width() * image.height(); left > 0; --left, rgb += 3) {
-    for (int c = 0; c < 3; ++c) {
-      low[c] = std::min(low[c], rgb[c]);
-      high[c] = std::max(high[c], rgb[c]);
-      if (high[c] - low[c] > kFlatSpread) return false;
-    }
-  }
-  return true;
-}
-
 // The colour against which a drawing that lies wholly in `alpha` shows. Nothing for other pictures.
 std::optional<Colour> Contrast(const Image& image, const uint8_t* alpha) {
-  const uint8_t* end = alpha + image.width() * image.height();
-  if (!IsOneColour(image) || std::equal(alpha + 1, end, alpha)) return std::nullopt;
-  return Luma(image.row(0)) >= 128 ? Colour{0, 0, 0} : Colour{255, 255, 255};
+  const int64_t pixels = image.width() * image.height();
+  if (std::equal(alpha + 1, alpha + pixels, alpha)) return std::nullopt;
+  const auto colour_of = [&](int64_t pixel) { return image.row(0) + 3 * pixel; };
+  const uint8_t* ink = colour_of(std::find_if(alpha, alpha + pixels, std::identity()) - alpha);
+  // Editors leave stray colours under transparent pixels. Many of those make a picture of their
+  // own.
+  int64_t strays_left = std::count(alpha, alpha + pixels, 0) / 10;
+  for (int64_t i = 0; i < pixels; ++i) {
+    const bool is_ink = std::equal(ink, ink + 3, colour_of(i),
+                                   [](int a, int b) { return std::abs(a - b) <= kFlatSpread; });
+    if (!is_ink && (alpha[i] != 0 || --strays_left < 0)) return std::nullopt;
+  }
+  return Luma(ink) >= 128 ? Colour{0, 0, 0} : Colour{255, 255, 255};
 }
 
 }  // namespace
