@@ -131,7 +131,9 @@ int Broadcast::MapAxis(const Types& in, int, int axis) const {
 void Gather::Visit(AttributeVisitor& visit) { visit("axis", axis); }
 
 absl::StatusOr<ValueType> Gather::Infer(const Types& in) const {
-  LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 2, 2));
+  LAYERTAP_RETURN_IF_ERROR(ExpectCount(in, 2, 2));
+  LAYERTAP_RETURN_IF_ERROR(IsIndexType(in[1].dtype) ? ExpectFloats({in[0]}, 1, 1)
+                                                    : ExpectFloats(in, 2, 2));
   LAYERTAP_RETURN_IF_ERROR(ExpectFixedAxis(in[0], axis));
   if (in[0].dims[axis].size > kMaxIndex) {
     return InvalidArgument("an index reaches at most ", kMaxIndex, " positions");

@@ -9,10 +9,14 @@ CpuKernel Make(const op::Gather& op, const KernelSpec& spec, Context context) {
   const AxisSplit split(spec.operands[0].shape, op.axis, op.axis);
   const int64_t count = ElementCount(spec.operands[1].shape);
   const auto size = static_cast<double>(split.middle);
+  const DType dtype = spec.operands[1].dtype;
+  const int64_t width = ByteSize(dtype);
   return KernelOf([=](const KernelArgs& args) {
     context.ForRanges(split.outer * count, split.inner, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        const double index = std::trunc(In(args, 1)[i % count]);
+        float stored = 0;
+        ConvertToFloat(dtype, args.operands[1] + i % count * width, 1, &stored);
+        const double index = std::trunc(stored);
         float* to = Out(args) + i * split.inner;
         if (index >= -size && index < size) {
           const auto position = static_cast<int64_t>(index < 0 ? index + size : index);

@@ -320,8 +320,10 @@ class Loops {
     const AxisSplit split(ShapeOf(0), op.axis, op.axis);
     const int64_t count = ElementCount(ShapeOf(1));
     const auto size = static_cast<double>(split.middle);
+    std::vector<float> indices(count);
+    ConvertToFloat(spec_.operands[1].dtype, args_.operands[1], count, indices.data());
     Each([&](int64_t i) {
-      const double index = std::trunc(In(1)[i / split.inner % count]);
+      const double index = std::trunc(indices[i / split.inner % count]);
       if (!(index >= -size && index < size)) return NAN;
       const auto position = static_cast<int64_t>(index < 0 ? index + size : index);
       const int64_t outer = i / split.inner / count;

@@ -143,6 +143,25 @@ __device__ __forceinline__ Floats<kWidth> Load(const Array& array, int64_t index
   return values;
 }
 
+template <typename T, int kWidth>
+__device__ __forceinline__ Floats<kWidth> LoadAs(const Array& array, int64_t index) {
+  const Pack<T, kWidth> stored = PackAt<T, kWidth>(array, index);
+  Floats<kWidth> values;
+  for (int i = 0; i < kWidth; ++i) values.at[i] = static_cast<float>(stored.at[i]);
+  return values;
+}
+
+// As Load, for an input, which may have any type.
+template <int kWidth>
+__device__ __forceinline__ Floats<kWidth> LoadAny(const Array& array, int64_t index) {
+  const DType dtype = array.dtype;
+  if (dtype == DType::kU8 || dtype == DType::kBool) return LoadAs<uint8_t, kWidth>(array, index);
+  return dtype == DType::kF64   ? LoadAs<double, kWidth>(array, index)
+         : dtype == DType::kI64 ? LoadAs<int64_t, kWidth>(array, index)
+         : dtype == DType::kI32 ? LoadAs<int32_t, kWidth>(array, index)
+                                : Load<kWidth>(array, index);
+}
+
 template <int kWidth>
 __device__ __forceinline__ void Store(const Array& array, int64_t index,
                                       const Floats<kWidth>& values) {

@@ -64,24 +64,11 @@ __global__ void ApplyKernel(const __grid_constant__ Apply args) {
   Store(args.out, index, x);
 }
 
-template <typename T, int kWidth>
-__device__ __forceinline__ Floats<kWidth> LoadAs(const Array& array, int64_t index) {
-  const Pack<T, kWidth> stored = PackAt<T, kWidth>(array, index);
-  Floats<kWidth> values;
-  for (int i = 0; i < kWidth; ++i) values.at[i] = static_cast<float>(stored.at[i]);
-  return values;
-}
-
 template <int kWidth>
 __global__ void ConvertKernel(const __grid_constant__ Convert args) {
   const int64_t index = ThreadIndex() * kWidth;
   if (index >= args.count) return;
-  const DType dtype = args.x.dtype;
-  Store(args.out, index,
-        dtype == DType::kF64   ? LoadAs<double, kWidth>(args.x, index)
-        : dtype == DType::kI64 ? LoadAs<int64_t, kWidth>(args.x, index)
-        : dtype == DType::kI32 ? LoadAs<int32_t, kWidth>(args.x, index)
-                               : LoadAs<uint8_t, kWidth>(args.x, index));
+  Store(args.out, index, LoadAny<kWidth>(args.x, index));
 }
 
 template <int kWidth>

@@ -57,7 +57,7 @@ __global__ void PickKernel(const __grid_constant__ Pick args) {
   const int64_t line = index / args.inner;
   const int64_t outer = line / args.count;
   if (outer >= args.outer) return;
-  const float wanted = Load<1>(args.indices, line % args.count).at[0];
+  const float wanted = LoadAny<1>(args.indices, line % args.count).at[0];
   // The first test also refuses a NaN, and what no integer can hold.
   int64_t position = fabsf(wanted) < 0x1p62F ? static_cast<int64_t>(wanted) : args.length;
   if (position < 0) position += args.length;
