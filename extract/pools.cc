@@ -37,11 +37,6 @@ absl::StatusOr<Value> Patches(const Value& tokens) {
   return prefix == 0 ? tokens : Slice(tokens, 1, prefix, tokens.size(1));
 }
 
-// `x`, with 0 wherever `keep` is 0, even if `x` is not finite there.
-Value Keep(const Value& x, const Value& keep) {
-  return AddNameless(op::Binary{op::Binary::Kind::kMask}, {x, keep}, Where::current());
-}
-
 // A value between two pools.
 struct Pooled {
   Value x;
@@ -62,11 +57,11 @@ absl::StatusOr<Value> OverPositions(std::string_view pool, Pooled in) {
   }
   if (pool == "max") {
     if (!real) return Max(x, positions);
-    return Keep(Max(Keep(x, *real) + (*real - 1) * FLT_MAX, positions), Max(*real, positions));
+    return Mask(Max(Mask(x, *real) + (*real - 1) * FLT_MAX, positions), Max(*real, positions));
   }
   const auto mean = [&](const Value& y) {
     if (!in.real) return Mean(y, positions);
-    return Sum(Keep(y, *in.real), positions) / Maximum(Sum(*in.real, positions), 1);
+    return Sum(Mask(y, *in.real), positions) / Maximum(Sum(*in.real, positions), 1);
   };
   if (pool == "mean") return mean(x);
   // The generalised mean of image retrieval, with its usual power and floor.
@@ -101,8 +96,8 @@ Pooled OnGrid(int size, const Pooled& map) {
   const ResizeOptions cells = {.size = size, .mode = ResizeMode::kArea};
   if (!map.real) return {Resize(map.x, cells)};
   const Value share = Resize(*map.real, cells);
-  const Value real = Keep(share / share, share);
-  return {Keep(Resize(Keep(map.x, *map.real), cells) / share, real), real};
+  const Value real = Mask(share / share, share);
+  return {Mask(Resize(Mask(map.x, *map.real), cells) / share, real), real};
 }
 
 absl::StatusOr<Pooled> ApplyPool(std::string_view pool, Pooled in, const FinalNorm& final_norm) {
@@ -114,7 +109,7 @@ absl::StatusOr<Pooled> ApplyPool(std::string_view pool, Pooled in, const FinalNo
   }
   if (pool == "flat") {
     if (x.dims().empty()) return Needs("an axis of rows", x);
-    return Pooled{Flatten(real ? Keep(x, *real) : x)};
+    return Pooled{Flatten(real ? Mask(x, *real) : x)};
   }
   if (pool == "cls") {
     const Roles roles = x.type().roles;
@@ -174,9 +169,8 @@ absl::StatusOr<Value> ApplyPools(const std::vector<std::string>& pools, const Va
     const ValueType type = x.type();
     Dims dims = real->dims();
     for (const int axis : PositionAxes(type.roles)) dims[axis] = type.dims[axis];
-    pooled.real =
-        AddNameless(op::Reshape{dims, type.roles},
-                    {dims == real->dims() ? *real : Broadcast(*real, dims)}, Where::current());
+    pooled.real = AddNameless(op::Reshape{dims, type.roles},
+                              {dims == real->dims() ? *real : Broadcast(*real, dims)});
   }
   for (const std::string& pool : pools) {
     absl::StatusOr<Pooled> next = ApplyPool(pool, pooled, final_norm);

@@ -51,7 +51,7 @@ Value Scope::Enter(const Value& value) const {
 
 ValueType Value::type() const { return draft_ == nullptr ? ValueType{} : draft_->TypeOf(*this); }
 
-int64_t Value::size(int axis, Where where) const {
+int64_t Value::size(int64_t axis, Where where) const {
   const Dims all = dims();
   const int64_t index = axis < 0 ? axis + std::ssize(all) : axis;
   if (index >= 0 && index < std::ssize(all)) return all[index].size;

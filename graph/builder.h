@@ -73,8 +73,12 @@ class Value {
   // After an error the type is that of a scalar, and every size is 1.
   ValueType type() const;
   Dims dims() const { return type().dims; }
+  // The sizes and the number of elements, for a batch of one row.
+  Shape shape() const { return Resolve(dims(), 1); }
+  int64_t count() const { return ElementCount(shape()); }
+  int64_t rank() const { return std::ssize(dims()); }
   // The size of an axis, counted from the end if it is negative. For the batch, its factor.
-  int64_t size(int axis, Where where = Where::current()) const;
+  int64_t size(int64_t axis, Where where = Where::current()) const;
 
  private:
   friend class Draft;
@@ -82,6 +86,8 @@ class Value {
 
   std::shared_ptr<Draft> draft_;
   int node_ = -1;
+  // In place of a node, what an importer's draft knows about the value.
+  std::shared_ptr<void> deferred_;
   // The scope in which a nameless op on this value is named.
   std::string home_;
   // Whether Scope::Enter chose it.

@@ -11,13 +11,14 @@ std::string JoinPath(std::string_view scope, std::string_view name) {
   return absl::StrCat(scope, scope.empty() || name.empty() ? "" : ".", name);
 }
 
+int Draft::DepthOf(const Value& value) {
+  return value.node_ == kNoNode ? -1 : value.draft_->writer.Depth(value.node_);
+}
+
 Scope Draft::HomeOf(const std::vector<Value>& operands) {
-  const auto depth = [](const Value* value) {
-    return value->node_ == kNoNode ? -1 : value->draft_->depths_[value->node_];
-  };
   const Value* deepest = nullptr;
   for (const Value& value : operands) {
-    if (value.draft_ != nullptr && (deepest == nullptr || depth(&value) > depth(deepest))) {
+    if (value.draft_ != nullptr && (deepest == nullptr || DepthOf(value) > DepthOf(*deepest))) {
       deepest = &value;
     }
   }
@@ -39,24 +40,23 @@ Scope Draft::ScopeAt(std::string path) {
 }
 
 bool Draft::Places(const Value& operand, const Scope& scope) const {
-  const bool is_named_constant = sketch_.graph.nodes[operand.node_].As<op::Constant>() != nullptr &&
+  const bool is_named_constant = writer[operand.node_].As<op::Constant>() != nullptr &&
                                  sketch_.origins[operand.node_].naming == Naming::kFixed;
   return operand.home_ == scope.path() && (operand.entered_ || is_named_constant);
 }
 
-Value Draft::Handle(NodeId node, std::string home) {
+Value Draft::Handle(NodeId node, std::string home, std::shared_ptr<void> deferred) {
   Value value;
   value.draft_ = shared_from_this();
   value.node_ = node;
+  value.deferred_ = std::move(deferred);
   value.home_ = std::move(home);
   return value;
 }
 
 Value Draft::Fail(const absl::Status& error, std::string_view scope, const Where& where) {
-  if (status_.ok()) {
-    status_ = WithContext(error, where.file_name(), ":", where.line(),
-                          scope.empty() ? "" : absl::StrCat(": in ", Quote(scope)));
-  }
+  writer.Fail(WithContext(error, where.file_name(), ":", where.line(),
+                          scope.empty() ? "" : absl::StrCat(": in ", Quote(scope))));
   return Handle(kNoNode, "");
 }
 
@@ -64,34 +64,30 @@ bool Draft::Owns(const Value& value, std::string_view scope, const Where& where)
   if (value.draft_.get() != this) {
     Fail(InvalidArgument("a value is empty or belongs to another builder"), scope, where);
   }
-  return status_.ok();
+  return ok();
 }
 
 Value Draft::Add(const Scope& scope, std::string name, Naming naming, Op op,
                  const std::vector<Value>& operands, const Where& where) {
   std::vector<NodeId> ids;
-  int depth = 0;
   bool placed = false;
   for (const Value& operand : operands) {
     if (!Owns(operand, scope.path(), where)) break;
     ids.push_back(operand.node_);
     placed |= Places(operand, scope);
-    // Ops on constants alone stay at 0, so that they never decide a scope.
-    if (depths_[operand.node_] > 0) depth = std::max(depth, depths_[operand.node_] + 1);
   }
-  if (!status_.ok()) return Handle(kNoNode, "");
+  if (!ok()) return Handle(kNoNode, "");
   if (const absl::Status valid = CheckName(name); !valid.ok()) return Fail(valid, "", where);
-  if (std::holds_alternative<op::Input>(op)) depth = 1;
-  const absl::StatusOr<NodeId> id = graph().Add(std::move(name), std::move(op), std::move(ids));
-  if (!id.ok()) return Fail(id.status(), scope.path(), where);
+  writer.name = std::move(name);
+  const NodeId id = writer.Add(std::move(op), std::move(ids));
+  if (!ok()) return Fail(std::exchange(writer.status, {}), scope.path(), where);
   sketch_.origins.push_back({naming, scope.path(), placed});
-  depths_.push_back(depth);
-  return Handle(*id, scope.path());
+  return Handle(id, scope.path());
 }
 
 Value Draft::AddConstant(const Scope& scope, std::string name, op::Constant constant, Naming naming,
                          const Where& where) {
-  if (!status_.ok()) return Handle(kNoNode, "");
+  if (!ok()) return Handle(kNoNode, "");
   const auto identity = [](const op::Constant& c) {
     return c.tensor ? c.tensor->identity() : nullptr;
   };
@@ -111,7 +107,7 @@ Value Draft::AddConstant(const Scope& scope, std::string name, op::Constant cons
                 scope.path(), where);
   }
   Value value = Add(scope, name, naming, std::move(constant), {}, where);
-  if (status_.ok()) named_constants_.emplace(std::move(name), value.node_);
+  if (ok()) named_constants_.emplace(std::move(name), value.node_);
   return value;
 }
 
@@ -178,25 +174,27 @@ void Draft::Inherit(const Graph& source) {
 }
 
 ValueType Draft::TypeOf(const Value& value) const {
-  return status_.ok() ? sketch_.graph.nodes[value.node_].type : ValueType{};
+  return ok() ? writer[value.node_].type : ValueType{};
 }
 
 std::vector<Parameter> Draft::Parameters() const {
   std::vector<Parameter> parameters;
   for (const auto& [name, id] : named_constants_) {
-    const op::Constant& constant = *sketch_.graph.nodes[id].As<op::Constant>();
+    const op::Constant& constant = *writer[id].As<op::Constant>();
     if (!constant.tensor) parameters.push_back({name, constant.shape});
   }
   return parameters;
 }
 
 absl::StatusOr<Model> Draft::Finish(const TensorMap& weights) {
-  LAYERTAP_RETURN_IF_ERROR(std::exchange(status_, FailedPrecondition("Build was already called")));
+  LAYERTAP_RETURN_IF_ERROR(
+      std::exchange(writer.status, FailedPrecondition("Build was already called")));
   LAYERTAP_ASSIGN_OR_RETURN(const BoundWeights bound, BindWeights(Parameters(), weights));
   for (const auto& [name, tensor] : bound.tensors) {
     std::get<op::Constant>(graph().nodes[named_constants_[name]].op).tensor = tensor;
   }
   named_constants_.clear();
+  sketch_.graph = std::exchange(graph(), {});
   LAYERTAP_ASSIGN_OR_RETURN(Graph canonical, Canonicalize(std::exchange(sketch_, {})));
   LAYERTAP_ASSIGN_OR_RETURN(Model model, Model::FromGraph(std::move(canonical)));
   if (bound.dropped_prefix.empty()) return model;
@@ -210,11 +208,22 @@ Value AddLayer(const Scope& scope, Op op, const std::vector<Value>& operands, co
                                                   std::move(op), operands, where));
 }
 
-Value AddNameless(Op op, const std::vector<Value>& operands, const Where& where) {
+Value AddNameless(Op op, const std::vector<Value>& operands, Where where) {
   const Scope home = Draft::HomeOf(operands);
   std::string name = JoinPath(home.path(), OpLabel(op));
   return Draft::Of(home).Add(home, std::move(name), Naming::kAutomatic, std::move(op), operands,
                              where);
+}
+
+int64_t AxisOf(const Value& x, int64_t axis, Where where) {
+  x.size(axis, where);
+  const int64_t index = axis < 0 ? axis + x.rank() : axis;
+  return index >= 0 && index < x.rank() ? index : 0;
+}
+
+Value FailAt(const Value& x, const absl::Status& error, Where where) {
+  const Scope home = Draft::HomeOf({x});
+  return Draft::Of(home).Fail(error, home.path(), where);
 }
 
 }  // namespace layertap

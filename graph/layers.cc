@@ -5,6 +5,7 @@
 
 #include "layertap/core/errors.h"
 #include "layertap/graph/draft.h"
+#include "layertap/graph/marks.h"
 
 namespace layertap {
 namespace {
@@ -19,31 +20,36 @@ Value AddUnary(UnaryKind kind, const Value& x, const Where& where) {
   return AddNameless(op::Unary{kind}, {x}, where);
 }
 
-// `other` says in which builder and scope a tensor or a number belongs.
-Value ToValue(const Operand& operand, const Operand& other) {
-  if (const auto* value = std::get_if<Value>(&operand.what)) return *value;
-  const auto* neighbour = std::get_if<Value>(&other.what);
-  const Scope home = Draft::HomeOf({neighbour != nullptr ? *neighbour : Value()});
-  const auto* tensor = std::get_if<Tensor>(&operand.what);
-  Op op = tensor != nullptr ? Op(op::Constant{tensor->shape(), *tensor})
-                            : Op(op::Literal{std::get<float>(operand.what)});
-  std::string name = JoinPath(home.path(), OpName(op));
-  return Draft::Of(home).Add(home, std::move(name), Naming::kAutomatic, std::move(op), {},
-                             operand.where);
-}
-
 Value AddBinary(BinaryKind kind, const Operand& a, const Operand& b) {
   return AddNameless(op::Binary{kind}, {ToValue(a, b), ToValue(b, a)}, a.where);
+}
+
+// Integers are compared as f32, so the executor must refuse those that f32 rounds.
+Value AddLogic(BinaryKind kind, const Operand& a, const Operand& b) {
+  std::vector<Value> operands = {ToValue(a, b), ToValue(b, a)};
+  for (Value& x : operands) {
+    const DType dtype = x.type().dtype;
+    if (dtype != DType::kF32) x = ToFloat(x, a.where);
+    if (dtype != DType::kI32 && dtype != DType::kI64) continue;
+    Draft::Of(Draft::HomeOf({x}))
+        .AddAlias(MarkName(Mark::kIntegers), Naming::kCopied, x, false, a.where);
+  }
+  return AddNameless(op::Binary{kind}, operands, a.where);
 }
 
 // `x`, unless its roles say that its channels are not where a layer on maps expects them.
 Value ChannelsFirst(const Value& x, const Where& where) {
   if (x.type().roles.kind != Roles::Kind::kMapChannelsLast) return x;
-  const Scope home = Draft::HomeOf({x});
-  return Draft::Of(home).Fail(
+  return FailAt(
+      x,
       InvalidArgument("the layer takes [batch, channels, height, width], but ", ToString(x.dims()),
                       " is channels-last: transpose it, or tap it with `:map`"),
-      home.path(), where);
+      where);
+}
+
+// The input channels of one group. Bad groups are left for the shape rule to name.
+int64_t GroupSize(const Value& x, const Conv2dOptions& options, const Where& where) {
+  return std::max<int64_t>(1, x.size(1, where) / std::max<int64_t>(1, options.groups));
 }
 
 Value AddPool(op::Pool::Kind kind, const Value& x, const Pool2dOptions& options,
@@ -66,10 +72,20 @@ Value AddNorm(const Scope& scope, Op op, const Value& x, int axis,
 
 }  // namespace
 
+Value ToValue(const Operand& operand, const Operand& neighbour) {
+  if (const auto* value = std::get_if<Value>(&operand.what)) return *value;
+  const auto* beside = std::get_if<Value>(&neighbour.what);
+  const Scope home = Draft::HomeOf({beside != nullptr ? *beside : Value()});
+  const auto* tensor = std::get_if<Tensor>(&operand.what);
+  Op op = tensor != nullptr ? Op(op::Constant{tensor->shape(), *tensor})
+                            : Op(op::Literal{std::get<float>(operand.what)});
+  std::string name = JoinPath(home.path(), OpName(op));
+  return Draft::Of(home).Add(home, std::move(name), Naming::kAutomatic, std::move(op), {},
+                             operand.where);
+}
+
 Value Conv2d(const Scope& scope, const Value& x, const Conv2dOptions& options, Where where) {
-  // Bad groups are left for the shape rule to name.
-  const int64_t in =
-      std::max<int64_t>(1, scope.Enter(x).size(1, where) / std::max<int64_t>(1, options.groups));
+  const int64_t in = GroupSize(scope.Enter(x), options, where);
   std::vector<Value> operands = {
       ChannelsFirst(x, where),
       scope.Param("weight", {options.out, in, options.kernel.height, options.kernel.width}, where)};
@@ -78,6 +94,20 @@ Value Conv2d(const Scope& scope, const Value& x, const Conv2dOptions& options, W
       scope,
       op::Conv{Pair(options.stride), BothEnds(options.pad), Pair(options.dilation), options.groups},
       operands, where);
+}
+
+Value Conv1d(const Scope& scope, const Value& x, const Conv2dOptions& options, Where where) {
+  // It runs on a map of height 1.
+  const Value map = Unsqueeze(scope.Enter(x), {2}, where);
+  const Value weight = scope.Param(
+      "weight", {options.out, GroupSize(map, options, where), options.kernel.width}, where);
+  std::vector<Value> operands = {map, Unsqueeze(weight, {2})};
+  if (options.bias) operands.push_back(scope.Param("bias", {options.out}, where));
+  const op::Conv conv = {{1, options.stride.width},
+                         BothEnds({0, options.pad.width}),
+                         {1, options.dilation.width},
+                         options.groups};
+  return scope.Output(Squeeze(AddNameless(conv, operands, where), {2}));
 }
 
 Value Linear(const Scope& scope, const Value& x, const LinearOptions& options, Where where) {
@@ -101,6 +131,50 @@ Value BatchNorm(const Scope& scope, const Value& x, const NormOptions& options, 
 
 Value LayerNorm(const Scope& scope, const Value& x, const NormOptions& options, Where where) {
   return AddNorm(scope, op::LayerNorm{options.epsilon}, x, -1, {"weight", "bias"}, where);
+}
+
+Value RmsNorm(const Scope& scope, const Value& x, const NormOptions& options, Where where) {
+  const Operand in(scope.Enter(x), where);
+  const Value root =
+      Sqrt(Mean(in * in, {.axes = {-1}, .keep_axes = true}, where) + options.epsilon);
+  return scope.Output(in / root * scope.Param("weight", {x.size(-1, where)}, where));
+}
+
+Value GroupNorm(const Scope& scope, const Value& x, int64_t groups, const NormOptions& options,
+                Where where) {
+  const Value in = ChannelsFirst(scope.Enter(x), where);
+  const Shape channels = {in.size(1, where)};
+  return scope.Output(GroupNormWith(in, groups, scope.Param("weight", channels, where),
+                                    scope.Param("bias", channels, where), options, where));
+}
+
+Value GroupNormWith(const Value& x, int64_t groups, const Value& weight, const Value& bias,
+                    const NormOptions& options, Where where) {
+  if (groups < 1 || x.size(1, where) % groups != 0 || x.rank() < 2) {
+    return FailAt(
+        x,
+        InvalidArgument("the channels of ", ToString(x.dims()), " do not form ", groups, " groups"),
+        where);
+  }
+  const auto in_parts = [&](const Value& y, int64_t n) {
+    return Reshape(y, {x.dims()[0], n, -1}, where);
+  };
+  const op::Reshape back = {x.dims(), x.type().roles};
+  const Value y = AddNameless(back, {Standardise(in_parts(x, groups), options, where)}, where);
+  return AddNameless(
+      back, {in_parts(y, weight.count()) * Reshape(weight, {-1, 1}) + Reshape(bias, {-1, 1})},
+      where);
+}
+
+Value Standardise(const Value& x, const NormOptions& options, Where where) {
+  const auto filled = [&](double number) {
+    return Broadcast(ToValue(number, x), {x.size(-1, where)});
+  };
+  return AddNameless(op::LayerNorm{options.epsilon}, {x, filled(1), filled(0)}, where);
+}
+
+Value Lookup(const Value& x, const Value& table, Where where) {
+  return AddNameless(op::Lookup{}, {x, table}, where);
 }
 
 Value Attention(const Value& queries, const Value& keys, const Value& values,
@@ -140,6 +214,17 @@ Value Minimum(const Operand& a, const Operand& b) { return AddBinary(BinaryKind:
 Value Pow(const Operand& base, const Operand& exponent) {
   return AddBinary(BinaryKind::kPow, base, exponent);
 }
+Value Clamp(const Operand& x, const Operand& low, const Operand& high) {
+  return Minimum(Maximum(x, low), high);
+}
+
+Value Equal(const Operand& a, const Operand& b) { return AddLogic(BinaryKind::kEqual, a, b); }
+Value Less(const Operand& a, const Operand& b) { return AddLogic(BinaryKind::kLess, a, b); }
+Value LessOrEqual(const Operand& a, const Operand& b) { return Maximum(Less(a, b), Equal(a, b)); }
+Value Mask(const Operand& x, const Operand& keep) { return AddLogic(BinaryKind::kMask, x, keep); }
+Value IfElse(const Operand& condition, const Operand& yes, const Operand& no) {
+  return Operand(Mask(yes, condition), condition.where) + Mask(no, Not(condition));
+}
 
 Value Relu(const Value& x, Where where) { return AddUnary(UnaryKind::kRelu, x, where); }
 Value Gelu(const Value& x, Where where) { return AddUnary(UnaryKind::kGelu, x, where); }
@@ -148,6 +233,20 @@ Value QuickGelu(const Value& x, Where where) { return AddUnary(UnaryKind::kQuick
 Value Silu(const Value& x, Where where) { return AddUnary(UnaryKind::kSilu, x, where); }
 Value Sigmoid(const Value& x, Where where) { return AddUnary(UnaryKind::kSigmoid, x, where); }
 Value Tanh(const Value& x, Where where) { return AddUnary(UnaryKind::kTanh, x, where); }
+Value Relu6(const Value& x, Where where) { return AddUnary(UnaryKind::kRelu6, x, where); }
+Value HardSwish(const Value& x, Where where) { return AddUnary(UnaryKind::kHardSwish, x, where); }
+Value HardSigmoid(const Value& x, Where where) { return Relu6(Operand(x, where) + 3) / 6; }
+Value LeakyRelu(const Value& x, const Operand& slope, Where where) {
+  return Relu(x, where) + Operand(Minimum({x, where}, 0), where) * slope;
+}
+Value Elu(const Value& x, float alpha, Where where) {
+  return Relu(x, where) + (Exp(Minimum({x, where}, 0)) - 1) * alpha;
+}
+Value Softplus(const Value& x, Where where) {
+  return Relu(x, where) + Log(Exp(-Abs(x, where)) + 1);
+}
+Value Mish(const Value& x, Where where) { return x * Tanh(Softplus(x, where)); }
+Value Floor(const Value& x, Where where) { return AddUnary(UnaryKind::kFloor, x, where); }
 Value Erf(const Value& x, Where where) { return AddUnary(UnaryKind::kErf, x, where); }
 Value Exp(const Value& x, Where where) { return AddUnary(UnaryKind::kExp, x, where); }
 Value Log(const Value& x, Where where) { return AddUnary(UnaryKind::kLog, x, where); }

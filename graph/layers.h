@@ -55,6 +55,9 @@ struct Conv2dOptions {
 // x is [batch, channels, height, width]. Weights: "weight", and "bias" if asked for.
 Value Conv2d(const Scope& scope, const Value& x, const Conv2dOptions& options,
              Where where = Where::current());
+// The same for [batch, channels, length], with one number for each size.
+Value Conv1d(const Scope& scope, const Value& x, const Conv2dOptions& options,
+             Where where = Where::current());
 
 struct LinearOptions {
   int64_t out = 0;
@@ -76,6 +79,23 @@ Value BatchNorm(const Scope& scope, const Value& x, const NormOptions& options =
 // Over the last axis. Weights: "weight" and "bias".
 Value LayerNorm(const Scope& scope, const Value& x, const NormOptions& options = {},
                 Where where = Where::current());
+// x / sqrt(mean(x²) + epsilon), over the last axis. Weight: "weight".
+Value RmsNorm(const Scope& scope, const Value& x, const NormOptions& options = {},
+              Where where = Where::current());
+// Over each of `groups` equal parts of axis 1, with all later axes. Weights: "weight" and "bias".
+Value GroupNorm(const Scope& scope, const Value& x, int64_t groups, const NormOptions& options = {},
+                Where where = Where::current());
+// With the caller's own weight and bias, which have one number for each channel or each group.
+Value GroupNormWith(const Value& x, int64_t groups, const Value& weight, const Value& bias,
+                    const NormOptions& options = {}, Where where = Where::current());
+// A layer norm without weights.
+Value Standardise(const Value& x, const NormOptions& options = {}, Where where = Where::current());
+
+// The rows that `ids` name, as in Gather. Weight: "weight" [count, out].
+Value Embedding(const Scope& scope, const Value& ids, int64_t count, int64_t out,
+                Where where = Where::current());
+// For u8 x [..., channels], each byte's entry in its channel's row of `table` [channels, 256].
+Value Lookup(const Value& x, const Value& table, Where where = Where::current());
 
 // Attention and products
 
@@ -125,6 +145,19 @@ Value operator-(const Operand& x);
 Value Maximum(const Operand& a, const Operand& b);
 Value Minimum(const Operand& a, const Operand& b);
 Value Pow(const Operand& base, const Operand& exponent);
+Value Clamp(const Operand& x, const Operand& low, const Operand& high);
+
+// These also take integers and booleans. A comparison gives 1 or 0.
+Value Equal(const Operand& a, const Operand& b);
+Value Less(const Operand& a, const Operand& b);
+Value LessOrEqual(const Operand& a, const Operand& b);
+inline Value Greater(const Operand& a, const Operand& b) { return Less(b, a); }
+inline Value GreaterOrEqual(const Operand& a, const Operand& b) { return LessOrEqual(b, a); }
+inline Value Not(const Operand& x) { return Equal(x, 0); }
+// `x`, with 0 wherever `keep` is 0, even if `x` is not finite there.
+Value Mask(const Operand& x, const Operand& keep);
+// As torch.where.
+Value IfElse(const Operand& condition, const Operand& yes, const Operand& no);
 
 Value Relu(const Value& x, Where where = Where::current());
 // With erf, as PyTorch's default.
@@ -135,17 +168,26 @@ Value QuickGelu(const Value& x, Where where = Where::current());
 Value Silu(const Value& x, Where where = Where::current());
 Value Sigmoid(const Value& x, Where where = Where::current());
 Value Tanh(const Value& x, Where where = Where::current());
+Value Relu6(const Value& x, Where where = Where::current());
+Value HardSwish(const Value& x, Where where = Where::current());
+Value HardSigmoid(const Value& x, Where where = Where::current());
+Value LeakyRelu(const Value& x, const Operand& slope = 0.01, Where where = Where::current());
+Value Elu(const Value& x, float alpha = 1, Where where = Where::current());
+Value Softplus(const Value& x, Where where = Where::current());
+Value Mish(const Value& x, Where where = Where::current());
+Value Floor(const Value& x, Where where = Where::current());
 Value Erf(const Value& x, Where where = Where::current());
 Value Exp(const Value& x, Where where = Where::current());
 Value Log(const Value& x, Where where = Where::current());
 Value Sqrt(const Value& x, Where where = Where::current());
 Value Abs(const Value& x, Where where = Where::current());
-// An input of another dtype as f32, which all other functions take.
+// An input of another dtype as f32, which arithmetic and layers take.
 Value ToFloat(const Value& x, Where where = Where::current());
 
 // Along axes
 
-Value Softmax(const Value& x, int axis, Where where = Where::current());
+Value Softmax(const Value& x, int64_t axis, Where where = Where::current());
+Value LogSoftmax(const Value& x, int64_t axis, Where where = Where::current());
 
 struct ReduceOptions {
   std::vector<int> axes;
@@ -162,15 +204,35 @@ Value Max(const Value& x, const ReduceOptions& options, Where where = Where::cur
 Value Reshape(const Value& x, Dims dims, Where where = Where::current());
 // Joins all axes after the first.
 Value Flatten(const Value& x, Where where = Where::current());
+// Without these axes, which must have a size of 1.
+Value Squeeze(const Value& x, const std::vector<int64_t>& axes, Where where = Where::current());
+// With axes of size 1 at these positions of the result.
+Value Unsqueeze(const Value& x, const std::vector<int64_t>& axes, Where where = Where::current());
 // Axis i of the result is axis order[i] of x.
 Value Transpose(const Value& x, const std::vector<int>& order, Where where = Where::current());
 // Positions [start, stop) of an axis.
-Value Slice(const Value& x, int axis, int64_t start, int64_t stop, Where where = Where::current());
+Value Slice(const Value& x, int64_t axis, int64_t start, int64_t stop,
+            Where where = Where::current());
 // One position of an axis, which is dropped.
-Value Select(const Value& x, int axis, int64_t index, Where where = Where::current());
-Value Concat(const std::vector<Value>& values, int axis, Where where = Where::current());
+Value Select(const Value& x, int64_t axis, int64_t index, Where where = Where::current());
+Value Concat(const std::vector<Value>& values, int64_t axis, Where where = Where::current());
 // Repeats axes of size 1: Broadcast(cls_token, {kBatch, 1, 768}).
 Value Broadcast(const Value& x, Dims dims, Where where = Where::current());
+// The positions of `axis` that `indices` name, whose axes take its place. They are a constant, or
+// an input of u8, i32 or i64, which may be reshaped. A negative index counts from the end. One out
+// of range fails its batch, or in a constant gives NaN.
+Value Gather(const Value& x, int64_t axis, const Value& indices, Where where = Where::current());
+
+// As torch.nn.functional.pad, which calls the last two "replicate" and "circular".
+enum class PadMode { kConstant, kReflect, kEdge, kWrap };
+struct PadOptions {
+  // With kConstant, a negative amount cuts.
+  int64_t before = 0;
+  int64_t after = 0;
+  PadMode mode = PadMode::kConstant;
+  Operand value = 0;
+};
+Value Pad(const Value& x, int64_t axis, const PadOptions& options, Where where = Where::current());
 
 // Roles
 

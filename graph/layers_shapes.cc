@@ -1,75 +1,77 @@
 // The layers that work on axes, shapes and roles.
 #include <algorithm>
+#include <utility>
 
 #include "layertap/core/errors.h"
 #include "layertap/graph/draft.h"
 #include "layertap/graph/layers.h"
+#include "layertap/graph/marks.h"
+#include "layertap/graph/shape_rules.h"
 
 namespace layertap {
 namespace {
 
-// An axis out of range fails the builder, and gives 0.
-int64_t AxisOf(const Value& x, int axis, const Where& where) {
-  x.size(axis, where);
-  return std::max<int64_t>(0, axis < 0 ? axis + std::ssize(x.dims()) : axis);
-}
-
-Value Fail(const Value& x, const absl::Status& error, const Where& where) {
-  const Scope home = Draft::HomeOf({x});
-  return Draft::Of(home).Fail(error, home.path(), where);
-}
-
-Value WithoutAxes(const Value& x, const std::vector<int64_t>& axes, const Where& where) {
-  const Dims all = x.dims();
-  Dims kept;
-  for (int64_t axis = 0; axis < std::ssize(all); ++axis) {
-    if (std::ranges::find(axes, axis) == axes.end()) kept.push_back(all[axis]);
-  }
-  return AddNameless(op::Reshape{kept}, {x}, where);
-}
-
-// The primitive takes neighbouring axes, so each run of them is one node.
-Value AddReduce(op::Reduce::Kind kind, Value x, const ReduceOptions& options, const Where& where) {
-  std::vector<int64_t> axes;
-  axes.reserve(options.axes.size());
-  for (const int axis : options.axes) axes.push_back(AxisOf(x, axis, where));
+Value Reduce(op::Reduce::Kind kind, const Value& x, const ReduceOptions& options,
+             const Where& where) {
+  Shape axes(options.axes.begin(), options.axes.end());
+  for (int64_t& axis : axes) axis = AxisOf(x, axis, where);
   std::ranges::sort(axes);
   if (axes.empty() || std::ranges::adjacent_find(axes) != axes.end()) {
-    return Fail(x, InvalidArgument("a reduction takes distinct axes, not ", ToString(axes)), where);
+    return FailAt(x, InvalidArgument("a reduction takes distinct axes, not ", ToString(axes)),
+                  where);
   }
-  for (size_t first = 0, last = 0; first < axes.size(); first = ++last) {
-    while (last + 1 < axes.size() && axes[last + 1] == axes[last] + 1) ++last;
-    x = AddNameless(op::Reduce{kind, axes[first], axes[last]}, {x}, where);
-  }
-  return options.keep_axes ? x : WithoutAxes(x, axes, where);
+  const Value y = AddReduce(kind, x, axes, where);
+  return options.keep_axes ? y : Squeeze(y, axes, where);
+}
+
+// A device may store a computed f32 in 16 bits, which would round an index.
+Value AsIndices(const Value& x, const Where& where) {
+  if (x.type().dtype != DType::kF32 || Draft::DepthOf(x) <= 0) return x;
+  return FailAt(x, InvalidArgument("indices are a constant or an integer input, not f32"), where);
 }
 
 }  // namespace
 
-Value Softmax(const Value& x, int axis, Where where) {
+// The primitive takes neighbouring axes, so each run of them is one node.
+Value AddReduce(op::Reduce::Kind kind, Value x, Shape axes, Where where) {
+  for (int64_t& axis : axes) axis = AxisOf(x, axis, where);
+  std::ranges::sort(axes);
+  for (size_t first = 0, last = 0; first < axes.size(); first = ++last) {
+    while (last + 1 < axes.size() && axes[last + 1] <= axes[last] + 1) ++last;
+    x = AddNameless(op::Reduce{kind, axes[first], axes[last]}, {x}, where);
+  }
+  return x;
+}
+
+Value Softmax(const Value& x, int64_t axis, Where where) {
   return AddNameless(op::Softmax{AxisOf(x, axis, where)}, {x}, where);
 }
 
+Value LogSoftmax(const Value& x, int64_t axis, Where where) {
+  const Value shifted = x - AddReduce(op::Reduce::Kind::kMax, x, {axis}, where);
+  return shifted - Log(AddReduce(op::Reduce::Kind::kSum, Exp(shifted), {axis}));
+}
+
 Value Sum(const Value& x, const ReduceOptions& options, Where where) {
-  return AddReduce(op::Reduce::Kind::kSum, x, options, where);
+  return Reduce(op::Reduce::Kind::kSum, x, options, where);
 }
 
 Value Mean(const Value& x, const ReduceOptions& options, Where where) {
-  return AddReduce(op::Reduce::Kind::kMean, x, options, where);
+  return Reduce(op::Reduce::Kind::kMean, x, options, where);
 }
 
 Value Max(const Value& x, const ReduceOptions& options, Where where) {
-  return AddReduce(op::Reduce::Kind::kMax, x, options, where);
+  return Reduce(op::Reduce::Kind::kMax, x, options, where);
 }
 
 Value Reshape(const Value& x, Dims dims, Where where) {
   if (const auto open = std::ranges::find(dims, Dim(-1)); open != dims.end()) {
-    Dim rest(ElementCount(Resolve(x.dims(), 1)), BatchAxis(x.dims()) >= 0 && BatchAxis(dims) < 0);
+    Dim rest(x.count(), BatchAxis(x.dims()) >= 0 && BatchAxis(dims) < 0);
     for (const Dim& dim : dims) {
       if (dim.size > 0) rest.size /= dim.size;
     }
     // Sizes that do not divide are left for the shape rule to name.
-    *open = {std::max<int64_t>(rest.size, 1), rest.batched};
+    *open = {std::max<int64_t>(rest.size, x.count() > 0 ? 1 : 0), rest.batched};
   }
   return AddNameless(op::Reshape{std::move(dims)}, {x}, where);
 }
@@ -79,29 +81,101 @@ Value Flatten(const Value& x, Where where) {
   return Reshape(x, {Dim(first, BatchAxis(x.dims()) == 0), -1}, where);
 }
 
+Value Squeeze(const Value& x, const std::vector<int64_t>& axes, Where where) {
+  Dims dims = x.dims();
+  for (const int64_t axis : axes) {
+    if (x.size(axis, where) != 1 || dims.empty()) {
+      return FailAt(x, InvalidArgument("axis ", axis, " of ", ToString(x.dims()), " is not 1"),
+                    where);
+    }
+    dims[AxisOf(x, axis, where)] = -1;
+  }
+  std::erase(dims, Dim(-1));
+  return Reshape(x, dims, where);
+}
+
+Value Unsqueeze(const Value& x, const std::vector<int64_t>& axes, Where where) {
+  const Dims old = x.dims();
+  const int64_t rank = std::ssize(old) + std::ssize(axes);
+  Dims dims(rank, -1);
+  for (const int64_t axis : axes) {
+    if (axis < -rank || axis >= rank || std::exchange(dims[(axis + rank) % rank], 1) == Dim(1)) {
+      return FailAt(x, InvalidArgument("cannot add axis ", axis, " to ", ToString(old)), where);
+    }
+  }
+  auto next = old.begin();
+  for (Dim& dim : dims) dim = dim == Dim(1) ? dim : *next++;
+  return Reshape(x, dims, where);
+}
+
 Value Transpose(const Value& x, const std::vector<int>& order, Where where) {
   op::Transpose transpose;
   for (const int axis : order) transpose.order.push_back(AxisOf(x, axis, where));
   return AddNameless(std::move(transpose), {x}, where);
 }
 
-Value Slice(const Value& x, int axis, int64_t start, int64_t stop, Where where) {
+Value Slice(const Value& x, int64_t axis, int64_t start, int64_t stop, Where where) {
   return AddNameless(op::Slice{AxisOf(x, axis, where), start, stop}, {x}, where);
 }
 
-Value Select(const Value& x, int axis, int64_t index, Where where) {
+Value Select(const Value& x, int64_t axis, int64_t index, Where where) {
   const int64_t position = std::min(index < 0 ? index + x.size(axis, where) : index, kMaxElements);
-  return WithoutAxes(Slice(x, axis, position, position + 1, where), {AxisOf(x, axis, where)},
-                     where);
+  return Squeeze(Slice(x, axis, position, position + 1, where), {axis}, where);
 }
 
-Value Concat(const std::vector<Value>& values, int axis, Where where) {
-  return AddNameless(op::Concat{values.empty() ? 0 : AxisOf(values[0], axis, where)}, values,
-                     where);
+Value Concat(const std::vector<Value>& values, int64_t axis, Where where) {
+  // An importer's empty parts may have any rank.
+  const auto largest = std::ranges::max_element(values, {}, &Value::count);
+  return AddNameless(op::Concat{values.empty() ? 0 : AxisOf(*largest, axis, where)}, values, where);
 }
 
 Value Broadcast(const Value& x, Dims dims, Where where) {
   return AddNameless(op::Broadcast{std::move(dims)}, {x}, where);
+}
+
+Value Gather(const Value& x, int64_t axis, const Value& indices, Where where) {
+  return AddNameless(op::Gather{AxisOf(x, axis, where)}, {x, AsIndices(indices, where)}, where);
+}
+
+Value Embedding(const Scope& scope, const Value& ids, int64_t count, int64_t out, Where where) {
+  return AddLayer(scope, op::Gather{0},
+                  {scope.Param("weight", {count, out}, where), AsIndices(scope.Enter(ids), where)},
+                  where);
+}
+
+Value Pad(const Value& x, int64_t axis, const PadOptions& options, Where where) {
+  const auto& [before, after, mode, value] = options;
+  const int64_t size = x.size(axis, where);
+  if (mode == PadMode::kConstant && x.rank() > 0) {
+    const auto margin = [&](int64_t amount) {
+      Dims dims = x.dims();
+      dims[AxisOf(x, axis, where)] = amount;
+      return Broadcast(Reshape(ToValue(options.value, x), {}, where), dims, where);
+    };
+    std::vector<Value> parts = {x};
+    if (before < 0 || after < 0) {
+      parts = {Slice(x, axis, -std::clamp<int64_t>(before, -kMaxElements, 0),
+                     size + std::min<int64_t>(after, 0), where)};
+    }
+    if (before > 0) parts.insert(parts.begin(), margin(before));
+    if (after > 0) parts.push_back(margin(after));
+    return Concat(parts, axis, where);
+  }
+  const absl::Status valid = op::ExpectWindow("padding", {before, after}, 2, 0);
+  if (!valid.ok()) return FailAt(x, valid, where);
+  if (size < 1 || size > kMaxExactInteger) {
+    return FailAt(x, InvalidArgument("this mode cannot pad an axis of size ", size), where);
+  }
+  const int64_t period = mode == PadMode::kWrap ? size : std::max<int64_t>(1, 2 * size - 2);
+  Shape sources;
+  for (int64_t i = -before; i < size + after; ++i) {
+    const int64_t at = mode == PadMode::kEdge ? std::clamp<int64_t>(i, 0, size - 1)
+                                              : (i % period + period) % period;
+    sources.push_back(at < size ? at : period - at);
+  }
+  const absl::StatusOr<Tensor> indices = Tensor::FromVector({std::ssize(sources)}, sources);
+  return indices.ok() ? Gather(x, axis, ToValue(*indices, x), where)
+                      : FailAt(x, indices.status(), where);
 }
 
 Value AsTokens(const Value& x, const TokenOptions& options, Where where) {
@@ -120,7 +194,7 @@ Value MapToTokens(const Value& x, Where where) {
   }
   const Dims dims = x.dims();
   if (dims.size() != 4) {
-    return Fail(x, InvalidArgument("a map has 4 axes, unlike ", ToString(dims)), where);
+    return FailAt(x, InvalidArgument("a map has 4 axes, unlike ", ToString(dims)), where);
   }
   const Roles roles = {
       .kind = Roles::Kind::kTokens, .grid_height = dims[2].size, .grid_width = dims[3].size};

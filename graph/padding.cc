@@ -9,7 +9,6 @@
 #include "absl/strings/match.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
-#include "layertap/graph/draft.h"
 #include "layertap/graph/layers.h"
 #include "layertap/graph/marks.h"
 
@@ -50,21 +49,12 @@ bool SlidesWindow(const Node& node) {
   return node.As<op::Conv>() || node.As<op::Pool>() || node.As<op::Resize>();
 }
 
-// 1 where `x` is above `bound`, and 0 elsewhere.
-Value Above(const Value& x, float bound) {
-  const Scope home = Draft::HomeOf({x});
-  const Value literal =
-      Draft::Of(home).Add(home, JoinPath(home.path(), "literal"), Naming::kAutomatic,
-                          op::Literal{bound}, {}, Where::current());
-  return AddNameless(op::Binary{op::Binary::Kind::kLess}, {literal, x}, Where::current());
-}
-
 }  // namespace
 
 Value RealTokens(const Value& mask, Form form) {
-  if (form == Form::kFlags) return Above(Abs(Flatten(ToFloat(mask))), 0);
+  if (form == Form::kFlags) return Greater(Abs(Flatten(ToFloat(mask))), 0);
   // A causal or a windowed bias hides a real token from some queries, and padding from all.
-  return Above(Max(Reshape(mask, {kBatch, -1, mask.size(-1)}), {.axes = {1}}), kHiddenBias);
+  return Greater(Max(Reshape(mask, {kBatch, -1, mask.size(-1)}), {.axes = {1}}), kHiddenBias);
 }
 
 PaddingFinder::PaddingFinder(const Graph& graph) : graph_(graph), needs_input_(graph.size()) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "layertap/core/errors.h"
-#include "layertap/models/onnx/row_flow.h"
+#include "layertap/models/import/row_flow.h"
 
 namespace layertap::onnx {
 namespace {

@@ -3,10 +3,12 @@
 #define LAYERTAP_MODELS_ONNX_NAMING_H_
 
 #include "layertap/graph/model.h"
+#include "layertap/models/import/stage.h"
 #include "layertap/models/onnx/file.h"
-#include "layertap/models/onnx/stage.h"
 
 namespace layertap::onnx {
+
+using namespace importer;  // NOLINT(google-build-using-namespace): nearly every line needs it.
 
 absl::StatusOr<Model> ToModel(const Subgraph& file, Stage stage);
 

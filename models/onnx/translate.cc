@@ -4,21 +4,21 @@
 
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
-#include "layertap/models/onnx/call.h"
+#include "layertap/models/onnx/ops/call.h"
 
 namespace layertap::onnx {
 namespace {
 
 // The tensors of one graph. A branch or a loop's body also sees those around it.
 struct Frame {
-  const Term* Find(const std::string& name) const {
-    const auto found = terms.find(name);
-    if (found != terms.end()) return &found->second;
+  const Value* Find(const std::string& name) const {
+    const auto found = values.find(name);
+    if (found != values.end()) return &found->second;
     return outer != nullptr ? outer->Find(name) : nullptr;
   }
 
   const Frame* outer = nullptr;
-  std::map<std::string, Term> terms;
+  std::map<std::string, Value> values;
 };
 
 class Translator {
@@ -43,15 +43,15 @@ class Translator {
       }
     }
     stage().graph = std::move(writer().graph);
-    stage().marks = std::move(emitter_.marks);
+    stage().marks = std::move(draft_->marks);
     return std::move(translation_);
   }
 
  private:
   Stage& stage() { return translation_.stage; }
-  Writer& writer() { return emitter_.writer; }
-  Term Unavailable(const std::string& reason) {
-    return emitter_.Unavailable({stage().AddReason(reason)});
+  Writer& writer() { return draft_->writer; }
+  Value Unavailable(const std::string& reason) {
+    return draft_->From({.causes = {stage().AddReason(reason)}});
   }
 
   absl::Status AddInput(const Input& input, int64_t rows, Frame& frame) {
@@ -63,18 +63,18 @@ class Translator {
     writer().name = input.name;
     const NodeId node = writer().Add(op::Input{type}, {});
     const NodeId floats = input.dtype == DType::kF32 ? node : writer().Add(op::Cast{}, {node});
-    Define(input.name, emitter_.FromNode(input.dtype, floats), frame);
+    Define(input.name, draft_->FromNode(input.dtype, floats, true), frame);
     stage().tensors.push_back({input.name, {node}});
     return WithContext(writer().status, "input ", Quote(input.name));
   }
 
-  void Bind(const std::string& name, const Term& term) {
-    Binding binding = {.causes = term.causes()};
+  void Bind(const std::string& name, const Value& value) {
+    Binding binding = {.causes = TermOf(value).causes};
     if (binding.causes.empty()) {
       writer().name = name;
-      const bool has_value = term.items() == nullptr && term.count() > 0;
+      const bool has_value = !TermOf(value).items && value.count() > 0;
       const NodeId node = has_value
-                              ? emitter_.NodeToTap(term)
+                              ? draft_->NodeToTap(value)
                               : writer().Fail(InvalidArgument("it is a sequence, or it is empty"));
       const absl::Status status = std::exchange(writer().status, {});
       binding = status.ok() ? Binding{node}
@@ -83,18 +83,18 @@ class Translator {
     stage().tensors.emplace_back(name, std::move(binding));
   }
 
-  void Define(const std::string& name, const Term& term, Frame& frame) {
-    if (!name.empty() && !frame.terms.emplace(name, term).second) {
+  void Define(const std::string& name, const Value& value, Frame& frame) {
+    if (!name.empty() && !frame.values.emplace(name, value).second) {
       fatal_.Update(InvalidArgument("two tensors are named ", Quote(name)));
     }
   }
 
-  Term Use(const std::string& name, const Frame& frame) {
-    if (const Term* term = frame.Find(name)) return *term;
+  Value Use(const std::string& name, const Frame& frame) {
+    if (const Value* value = frame.Find(name)) return *value;
     fatal_.Update(InvalidArgument("the tensor ", Quote(name),
                                   " is used before anything computes it: the graph is incomplete "
                                   "or has a cycle"));
-    return emitter_.Fail(fatal_);
+    return draft_->Fail(fatal_);
   }
 
   // Loops are unrolled, so a small file could otherwise take any time.
@@ -108,13 +108,13 @@ class Translator {
     return fatal_.ok();
   }
 
-  std::vector<Term> RunGraph(const Subgraph& graph, Frame& frame) {
-    std::vector<Term> outputs;
+  std::vector<Value> RunGraph(const Subgraph& graph, Frame& frame) {
+    std::vector<Value> outputs;
     if (!CountSteps(1 + graph.weights.size() + graph.inputs.size() + graph.outputs.size()))
       return {};
     for (const auto& [name, tensor] : graph.weights) {
       Define(name,
-             tensor.ok() ? emitter_.FromTensor(*tensor)
+             tensor.ok() ? draft_->FromTensor(*tensor)
                          : Unavailable(absl::StrCat("a weight: ", tensor.status().message())),
              frame);
     }
@@ -127,26 +127,26 @@ class Translator {
     return outputs;
   }
 
-  std::vector<Term> RunNested(const Subgraph& graph, const std::vector<Term>& inputs,
-                              const Frame& outer) {
+  std::vector<Value> RunNested(const Subgraph& graph, const std::vector<Value>& inputs,
+                               const Frame& outer) {
     if (inputs.size() != graph.inputs.size())
-      emitter_.Fail(InvalidArgument("its body does not fit"));
-    if (!emitter_.ok()) return {};
+      draft_->Fail(InvalidArgument("its body does not fit"));
+    if (!draft_->ok()) return {};
     Frame frame = {&outer};
     for (size_t i = 0; i < inputs.size(); ++i) Define(graph.inputs[i].name, inputs[i], frame);
-    std::vector<Term> outputs = RunGraph(graph, frame);
+    std::vector<Value> outputs = RunGraph(graph, frame);
     writer().status.Update(fatal_);
     return outputs;
   }
 
   void RunOperation(const Operation& operation, Frame& frame) {
     Causes causes;
-    std::vector<std::optional<Term>> inputs;
+    std::vector<std::optional<Value>> inputs;
     for (const std::string& name : operation.inputs) {
       inputs.push_back(name.empty() ? std::nullopt : std::optional(Use(name, frame)));
-      if (inputs.back()) Merge(inputs.back()->causes(), causes);
+      if (inputs.back()) Merge(TermOf(*inputs.back()).causes, causes);
     }
-    std::vector<Term> results;
+    std::vector<Value> results;
     if (!rules_.contains(operation.type)) {
       Merge(
           {stage().AddReason(absl::StrCat("the op ", Quote(operation.type), " is not supported"))},
@@ -159,20 +159,20 @@ class Translator {
         causes = {stage().AddReason(
             absl::StrCat("output ", i, " of the op ", Quote(operation.type), " is not supported"))};
       }
-      Define(operation.outputs[i], i < results.size() ? results[i] : emitter_.Unavailable(causes),
-             frame);
+      Define(operation.outputs[i],
+             i < results.size() ? results[i] : draft_->From({.causes = causes}), frame);
     }
   }
 
   // The node's results, or else none and the cause.
-  std::vector<Term> Apply(const Operation& operation, std::vector<std::optional<Term>> inputs,
-                          const Frame& frame, Causes& causes) {
-    const auto run = [&](const Subgraph& graph, const std::vector<Term>& arguments) {
+  std::vector<Value> Apply(const Operation& operation, std::vector<std::optional<Value>> inputs,
+                           const Frame& frame, Causes& causes) {
+    const auto run = [&](const Subgraph& graph, const std::vector<Value>& arguments) {
       return RunNested(graph, arguments, frame);
     };
     writer().name = operation.outputs[0];
-    Call call(emitter_, operation, file_, std::move(inputs), run);
-    const Term result = rules_[operation.type](call);
+    Call call(*draft_, operation, file_, std::move(inputs), run);
+    const Value result = rules_[operation.type](call);
     call.CheckAttributesUsed();
     const absl::Status status = std::exchange(writer().status, {});
     if (status.ok()) return call.results.value_or(std::vector{result});
@@ -184,8 +184,8 @@ class Translator {
   }
 
   const File& file_;
-  std::map<std::string_view, Term (*)(Call&)> rules_;
-  Emitter emitter_;
+  std::map<std::string_view, Value (*)(Call&)> rules_;
+  const std::shared_ptr<FoldingDraft> draft_ = std::make_shared<FoldingDraft>();
   Translation translation_;
   absl::Status fatal_;
   size_t steps_ = 0;

@@ -4,11 +4,13 @@
 
 #include <vector>
 
+#include "layertap/models/import/stage.h"
 #include "layertap/models/onnx/file.h"
 #include "layertap/models/onnx/inputs.h"
-#include "layertap/models/onnx/stage.h"
 
 namespace layertap::onnx {
+
+using namespace importer;  // NOLINT(google-build-using-namespace): nearly every line needs it.
 
 struct Translation {
   Stage stage;

@@ -2,10 +2,9 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numeric>
 
 #include "layertap/core/text.h"
-#include "layertap/models/onnx/call.h"
+#include "layertap/models/onnx/ops/call.h"
 
 namespace layertap::onnx {
 namespace {
@@ -83,31 +82,29 @@ struct Settings {
   bool aligns_whole_size;
 };
 
-std::vector<Stretch> ReadStretches(Call& c, const Term& x) {
+std::vector<Stretch> ReadStretches(Call& c, const Value& x) {
   const size_t first = c.opset < 11 ? 1 : 2;
   const bool by_size = c.Has(3) && c.In(3).count() > 0;
-  const Numbers given = c.In(by_size ? 3 : first).ReadNumbers();
-  Shape all(x.rank());
-  std::iota(all.begin(), all.end(), 0);
-  const Shape axes = c.Ints("axes", all);
+  const Numbers given = ReadNumbers(c.In(by_size ? 3 : first));
+  const Shape axes = c.Ints("axes", Axes(0, x.rank()));
   if (given.size() != axes.size() || x.count() == 0)
     c.Invalid("it takes a size or a scale for each axis");
   std::vector<Stretch> stretches;
   for (const int64_t size : x.shape())
     stretches.push_back({size, size, 1, static_cast<float>(size)});
   for (size_t i = 0; i < axes.size(); ++i) {
-    const auto in = static_cast<float>(x.Size(axes[i]));
+    const auto in = static_cast<float>(x.size(axes[i]));
     const auto number = static_cast<float>(given.empty() || !c.ok() ? 1 : given[i]);
     const float out = by_size ? number : std::floor(number * in);
     if (!(out >= 1 && out <= kMaxFolded)) c.Invalid("a size of its result is out of range");
     if (!c.ok()) return {};
-    Stretch& s = stretches[x.Axis(axes[i])];
+    Stretch& s = stretches[AxisOf(x, axes[i])];
     s = {s.in, static_cast<int64_t>(out), by_size ? out / in : number, by_size ? out : number * in};
   }
   return stretches;
 }
 
-Term ResizeAxis(const Settings& settings, const Term& x, int64_t axis, const Stretch& s) {
+Value ResizeAxis(const Settings& settings, const Value& x, int64_t axis, const Stretch& s) {
   const auto take = [&](auto position) {
     return Pick(x, axis, s.out, [&](int64_t i) {
       return std::clamp<double>(position(settings.Source(s, i)), 0, static_cast<double>(s.in - 1));
@@ -117,31 +114,32 @@ Term ResizeAxis(const Settings& settings, const Term& x, int64_t axis, const Str
   const int reach = settings.mode == "cubic" ? 2 : 1;
   Shape along(std::max<int64_t>(x.rank() - axis, 1), 1);
   along[0] = s.out;
-  std::optional<Term> sum;
+  std::optional<Value> sum;
   for (int tap = 1 - reach; tap <= reach; ++tap) {
     const auto position = [&](float at) { return std::floor(at) + static_cast<float>(tap); };
-    const Term weights = x.emitter().Vector(DType::kF32, s.out, [&](int64_t i) {
+    const Value weights = DraftOf(x).Vector(DType::kF32, s.out, [&](int64_t i) {
       const float at = settings.Source(s, i);
       return settings.Weight(position(at) - at);
     });
-    const Term part = take(position) * Reshape(weights, along);
+    const Value part = take(position) * Reshape(weights, ToDims(along));
     sum = sum ? *sum + part : part;
   }
   return *sum;
 }
 
-Term Resize(Call& c) {
+Value Resize(Call& c) {
   using Mode = op::Resize::Mode;
-  Term x = c.In(0);
+  Value x = c.In(0);
   const Settings settings(c);
   const std::vector<Stretch> s = ReadStretches(c, x);
-  if (!IsFloat(x.dtype()) && settings.mode != "nearest") return c.Unsupported("blending integers");
+  if (!IsFloat(TermOf(x).dtype) && settings.mode != "nearest")
+    return c.Unsupported("blending integers");
   if (s.size() == 4 && !s[0].changes() && !s[1].changes() && settings.IsPrimitive(s[2]) &&
       settings.IsPrimitive(s[3])) {
     const Mode smooth = settings.mode == "linear" ? Mode::kBilinear : Mode::kBicubic;
-    return c.emitter.Apply(op::Resize{settings.mode == "nearest" ? Mode::kNearest : smooth,
-                                      s[2].out, s[3].out, settings.coordinates == "align_corners"},
-                           {x}, x.dtype());
+    return AddNameless(op::Resize{settings.mode == "nearest" ? Mode::kNearest : smooth, s[2].out,
+                                  s[3].out, settings.coordinates == "align_corners"},
+                       {x});
   }
   for (int64_t axis = 0; axis < std::ssize(s); ++axis) {
     if (c.opset < 11 && s[axis].scale < 1) return c.Unsupported("shrinking before opset 11");

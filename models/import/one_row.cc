@@ -8,10 +8,10 @@
 #include <functional>
 
 #include "layertap/core/errors.h"
-#include "layertap/models/onnx/fold.h"
-#include "layertap/models/onnx/stage.h"
+#include "layertap/models/import/fold.h"
+#include "layertap/models/import/stage.h"
 
-namespace layertap::onnx {
+namespace layertap::importer {
 namespace {
 
 constexpr int64_t kNoRows = 0;
@@ -136,4 +136,4 @@ void KeepOneRow(Stage& stage, int64_t rows) {
   if (rows > 1) Narrower(stage, rows).Run();
 }
 
-}  // namespace layertap::onnx
+}  // namespace layertap::importer

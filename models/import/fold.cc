@@ -1,4 +1,4 @@
-#include "layertap/models/onnx/fold.h"
+#include "layertap/models/import/fold.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include "layertap/kernels/geometry.h"
 #include "layertap/kernels/reference/compute.h"
 
-namespace layertap::onnx {
+namespace layertap::importer {
 namespace {
 
 using Operands = std::vector<FoldOperand>;
@@ -164,4 +164,4 @@ std::optional<Numbers> ConstantReader::Evaluate(NodeId id, int& ops_left) {
   return Fold(node.op, in, shape_of(id));
 }
 
-}  // namespace layertap::onnx
+}  // namespace layertap::importer

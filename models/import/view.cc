@@ -1,10 +1,10 @@
-#include "layertap/models/onnx/view.h"
+#include "layertap/models/import/view.h"
 
 #include <algorithm>
 
 #include "layertap/kernels/geometry.h"
 
-namespace layertap::onnx {
+namespace layertap::importer {
 namespace {
 
 using Runs = std::vector<View::Run>;
@@ -100,4 +100,4 @@ std::optional<op::Transpose> View::AsTranspose(const Shape& shape) const {
   return same && same->runs == runs ? std::optional(op::Transpose{order}) : std::nullopt;
 }
 
-}  // namespace layertap::onnx
+}  // namespace layertap::importer

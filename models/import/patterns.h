@@ -1,12 +1,12 @@
 // Finds the arithmetic into which exporters take activations and layer norms apart.
-#ifndef LAYERTAP_MODELS_ONNX_PATTERNS_H_
-#define LAYERTAP_MODELS_ONNX_PATTERNS_H_
+#ifndef LAYERTAP_MODELS_IMPORT_PATTERNS_H_
+#define LAYERTAP_MODELS_IMPORT_PATTERNS_H_
 
 #include <optional>
 
 #include "layertap/graph/graph.h"
 
-namespace layertap::onnx {
+namespace layertap::importer {
 
 struct Scaled {
   NodeId node;
@@ -29,6 +29,6 @@ struct Standardised {
 // (x - mean) / sqrt(variance + epsilon), along the last axis.
 std::optional<Standardised> FindStandardised(const Graph& graph, NodeId id);
 
-}  // namespace layertap::onnx
+}  // namespace layertap::importer
 
-#endif  // LAYERTAP_MODELS_ONNX_PATTERNS_H_
+#endif  // LAYERTAP_MODELS_IMPORT_PATTERNS_H_

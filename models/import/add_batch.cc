@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "layertap/core/errors.h"
-#include "layertap/models/onnx/stage.h"
+#include "layertap/models/import/stage.h"
 
-namespace layertap::onnx {
+namespace layertap::importer {
 namespace {
 
 bool StartsWithOne(const Dims& dims) { return !dims.empty() && dims[0] == Dim(1); }
@@ -136,4 +136,4 @@ class Batcher {
 
 void AddBatch(Stage& stage) { Batcher(stage).Run(); }
 
-}  // namespace layertap::onnx
+}  // namespace layertap::importer

@@ -6,14 +6,14 @@
 
 #include "absl/strings/str_format.h"
 #include "layertap/core/errors.h"
-#include "layertap/models/onnx/term.h"
+#include "layertap/models/import/folding_draft.h"
 
-namespace layertap::onnx {
+namespace layertap::importer {
 namespace {
 
 bool IsWideInteger(DType dtype) { return dtype == DType::kI32 || dtype == DType::kI64; }
 
-bool IsBinary(const Op& op, std::initializer_list<BinaryKind> kinds) {
+bool IsBinary(const Op& op, std::initializer_list<op::Binary::Kind> kinds) {
   const auto* binary = std::get_if<op::Binary>(&op);
   return binary != nullptr && std::ranges::count(kinds, binary->kind) > 0;
 }
@@ -39,39 +39,41 @@ double SmallestBeyondF32(const Numbers& numbers) {
   return smallest;
 }
 
-}  // namespace
-
-double Term::LargeInteger() const {
-  if (!known() || !IsWideInteger(dtype())) return 0;
-  std::optional<double>& found = state_->large_integer;
+// Of a known value's integers beyond ±kMaxExactInteger, the one nearest to 0. Otherwise 0.
+double LargeInteger(const Value& x) {
+  Term& term = TermOf(x);
+  if (!term.known() || !IsWideInteger(term.dtype)) return 0;
+  std::optional<double>& found = term.large_integer;
   if (found) return *found;
-  const std::optional<Tensor>& tensor = state_->tensor;
-  if (!tensor) return found.emplace(SmallestBeyondF32(*state_->numbers));
-  if (tensor->dtype() == DType::kI32)
-    return found.emplace(SmallestBeyondF32(tensor->values<int32_t>()));
-  return found.emplace(SmallestBeyondF32(tensor->values<int64_t>()));
+  if (!term.tensor) return found.emplace(SmallestBeyondF32(*term.numbers));
+  if (term.tensor->dtype() == DType::kI32)
+    return found.emplace(SmallestBeyondF32(term.tensor->values<int32_t>()));
+  return found.emplace(SmallestBeyondF32(term.tensor->values<int64_t>()));
 }
 
-void Emitter::RequireExact(const Term& x) {
-  if (x.LargeInteger() != 0) {
+}  // namespace
+
+void FoldingDraft::RequireExact(const Value& x) {
+  if (LargeInteger(x) != 0) {
     Fail(Unimplemented(
-        "it needs the integer ", absl::StrFormat("%.0f", x.LargeInteger()),
+        "it needs the integer ", absl::StrFormat("%.0f", LargeInteger(x)),
         " exactly, but Layertap computes in f32, which rounds integers above 2^24 = 16777216"));
-  } else if (ok() && !x.known() && x.state_->node != kNoNode) {
-    marks.emplace(x.state_->node, Mark::kIntegers);
+  } else if (ok() && !TermOf(x).known() && TermOf(x).node != kNoNode) {
+    marks.emplace(TermOf(x).node, Mark::kIntegers);
   }
 }
 
-void Emitter::RequireExactInput(const Term& x) {
-  const NodeId node = x.state_->node;
-  if (x.known() || node == kNoNode || !writer[node].As<op::Cast>()) return;
+void FoldingDraft::RequireExactInput(const Value& x) {
+  const NodeId node = TermOf(x).node;
+  if (TermOf(x).known() || node == kNoNode || !writer[node].As<op::Cast>()) return;
   // Once the file has cast an input to a narrower float, it is meant to be rounded.
   const DType given = writer[writer[node].operands[0]].type.dtype;
   const auto is_wide = [](DType dtype) { return IsWideInteger(dtype) || dtype == DType::kF64; };
-  if (is_wide(given) && is_wide(x.dtype())) RequireExact(x);
+  if (is_wide(given) && is_wide(TermOf(x).dtype)) RequireExact(x);
 }
 
-void Emitter::GuardIntegers(const Op& op, const std::vector<Term>& operands, const Term& result) {
+void FoldingDraft::GuardIntegers(const Op& op, const std::vector<Value>& operands,
+                                 const Value& result) {
   using enum op::Binary::Kind;
   if (!ok()) return;
   // An index that is out of range is an error already.
@@ -79,30 +81,33 @@ void Emitter::GuardIntegers(const Op& op, const std::vector<Term>& operands, con
   bool has_large = false;
   for (size_t i = 0; i < data; ++i) {
     RequireExactInput(operands[i]);
-    const double large = std::abs(operands[i].LargeInteger());
+    const double large = std::abs(LargeInteger(operands[i]));
     has_large |= large != 0;
     // A larger constant is harmless as a bound or a divisor, since the other operand is smaller.
-    const bool is_summed = IsBinary(op, {kAdd, kSub}) && IsWideInteger(result.dtype());
+    const bool is_summed = IsBinary(op, {kAdd, kSub}) && IsWideInteger(TermOf(result).dtype);
     if (large != 0 && (is_summed || large == kMaxExactInteger + 1)) RequireExact(operands[i]);
   }
   for (size_t i = 0; has_large && i < data; ++i) {
-    if (!operands[i].known() && IsWideInteger(operands[i].dtype())) RequireExact(operands[i]);
+    if (!TermOf(operands[i]).known() && IsWideInteger(TermOf(operands[i]).dtype))
+      RequireExact(operands[i]);
   }
-  if (IsWideInteger(result.dtype())) {
+  if (IsWideInteger(TermOf(result).dtype)) {
     // The quotient of a large number could be rounded up to the next integer.
     if (IsBinary(op, {kDiv})) RequireExact(operands[0]);
     if (has_large || CanGrow(op)) RequireExact(result);
-  } else if (result.dtype() == DType::kU8 && CanGrow(op) && ok()) {
-    marks.emplace(result.state_->node, Mark::kBytes);
+  } else if (TermOf(result).dtype == DType::kU8 && CanGrow(op) && ok()) {
+    marks.emplace(TermOf(result).node, Mark::kBytes);
   }
 }
 
-void Emitter::GuardFolded(const Op& op, const std::vector<FoldOperand>& in, const Term& result) {
+void FoldingDraft::GuardFolded(const Op& op, const std::vector<FoldOperand>& in,
+                               const Value& result) {
   using enum op::Binary::Kind;
   if (!ok()) return;
-  const Numbers& numbers = *result.state_->numbers;
+  const Numbers& numbers = *TermOf(result).numbers;
   const auto is_no_byte = [](double number) { return number < 0 || number > 255; };
-  if (result.dtype() == DType::kU8 && CanGrow(op) && std::ranges::any_of(numbers, is_no_byte)) {
+  if (TermOf(result).dtype == DType::kU8 && CanGrow(op) &&
+      std::ranges::any_of(numbers, is_no_byte)) {
     Fail(Unimplemented(
         "a byte leaves the range from 0 to 255, and wrapping around is not supported"));
   }
@@ -110,10 +115,10 @@ void Emitter::GuardFolded(const Op& op, const std::vector<FoldOperand>& in, cons
   const auto is_huge = [](const FoldOperand& x) {
     return std::ranges::any_of(x.numbers, [](double number) { return std::abs(number) >= 0x1p53; });
   };
-  if (!IsWideInteger(result.dtype()) || !IsBinary(op, {kAdd, kSub, kDiv})) return;
+  if (!IsWideInteger(TermOf(result).dtype) || !IsBinary(op, {kAdd, kSub, kDiv})) return;
   if (is_huge(in[0]) && (IsBinary(op, {kDiv}) || is_huge(in[1]))) {
     Fail(Unimplemented("arithmetic on constants from 2^53 on would not be exact"));
   }
 }
 
-}  // namespace layertap::onnx
+}  // namespace layertap::importer

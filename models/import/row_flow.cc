@@ -1,6 +1,6 @@
 // Unlike KeepOneRow, this rewrites nothing, so it can also follow rows that are taken apart and put
 // together again. Exporters do that for indexing, for assignments to slices, and for loops.
-#include "layertap/models/onnx/row_flow.h"
+#include "layertap/models/import/row_flow.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,9 +9,9 @@
 #include "absl/strings/str_cat.h"
 #include "layertap/core/text.h"
 #include "layertap/kernels/geometry.h"
-#include "layertap/models/onnx/fold.h"
+#include "layertap/models/import/fold.h"
 
-namespace layertap::onnx {
+namespace layertap::importer {
 namespace {
 
 constexpr int kNoRow = -1;
@@ -347,4 +347,4 @@ void RefuseMixedRows(Stage& one, const Stage& several, int64_t rows) {
   }
 }
 
-}  // namespace layertap::onnx
+}  // namespace layertap::importer

@@ -1,11 +1,11 @@
 // Puts layers back together, so that an export lowers to the kernels of the built-in model.
 #include <cmath>
 
-#include "layertap/models/onnx/patterns.h"
-#include "layertap/models/onnx/stage.h"
-#include "layertap/models/onnx/view.h"
+#include "layertap/models/import/patterns.h"
+#include "layertap/models/import/stage.h"
+#include "layertap/models/import/view.h"
 
-namespace layertap::onnx {
+namespace layertap::importer {
 namespace {
 
 using enum op::Binary::Kind;
@@ -183,4 +183,4 @@ class Recogniser {
 
 void Recognise(Stage& stage) { Recogniser().Run(stage); }
 
-}  // namespace layertap::onnx
+}  // namespace layertap::importer

@@ -1,50 +1,44 @@
 // ONNX's ops that make constants and move elements.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "layertap/core/text.h"
+#include "layertap/graph/shape_rules.h"
 #include "layertap/kernels/geometry.h"
-#include "layertap/models/onnx/call.h"
+#include "layertap/models/onnx/ops/call.h"
 
 namespace layertap::onnx {
 namespace {
 
-Shape FirstAxes(size_t count) {
-  Shape axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
 template <typename T>
-Term List(Call& c, DType dtype, const std::vector<T>& values) {
-  return c.emitter.FromNumbers(dtype, {std::ssize(values)}, {values.begin(), values.end()});
+Value List(Call& c, DType dtype, const std::vector<T>& values) {
+  return c.draft.FromNumbers(dtype, {std::ssize(values)}, {values.begin(), values.end()});
 }
 
-Term Constant(Call& c) {
-  if (const auto* tensor = c.Find<Tensor>("value")) return c.emitter.FromTensor(*tensor);
-  if (const auto* one = c.Find<float>("value_float")) return c.emitter.Scalar(*one);
-  if (const auto* one = c.Find<int64_t>("value_int")) return c.emitter.Scalar(*one, DType::kI64);
+Value Constant(Call& c) {
+  if (const auto* tensor = c.Find<Tensor>("value")) return c.draft.FromTensor(*tensor);
+  if (const auto* one = c.Find<float>("value_float")) return c.draft.Scalar(*one);
+  if (const auto* one = c.Find<int64_t>("value_int")) return c.draft.Scalar(*one, DType::kI64);
   if (const auto* all = c.Find<std::vector<float>>("value_floats"))
     return List(c, DType::kF32, *all);
   if (const auto* all = c.Find<Shape>("value_ints")) return List(c, DType::kI64, *all);
   return c.Unsupported("its type");
 }
 
-Term ConstantOfShape(Call& c) {
+Value ConstantOfShape(Call& c) {
   const auto* value = c.Find<Tensor>("value");
-  const Term number = value ? Reshape(c.emitter.FromTensor(*value), {}) : c.emitter.Scalar(0);
-  return Expand(number, c.In(0).ReadIntegers());
+  const Value number = value ? Reshape(c.draft.FromTensor(*value), {}) : c.draft.Scalar(0);
+  return Broadcast(number, ToDims(ReadIntegers(c.In(0))));
 }
 
-Term Range(Call& c) {
-  const double start = c.In(0).ReadScalar();
-  const double step = c.In(2).ReadScalar();
-  const double count = std::ceil((c.In(1).ReadScalar() - start) / step);
+Value Range(Call& c) {
+  const double start = ReadScalar(c.In(0));
+  const double step = ReadScalar(c.In(2));
+  const double count = std::ceil((ReadScalar(c.In(1)) - start) / step);
   if (!(count <= kMaxFolded)) return c.Invalid(absl::StrCat("it has ", count, " elements"));
-  return c.emitter.Vector(c.In(0).dtype(), static_cast<int64_t>(std::max(count, 0.0)),
-                          [&](int64_t i) { return start + static_cast<double>(i) * step; });
+  return c.draft.Vector(TermOf(c.In(0)).dtype, static_cast<int64_t>(std::max(count, 0.0)),
+                        [&](int64_t i) { return start + static_cast<double>(i) * step; });
 }
 
 // As Python reads one end of a slice.
@@ -52,7 +46,7 @@ int64_t Bound(int64_t position, int64_t size, int64_t least, int64_t most) {
   return std::max(least, std::min(position < 0 ? position + size : position, most));
 }
 
-Term ShapeOf(Call& c) {
+Value ShapeOf(Call& c) {
   const Shape shape = c.In(0).shape();
   const int64_t rank = std::ssize(shape);
   const int64_t start = Bound(c.Int("start", 0), rank, 0, rank);
@@ -60,48 +54,56 @@ Term ShapeOf(Call& c) {
   return List(c, DType::kI64, Shape(shape.begin() + start, shape.begin() + end));
 }
 
-Term ReshapeOp(Call& c) {
-  const Term x = c.In(0);
-  Shape shape = c.In(1).ReadIntegers();
+Value ReshapeOp(Call& c) {
+  const Value x = c.In(0);
+  Shape shape = ReadIntegers(c.In(1));
   if (c.Int("allowzero", 0) == 0) {
-    for (size_t i = 0; i < shape.size(); ++i) shape[i] = shape[i] == 0 ? x.Size(i) : shape[i];
+    for (size_t i = 0; i < shape.size(); ++i) shape[i] = shape[i] == 0 ? x.size(i) : shape[i];
   }
-  return Reshape(x, shape);
+  return Reshape(x, ToDims(shape));
 }
 
-Term Flatten(Call& c) {
-  const Term x = c.In(0);
+Value Flatten(Call& c) {
+  const Value x = c.In(0);
   int64_t axis = c.Int("axis", 1);
-  if (axis != x.rank()) axis = x.Axis(axis);
-  return Reshape(x, {ElementCount({x.shape().begin(), x.shape().begin() + axis}), -1});
+  if (axis != x.rank()) axis = AxisOf(x, axis);
+  const Shape shape = x.shape();
+  return Reshape(x, {ElementCount({shape.begin(), shape.begin() + axis}), -1});
 }
 
-Term SqueezeOp(Call& c) {
+Value SqueezeOp(Call& c) {
   const Shape axes = c.IntsOrInput("axes", 1);
   Shape shape = c.In(0).shape();
   std::erase(shape, 1);
-  return axes.empty() ? Reshape(c.In(0), shape) : Squeeze(c.In(0), axes);
+  return axes.empty() ? Reshape(c.In(0), ToDims(shape)) : Squeeze(c.In(0), axes);
 }
 
-Term TransposeOp(Call& c) {
-  Shape reversed = FirstAxes(c.In(0).rank());
+Value TransposeOp(Call& c) {
+  Shape reversed = Axes(0, c.In(0).rank());
   std::ranges::reverse(reversed);
-  return Transpose(c.In(0), c.Ints("perm", reversed));
+  return AddNameless(op::Transpose{c.Ints("perm", reversed)}, {c.In(0)});
 }
 
-Term SliceOp(Call& c) {
+// `shape` and that of `x` broadcast to each other.
+Value Expand(const Value& x, const Shape& shape) {
+  if (const absl::Status valid = CheckShape(shape); !valid.ok()) return FailAt(x, valid);
+  const absl::StatusOr<Dims> dims = op::BroadcastDims(x.dims(), ToDims(shape));
+  return dims.ok() ? Broadcast(x, *dims) : FailAt(x, dims.status());
+}
+
+Value SliceOp(Call& c) {
   const Shape starts = c.IntsOrInput("starts", 1);
   const Shape ends = c.IntsOrInput("ends", 2);
   Shape axes = c.IntsOrInput("axes", 3);
-  if (axes.empty()) axes = FirstAxes(starts.size());
-  const Shape steps = c.Has(4) ? c.In(4).ReadIntegers() : Shape(starts.size(), 1);
+  if (axes.empty()) axes = Axes(0, std::ssize(starts));
+  const Shape steps = c.Has(4) ? ReadIntegers(c.In(4)) : Shape(starts.size(), 1);
   if (ends.size() != starts.size() || axes.size() != starts.size() ||
       steps.size() != starts.size() || axes.size() > kMaxRank || std::ranges::count(steps, 0) > 0) {
     return c.Invalid("it takes a start, an end and a step other than 0 for each axis");
   }
-  Term x = c.In(0);
+  Value x = c.In(0);
   for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t size = x.Size(axes[i]);
+    const int64_t size = x.size(axes[i]);
     const int64_t step = steps[i];
     const int64_t start = Bound(starts[i], size, 0, step > 0 ? size : size - 1);
     const int64_t end = Bound(ends[i], size, step > 0 ? 0 : -1, size);
@@ -112,16 +114,16 @@ Term SliceOp(Call& c) {
   return x;
 }
 
-Term Split(Call& c) {
-  const Term x = c.In(0);
+Value Split(Call& c) {
+  const Value x = c.In(0);
   const int64_t axis = c.Int("axis", 0);
-  const int64_t size = x.Size(axis);
+  const int64_t size = x.size(axis);
   const int64_t parts = c.output_count();
   const Shape sizes = c.IntsOrInput("split", 1);
   if (c.Int("num_outputs", parts) != parts || (!sizes.empty() && std::ssize(sizes) != parts)) {
     return c.Invalid("it takes one size for each output");
   }
-  std::vector<Term> results;
+  std::vector<Value> results;
   int64_t start = 0;
   for (int64_t i = 0; i < parts && c.ok(); ++i) {
     const int64_t stop =
@@ -131,41 +133,33 @@ Term Split(Call& c) {
   return start == size ? c.Results(results) : c.Invalid("its parts do not add up to the axis");
 }
 
-Term Tile(Call& c) {
-  Term x = c.In(0);
-  const Shape repeats = c.In(1).ReadIntegers();
+Value Tile(Call& c) {
+  Value x = c.In(0);
+  const Shape repeats = ReadIntegers(c.In(1));
   if (std::ssize(repeats) != x.rank()) return c.Invalid("it takes one count for each axis");
   for (int64_t axis = 0; axis < std::ssize(repeats) && c.ok(); ++axis) {
     Shape shape = x.shape();
     shape.insert(shape.begin() + axis, repeats[axis]);
-    const Term copies = repeats[axis] == 1 ? x : Expand(Unsqueeze(x, {axis}), shape);
+    const Value copies = repeats[axis] == 1 ? x : Expand(Unsqueeze(x, {axis}), shape);
     if (!c.ok()) break;
     shape.erase(shape.begin() + axis);
     shape[axis] *= repeats[axis];
-    x = Reshape(copies, shape);
+    x = Reshape(copies, ToDims(shape));
   }
   return x;
 }
 
-Term PadFromInside(Call& c, const Term& x, const std::string& mode, int64_t axis, int64_t before,
-                   int64_t after) {
-  const int64_t size = x.Size(axis);
-  if (size == 0 || std::min(before, after) < 0) return c.Unsupported("cutting in this mode");
-  if (mode != "reflect" && mode != "edge" && mode != "wrap") return c.Unsupported(Quote(mode));
-  const int64_t period = mode == "wrap" ? size : std::max<int64_t>(1, 2 * size - 2);
-  return Pick(x, axis, before + size + after, [&](int64_t i) {
-    if (mode == "edge") return std::clamp<int64_t>(i - before, 0, size - 1);
-    const int64_t position = ((i - before) % period + period) % period;
-    return position < size ? position : period - position;
-  });
-}
-
-Term PadOp(Call& c) {
-  Term x = c.In(0);
+Value PadOp(Call& c) {
+  Value x = c.In(0);
   const std::string mode = c.Text("mode", "constant");
   const Shape pads = c.IntsOrInput("pads", 1);
-  const Term filler = c.Has(2) ? c.In(2) : c.emitter.Scalar(c.Float("value", 0));
-  const Shape axes = c.Has(3) ? c.In(3).ReadIntegers() : FirstAxes(x.rank());
+  const Value filler = c.Has(2) ? c.In(2) : c.draft.Scalar(c.Float("value", 0));
+  const Shape axes = c.Has(3) ? ReadIntegers(c.In(3)) : Axes(0, x.rank());
+  const std::map<std::string_view, PadMode> modes = {{"constant", PadMode::kConstant},
+                                                     {"reflect", PadMode::kReflect},
+                                                     {"edge", PadMode::kEdge},
+                                                     {"wrap", PadMode::kWrap}};
+  if (!modes.contains(mode)) return c.Unsupported(Quote(mode));
   if (pads.size() != 2 * axes.size() || axes.size() > kMaxRank) {
     return c.Invalid("it takes two amounts for each axis");
   }
@@ -173,44 +167,44 @@ Term PadOp(Call& c) {
     const int64_t before = pads[i];
     const int64_t after = pads[i + axes.size()];
     if (before == 0 && after == 0) continue;
-    x = mode == "constant" ? Pad(x, axes[i], before, after, filler)
-                           : PadFromInside(c, x, mode, axes[i], before, after);
+    x = Pad(x, axes[i], {before, after, modes.at(mode), c.draft.Retype(filler, TermOf(x).dtype)});
   }
   return x;
 }
 
-Term DepthToSpace(Call& c) {
-  const Term x = c.In(0);
+Value DepthToSpace(Call& c) {
+  const Value x = c.In(0);
   const int64_t block = c.Int("blocksize", 1);
-  const int64_t n = x.Size(0), h = x.Size(2), w = x.Size(3);
-  const Term y = c.Text("mode", "DCR") == "DCR"
-                     ? Transpose(Reshape(x, {n, block, block, -1, h, w}), {0, 3, 4, 1, 5, 2})
-                     : Transpose(Reshape(x, {n, -1, block, block, h, w}), {0, 1, 4, 2, 5, 3});
-  return Reshape(y, {n, -1, y.Size(2) * y.Size(3), y.Size(4) * y.Size(5)});
+  const int64_t n = x.size(0), h = x.size(2), w = x.size(3);
+  const Value y = c.Text("mode", "DCR") == "DCR"
+                      ? Transpose(Reshape(x, {n, block, block, -1, h, w}), {0, 3, 4, 1, 5, 2})
+                      : Transpose(Reshape(x, {n, -1, block, block, h, w}), {0, 1, 4, 2, 5, 3});
+  return Reshape(y, {n, -1, y.size(2) * y.size(3), y.size(4) * y.size(5)});
 }
 
-Term SpaceToDepth(Call& c) {
-  const Term x = c.In(0);
+Value SpaceToDepth(Call& c) {
+  const Value x = c.In(0);
   const int64_t block = std::max<int64_t>(1, c.Int("blocksize", 1));
-  const int64_t n = x.Size(0), h = x.Size(2) / block, w = x.Size(3) / block;
-  const Term blocks = Reshape(x, {n, x.Size(1), h, block, w, block});
+  const int64_t n = x.size(0), h = x.size(2) / block, w = x.size(3) / block;
+  const Value blocks = Reshape(x, {n, x.size(1), h, block, w, block});
   return Reshape(Transpose(blocks, {0, 3, 5, 1, 2, 4}), {n, -1, h, w});
 }
 
 // With known indices, each element of the result is one of the data or one of the updates.
-Term ScatterNd(Call& c) {
-  Term x = c.In(0);
-  const Term updates = c.In(2);
-  const Shape indices = c.In(1).ReadIntegers();
-  const int64_t depth = c.In(1).Size(-1);
+Value ScatterNd(Call& c) {
+  Value x = c.In(0);
+  const Value updates = c.In(2);
+  const Shape indices = ReadIntegers(c.In(1));
+  const int64_t depth = c.In(1).size(-1);
   if (c.Text("reduction", "none") != "none") return c.Unsupported("a reduction");
   if (!c.ok() || indices.empty()) return x;
   if (depth > x.rank()) return c.Invalid("its indices have too many axes");
-  const Shape leading(x.shape().begin(), x.shape().begin() + depth);
+  Shape leading = x.shape();
+  leading.resize(depth);
   const Shape strides = DenseStrides(leading);
   const int64_t slots = ElementCount(leading);
   const int64_t count = std::ssize(indices) / depth;
-  Numbers sources = c.emitter.Vector(DType::kI64, slots, [](int64_t i) { return i; }).ReadNumbers();
+  Numbers sources = ReadNumbers(c.draft.Vector(DType::kI64, slots, [](int64_t i) { return i; }));
   for (int64_t i = 0; i < count && c.ok(); ++i) {
     int64_t slot = 0;
     for (int64_t axis = 0; axis < depth; ++axis) {
@@ -222,13 +216,13 @@ Term ScatterNd(Call& c) {
     }
     sources[slot] = static_cast<double>(slots + i);
   }
-  const Term both = Concat({Reshape(x, {slots, -1}), Reshape(updates, {count, -1})}, 0);
-  return Reshape(Gather(both, 0, c.emitter.FromNumbers(DType::kI64, {slots}, sources)), x.shape());
+  const Value both = Concat({Reshape(x, {slots, -1}), Reshape(updates, {count, -1})}, 0);
+  return Reshape(Gather(both, 0, c.draft.FromNumbers(DType::kI64, {slots}, sources)), x.dims());
 }
 
-Term Dropout(Call& c) {
+Value Dropout(Call& c) {
   c.Ignore({"ratio", "seed"});
-  return c.Has(2) && !c.In(2).Is(0) ? c.Unsupported("training mode") : c.In(0);
+  return c.Has(2) && !Is(c.In(2), 0) ? c.Unsupported("training mode") : c.In(0);
 }
 
 constexpr OpRule kRules[] = {
@@ -237,7 +231,7 @@ constexpr OpRule kRules[] = {
     {"ConstantOfShape", ConstantOfShape},
     {"DepthToSpace", DepthToSpace},
     {"Dropout", Dropout},
-    {"Expand", [](Call& c) { return Expand(c.In(0), c.In(1).ReadIntegers()); }},
+    {"Expand", [](Call& c) { return Expand(c.In(0), ReadIntegers(c.In(1))); }},
     {"Flatten", Flatten},
     {"Gather", [](Call& c) { return Gather(c.In(0), c.Int("axis", 0), c.In(1)); }},
     {"Identity", [](Call& c) { return c.In(0); }},
@@ -246,7 +240,7 @@ constexpr OpRule kRules[] = {
     {"Reshape", ReshapeOp},
     {"ScatterND", ScatterNd},
     {"Shape", ShapeOf},
-    {"Size", [](Call& c) { return c.emitter.Scalar(c.In(0).count(), DType::kI64); }},
+    {"Size", [](Call& c) { return c.draft.Scalar(c.In(0).count(), DType::kI64); }},
     {"Slice", SliceOp},
     {"SpaceToDepth", SpaceToDepth},
     {"Split", Split},

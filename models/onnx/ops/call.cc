@@ -1,4 +1,4 @@
-#include "layertap/models/onnx/call.h"
+#include "layertap/models/onnx/ops/call.h"
 
 #include <algorithm>
 
@@ -12,22 +12,20 @@ int64_t CutOff(int64_t number) { return std::clamp(number, -kMaxElements, kMaxEl
 
 }  // namespace
 
-Term Call::Invalid(std::string_view problem) const {
-  return emitter.Fail(InvalidArgument(problem));
+Value Call::Invalid(std::string_view problem) const { return draft.Fail(InvalidArgument(problem)); }
+
+Value Call::Unsupported(std::string_view what) const {
+  return draft.Fail(Unimplemented(what, " is not supported"));
 }
 
-Term Call::Unsupported(std::string_view what) const {
-  return emitter.Fail(Unimplemented(what, " is not supported"));
-}
-
-Term Call::In(size_t input) const {
+Value Call::In(size_t input) const {
   return Has(input) ? *inputs_[input] : Invalid(absl::StrCat("input ", input, " is missing"));
 }
 
-std::vector<Term> Call::Inputs(size_t first) const {
-  std::vector<Term> terms;
-  for (size_t i = first; i < std::max<size_t>(inputs_.size(), 1); ++i) terms.push_back(In(i));
-  return terms;
+std::vector<Value> Call::Inputs(size_t first) const {
+  std::vector<Value> values;
+  for (size_t i = first; i < std::max<size_t>(inputs_.size(), 1); ++i) values.push_back(In(i));
+  return values;
 }
 
 int64_t Call::Int(std::string_view name, int64_t otherwise) {
@@ -36,7 +34,7 @@ int64_t Call::Int(std::string_view name, int64_t otherwise) {
 }
 
 Shape Call::Ints(std::string_view name, Shape otherwise) {
-  if (const auto* values = Find<Shape>(name); values && emitter.Spend(std::ssize(*values))) {
+  if (const auto* values = Find<Shape>(name); values && draft.Spend(std::ssize(*values))) {
     otherwise = *values;
   }
   for (int64_t& value : otherwise) value = CutOff(value);
@@ -54,7 +52,7 @@ std::string Call::Text(std::string_view name, std::string_view otherwise) {
 }
 
 Shape Call::IntsOrInput(std::string_view name, size_t input) {
-  return Has(input) ? In(input).ReadIntegers() : Ints(name);
+  return Has(input) ? ReadIntegers(In(input)) : Ints(name);
 }
 
 void Call::CheckAttributesUsed() const {
@@ -63,9 +61,15 @@ void Call::CheckAttributesUsed() const {
   }
 }
 
-Term Call::Results(std::vector<Term> terms) {
-  results = std::move(terms);
-  return emitter.Scalar(0);
+Shape Axes(int64_t first, int64_t end) {
+  Shape axes;
+  for (int64_t axis = first; axis < end; ++axis) axes.push_back(axis);
+  return axes;
+}
+
+Value Call::Results(std::vector<Value> values) {
+  results = std::move(values);
+  return draft.Scalar(0);
 }
 
 }  // namespace layertap::onnx

@@ -1,13 +1,13 @@
 // Sees through chains of reshapes, transposes and slices, which exporters write in many ways.
-#ifndef LAYERTAP_MODELS_ONNX_VIEW_H_
-#define LAYERTAP_MODELS_ONNX_VIEW_H_
+#ifndef LAYERTAP_MODELS_IMPORT_VIEW_H_
+#define LAYERTAP_MODELS_IMPORT_VIEW_H_
 
 #include <optional>
 #include <vector>
 
 #include "layertap/graph/graph.h"
 
-namespace layertap::onnx {
+namespace layertap::importer {
 
 // A value's elements, in row-major order, as `scale` times those that strides select in `base`.
 struct View {
@@ -36,6 +36,6 @@ struct View {
   double scale = 1;
 };
 
-}  // namespace layertap::onnx
+}  // namespace layertap::importer
 
-#endif  // LAYERTAP_MODELS_ONNX_VIEW_H_
+#endif  // LAYERTAP_MODELS_IMPORT_VIEW_H_

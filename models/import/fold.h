@@ -1,13 +1,13 @@
 // Computes small constants during an import. Doubles hold sizes and indices exactly, unlike f32.
-#ifndef LAYERTAP_MODELS_ONNX_FOLD_H_
-#define LAYERTAP_MODELS_ONNX_FOLD_H_
+#ifndef LAYERTAP_MODELS_IMPORT_FOLD_H_
+#define LAYERTAP_MODELS_IMPORT_FOLD_H_
 
 #include <optional>
 #include <vector>
 
 #include "layertap/graph/graph.h"
 
-namespace layertap::onnx {
+namespace layertap::importer {
 
 // The largest constant that is computed during an import.
 inline constexpr int64_t kMaxFolded = 1 << 22;
@@ -40,6 +40,6 @@ class ConstantReader {
   int64_t budget_ = 1 << 28;
 };
 
-}  // namespace layertap::onnx
+}  // namespace layertap::importer
 
-#endif  // LAYERTAP_MODELS_ONNX_FOLD_H_
+#endif  // LAYERTAP_MODELS_IMPORT_FOLD_H_

@@ -1,6 +1,7 @@
-// One ONNX node as the function that translates its op sees it. Errors are kept as in term.h.
-#ifndef LAYERTAP_MODELS_ONNX_CALL_H_
-#define LAYERTAP_MODELS_ONNX_CALL_H_
+// One ONNX node as the function that translates its op sees it. Errors are kept as in
+// folding_draft.h.
+#ifndef LAYERTAP_MODELS_ONNX_OPS_CALL_H_
+#define LAYERTAP_MODELS_ONNX_OPS_CALL_H_
 
 #include <optional>
 #include <set>
@@ -9,34 +10,37 @@
 #include <string_view>
 #include <vector>
 
+#include "layertap/models/import/folding_draft.h"
 #include "layertap/models/onnx/file.h"
-#include "layertap/models/onnx/term.h"
 
 namespace layertap::onnx {
+
+using namespace importer;  // NOLINT(google-build-using-namespace): nearly every line needs it.
 
 class Call {
  public:
   // Translates a branch or a loop's body for these inputs, and gives its outputs.
-  using RunGraph = absl::FunctionRef<std::vector<Term>(const Subgraph&, const std::vector<Term>&)>;
+  using RunGraph =
+      absl::FunctionRef<std::vector<Value>(const Subgraph&, const std::vector<Value>&)>;
 
-  Call(Emitter& emitter, const Operation& operation, const File& file,
-       std::vector<std::optional<Term>> inputs, RunGraph run)
-      : emitter(emitter),
+  Call(FoldingDraft& draft, const Operation& operation, const File& file,
+       std::vector<std::optional<Value>> inputs, RunGraph run)
+      : draft(draft),
         opset(file.opset),
         from_pytorch(file.from_pytorch),
         run(run),
         operation_(operation),
         inputs_(std::move(inputs)) {}
 
-  bool ok() const { return emitter.ok(); }
-  Term Invalid(std::string_view problem) const;
+  bool ok() const { return draft.ok(); }
+  Value Invalid(std::string_view problem) const;
   // "WHAT is not supported"
-  Term Unsupported(std::string_view what) const;
+  Value Unsupported(std::string_view what) const;
 
   bool Has(size_t input) const { return input < inputs_.size() && inputs_[input]; }
-  Term In(size_t input) const;
+  Value In(size_t input) const;
   // From `first` on. There is at least one if `first` is 0.
-  std::vector<Term> Inputs(size_t first = 0) const;
+  std::vector<Value> Inputs(size_t first = 0) const;
   int64_t output_count() const { return std::ssize(operation_.outputs); }
 
   // Null if it is absent. An attribute that nothing asks for fails the node.
@@ -60,26 +64,29 @@ class Call {
   void CheckAttributesUsed() const;
 
   // For an op with several outputs: the function returns this.
-  Term Results(std::vector<Term> terms);
+  Value Results(std::vector<Value> values);
 
-  Emitter& emitter;
+  FoldingDraft& draft;
   const int64_t opset;
   const bool from_pytorch;
   const RunGraph run;
-  std::optional<std::vector<Term>> results;
+  std::optional<std::vector<Value>> results;
 
  private:
   const Operation& operation_;
-  std::vector<std::optional<Term>> inputs_;
+  std::vector<std::optional<Value>> inputs_;
   std::set<std::string_view> used_;
 };
 
+// The axes [first, end).
+Shape Axes(int64_t first, int64_t end);
+
 struct OpRule {
   std::string_view type;
-  Term (*translate)(Call&);
+  Value (*translate)(Call&);
 };
 
-// Each is in the file of its name.
+// Each is in the file of its name: math.cc, shape.cc and so on.
 std::span<const OpRule> MathOps();
 std::span<const OpRule> ShapeOps();
 std::span<const OpRule> LayerOps();
@@ -89,4 +96,4 @@ std::span<const OpRule> ControlOps();
 
 }  // namespace layertap::onnx
 
-#endif  // LAYERTAP_MODELS_ONNX_CALL_H_
+#endif  // LAYERTAP_MODELS_ONNX_OPS_CALL_H_

@@ -1,11 +1,11 @@
-#include "layertap/models/onnx/patterns.h"
+#include "layertap/models/import/patterns.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>
 
-namespace layertap::onnx {
+namespace layertap::importer {
 namespace {
 
 using enum op::Unary::Kind;
@@ -136,4 +136,4 @@ std::optional<Standardised> FindStandardised(const Graph& graph, NodeId id) {
   return Standardised{x, static_cast<float>(epsilon)};
 }
 
-}  // namespace layertap::onnx
+}  // namespace layertap::importer

@@ -1,6 +1,6 @@
 // The graph between two steps of an import, and what the steps share.
 //
-//   Translate    ONNX's ops become primitives, at fixed sizes and the file's own batch size.
+//   Translate    A format's ops become primitives, at fixed sizes and the file's own batch size.
 //   KeepOneRow   If that is more than 1, the graph is narrowed to one row. If it is open, the graph
 //                has one row already, and row_flow.h checks that this is sound.
 //   Recognise    Layers that the exporter took apart become one primitive again.
@@ -8,8 +8,8 @@
 //
 // No step removes a tensor. The parts of a recognised layer stay beside it, for the taps that name
 // them, and Extract drops them otherwise.
-#ifndef LAYERTAP_MODELS_ONNX_STAGE_H_
-#define LAYERTAP_MODELS_ONNX_STAGE_H_
+#ifndef LAYERTAP_MODELS_IMPORT_STAGE_H_
+#define LAYERTAP_MODELS_IMPORT_STAGE_H_
 
 #include <map>
 #include <set>
@@ -18,10 +18,10 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "layertap/graph/graph.h"
 #include "layertap/graph/marks.h"
+#include "layertap/graph/writer.h"
 
-namespace layertap::onnx {
+namespace layertap::importer {
 
 // Why a tensor cannot be computed, as positions in Stage::reasons. Empty if it can.
 using Causes = std::vector<int>;
@@ -37,7 +37,7 @@ struct Binding {
 struct Stage {
   int AddReason(const std::string& reason);
 
-  // Each node is named after the ONNX tensor that it helps to compute.
+  // Each node is named after the file's tensor that it helps to compute.
   Graph graph;
   // Every tensor of the file, in the file's order.
   std::vector<std::pair<std::string, Binding>> tensors;
@@ -45,29 +45,6 @@ struct Stage {
   std::set<std::string> batched_inputs;
   std::map<std::string, int> reasons;
   std::set<std::pair<NodeId, Mark>> marks;
-};
-
-// Adds nodes to a graph. It keeps its first error, after which Add gives node 0.
-class Writer {
- public:
-  NodeId Add(Op op, std::vector<NodeId> operands);
-  // `x` with these sizes. Reshapes in a row become one, or none.
-  NodeId Reshape(NodeId x, const Dims& dims);
-  NodeId Fail(const absl::Status& error);
-
-  // Valid until the next node is added.
-  const Node& operator[](NodeId id) const { return graph.nodes[id]; }
-  Dims DimsOf(NodeId id) const { return graph.nodes[id].type.dims; }
-  Shape ShapeOf(NodeId id) const { return Resolve(graph.nodes[id].type.dims, 1); }
-  bool NeedsInput(NodeId id) const { return needs_input_[id]; }
-
-  Graph graph;
-  // For the nodes that are added next.
-  std::string name;
-  absl::Status status;
-
- private:
-  std::vector<bool> needs_input_;
 };
 
 // Calls `write` with each node and its new operands. A node for which `writer` fails takes all that
@@ -82,6 +59,6 @@ void Recognise(Stage& stage);
 // add_batch.cc
 void AddBatch(Stage& stage);
 
-}  // namespace layertap::onnx
+}  // namespace layertap::importer
 
-#endif  // LAYERTAP_MODELS_ONNX_STAGE_H_
+#endif  // LAYERTAP_MODELS_IMPORT_STAGE_H_

@@ -1,4 +1,4 @@
-#include "layertap/models/onnx/stage.h"
+#include "layertap/models/import/stage.h"
 
 #include <algorithm>
 #include <utility>
@@ -6,7 +6,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 
-namespace layertap::onnx {
+namespace layertap::importer {
 
 void Merge(const Causes& more, Causes& causes) {
   constexpr size_t kMaxCauses = 32;
@@ -19,27 +19,6 @@ void Merge(const Causes& more, Causes& causes) {
 
 int Stage::AddReason(const std::string& reason) {
   return reasons.emplace(reason, reasons.size()).first->second;
-}
-
-NodeId Writer::Add(Op op, std::vector<NodeId> operands) {
-  if (!status.ok()) return 0;
-  const bool needs_input = std::holds_alternative<op::Input>(op) ||
-                           std::ranges::any_of(operands, [&](NodeId id) { return NeedsInput(id); });
-  const absl::StatusOr<NodeId> id = graph.Add(name, std::move(op), std::move(operands));
-  if (!id.ok()) return Fail(id.status());
-  needs_input_.push_back(needs_input);
-  return *id;
-}
-
-NodeId Writer::Reshape(NodeId x, const Dims& dims) {
-  if (!status.ok()) return 0;
-  if (DimsOf(x) != dims && graph.nodes[x].As<op::Reshape>()) x = graph.nodes[x].operands[0];
-  return DimsOf(x) == dims ? x : Add(op::Reshape{dims}, {x});
-}
-
-NodeId Writer::Fail(const absl::Status& error) {
-  status.Update(error);
-  return 0;
 }
 
 void Rewrite(Stage& stage, Writer& writer, WriteNode write) {
@@ -74,4 +53,4 @@ void Rewrite(Stage& stage, Writer& writer, WriteNode write) {
   stage.graph = std::move(writer.graph);
 }
 
-}  // namespace layertap::onnx
+}  // namespace layertap::importer
