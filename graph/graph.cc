@@ -111,27 +111,18 @@ NodeId FindRowMixer(const Graph& graph) {
   return kNoNode;
 }
 
-const Node* IndexInput(const Graph& graph, NodeId indices) {
-  const Node* node = &graph.nodes[indices];
-  while (node->As<op::Cast>() || node->As<op::Reshape>() || node->As<op::Transpose>() ||
-         node->As<op::Broadcast>()) {
-    node = &graph.nodes[node->operands[0]];
-  }
-  return node->As<op::Input>() ? node : nullptr;
-}
-
 absl::Status CheckIndices(const Graph& graph, const TensorMap& inputs) {
   for (const Node& node : graph.nodes) {
     const auto* gather = node.As<op::Gather>();
     if (gather == nullptr) continue;
-    const Node* source = IndexInput(graph, node.operands[1]);
-    const Tensor* tensor = source != nullptr ? inputs.Find(source->name) : nullptr;
+    const Node& source = graph.nodes[node.operands[1]];
+    const Tensor* tensor = source.As<op::Input>() ? inputs.Find(source.name) : nullptr;
     if (tensor == nullptr) continue;
     const int64_t size = graph.nodes[node.operands[0]].type.dims[gather->axis].size;
     const auto check = [&](const auto& indices) {
       for (const auto index : indices) {
         if (index >= -size && index < size) continue;
-        return InvalidArgument("input ", Quote(source->name), " holds the index ", index,
+        return InvalidArgument("input ", Quote(source.name), " holds the index ", index,
                                ", but node ", Quote(node.name), " looks it up among ", size);
       }
       return absl::OkStatus();

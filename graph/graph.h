@@ -101,9 +101,7 @@ std::string ToString(const Graph& graph);
 // The first node at which a row's result depends on other rows, or kNoNode.
 NodeId FindRowMixer(const Graph& graph);
 
-// The input whose elements `indices` only moves and repeats, or null.
-const Node* IndexInput(const Graph& graph, NodeId indices);
-// Fails if a Gather would take an index out of range from one of `inputs`, whose shapes must fit.
+// Fails if a Gather would take an index out of range straight from one of `inputs`.
 absl::Status CheckIndices(const Graph& graph, const TensorMap& inputs);
 
 }  // namespace layertap

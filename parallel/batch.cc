@@ -87,7 +87,6 @@ absl::StatusOr<std::shared_ptr<Batch>> Batch::Create(std::shared_ptr<const Snaps
     LAYERTAP_RETURN_IF_ERROR(
         CheckPlace(port, batch->inputs_.emplace_back(*inputs.Find(port.name)), memory.kind));
   }
-  LAYERTAP_RETURN_IF_ERROR(CheckIndices(snapshot->model.graph(), inputs));
   LAYERTAP_RETURN_IF_ERROR(checks->CheckInputs(inputs));
   for (const Port& port : snapshot->model.outputs()) {
     LAYERTAP_ASSIGN_OR_RETURN(

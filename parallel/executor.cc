@@ -113,6 +113,7 @@ class Executor::State {
   absl::StatusOr<std::shared_ptr<Batch>> Submit(const TensorMap& inputs) const {
     LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch,
                               Batch::Create(snapshot(), checks_, inputs, memory_));
+    LAYERTAP_RETURN_IF_ERROR(CheckIndices(workload_.lowered, inputs));
     const int64_t limit = workload_.batch_size;
     if (!obstacle_.empty() && batch->rows() == 0) {
       return InvalidArgument("the batch is empty, but ", obstacle_);

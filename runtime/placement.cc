@@ -61,10 +61,6 @@ class Placer {
     std::vector<bool> wide = invariant_;
     for (const NodeId id : graph_.Inputs()) wide[id] = true;
     for (const NodeId id : graph_.OutputNodes()) wide[places[id].owner] = true;
-    // f16 holds whole numbers only up to 2048.
-    for (const Node& node : graph_.nodes) {
-      if (Is<op::Gather>(node)) wide[places[node.operands[1]].owner] = true;
-    }
     const std::vector<bool> multiplied = ReadByProducts();
     const auto is_narrow = [&](NodeId id) { return places[id].dtype == storage; };
     for (NodeId id = 0; id < graph_.size(); ++id) {

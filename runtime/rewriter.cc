@@ -6,11 +6,9 @@
 namespace layertap {
 
 NodeId Rewriter::Add(std::string name, Op op, std::vector<NodeId> operands) {
-  if (!status_.ok()) return kNoNode;
-  const std::string context = Quote(name);
-  const absl::StatusOr<NodeId> id = graph_.Add(std::move(name), std::move(op), std::move(operands));
-  status_ = WithContext(id.status(), "node ", context);
-  return id.value_or(kNoNode);
+  // After an error, the writer keeps the name of the node that failed.
+  if (writer_.status.ok()) writer_.name = std::move(name);
+  return writer_.Add(std::move(op), std::move(operands));
 }
 
 void Rewriter::Keep(NodeId old_node) {
@@ -26,9 +24,10 @@ std::vector<NodeId> Rewriter::New(const std::vector<NodeId>& old_nodes) const {
 }
 
 absl::StatusOr<Graph> Rewriter::Finish() && {
-  LAYERTAP_RETURN_IF_ERROR(status_);
-  for (const auto& [name, node] : source_.outputs) graph_.outputs.push_back({name, New(node)});
-  return std::move(graph_);
+  LAYERTAP_RETURN_IF_ERROR(WithContext(writer_.status, "node ", Quote(writer_.name)));
+  for (const auto& [name, node] : source_.outputs)
+    writer_.graph.outputs.push_back({name, New(node)});
+  return std::move(writer_.graph);
 }
 
 }  // namespace layertap

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "layertap/graph/graph.h"
+#include "layertap/graph/writer.h"
 
 namespace layertap {
 
@@ -29,8 +29,7 @@ class Rewriter {
  private:
   const Graph& source_;
   std::vector<NodeId> moved_;
-  Graph graph_;
-  absl::Status status_;
+  Writer writer_;
 };
 
 }  // namespace layertap
