@@ -253,10 +253,9 @@ void AddMovement(Table& table) {
       return AddLayer(s, op::Gather{axis}, {x[0], indices}, Where::current());
     });
   }
-  const auto embed = [](const Scope& s, const Values& x) {
-    return AddLayer(s, op::Gather{0}, {s.Param("table", {4, 19}), ToFloat(x[0])}, Where::current());
-  };
-  table.Add("gather by an input", {{7}}, embed, DType::kI64);
+  const auto embed = [](const Scope& s, const Values& x) { return Embedding(s, x[0], 4, 19); };
+  for (const DType dtype : {DType::kI32, DType::kI64})
+    table.Add("gather by an input", {{7}}, embed, dtype);
   table.Add("broadcast", {1, 3, 1}, [](const Value& x) { return Broadcast(x, {kBatch, 2, 3, 5}); });
   table.Add("broadcast over rows", {{2}}, [](const Scope& s, const Values&) {
     return Broadcast(s.Param("p", {3}), {kBatch, 2, 3});

@@ -58,6 +58,21 @@ std::map<std::string, Sketch> ReadSketches(const std::string& file, const std::s
 
 Model Load(const std::string& file) { return Must(onnx::Import(kData + file + ".onnx")); }
 
+// A result folder is continued only under the fingerprint that it was begun with.
+TEST(OnnxFingerprints, StayAsEarlierVersionsComputedThem) {
+  const std::map<std::string, std::string> earlier = {
+      {"ops_9", "eda69fca43ca4886586a429550c18382"},
+      {"ops_23", "a0187ecf1b516729e8e8160b4e1c8422"},
+      {"swin_torchscript", "2907cc19b23441bc7271d3c260493925"},
+      {"convnext_dynamo", "e576a617a90c07d24547ab400fe708ef"},
+      {"case_pad_id", "dd9c76a8725fe5cee0abcf7de97ccbc3"},
+      {"case_indexed", "f1882f1758bb5273defffda2f4bce94f"},
+  };
+  for (const auto& [file, fingerprint] : earlier) {
+    EXPECT_EQ(Must(Fingerprint(Load(file))), fingerprint) << file;
+  }
+}
+
 TensorMap Compute(const Model& model) {
   const TensorMap all = Must(ReadCheckpoint(kData + "inputs.safetensors")).tensors;
   TensorMap inputs;
