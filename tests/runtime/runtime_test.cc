@@ -3,6 +3,7 @@
 #include <random>
 
 #include "layertap/extract/extract.h"
+#include "layertap/graph/draft.h"
 #include "layertap/runtime/memory_plan.h"
 #include "layertap/runtime/passes.h"
 #include "layertap/tests/support/small_models.h"
@@ -44,6 +45,19 @@ conv(channels_last, residual, relu) [batch, 3, 4, 2]
 reduce_mean(first_axis=1, last_axis=2) [batch, 1, 1, 2]
 reshape(dims=[batch,2,1,1]) [batch, 2, 1, 1]
 reshape(dims=[batch,2]) [batch, 2]
+)");
+}
+
+TEST(Passes, WhatMovedTheIndicesMovesTheResultOfAGather) {
+  GraphBuilder b;
+  const Value ids = ToFloat(b.Input("ids", DType::kI64, {kBatch, 2, 1}));
+  const Value moved = Broadcast(Transpose(ids, {0, 2, 1}), {kBatch, 3, 2});
+  AddNameless(op::Gather{}, {b.root().Param("table", {9, 4}), moved});
+  EXPECT_EQ(After(GatherByInputs, Seeded(b), {"gather"}), R"(
+gather [batch, 2, 1, 4]
+transpose(order=[0,2,1,3]) [batch, 1, 2, 4]
+reshape(dims=[batch,1,2,4]) [batch, 1, 2, 4]
+broadcast(dims=[batch,3,2,4]) [batch, 3, 2, 4]
 )");
 }
 
