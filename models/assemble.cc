@@ -10,58 +10,27 @@
 
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
+#include "layertap/models/architecture/network.h"
 #include "layertap/models/checkpoint/listing.h"
-#include "layertap/models/libraries/spellings.h"
-#include "layertap/models/network.h"
 
 namespace layertap::models {
 namespace {
-
-using TensorSet = std::set<const StoredTensor*>;
 
 // A network that fits the architecture.
 struct Match {
   Network network;
   Architecture variant;
   std::vector<std::pair<Parameter, const StoredTensor*>> weights;
+  std::set<const StoredTensor*> used;
 };
 
-void DefineIn(GraphBuilder& builder, const Architecture& architecture) {
-  const Preprocessing& size = architecture.preprocessing;
-  const Value images =
-      builder.Input("images", DType::kF32, {kBatch, architecture.channels, size.height, size.width},
-                    {Roles::Kind::kMap});
-  std::visit([&](const auto& family) { Define(family, builder, images); }, architecture.family);
-}
-
-absl::Status CheckSizes(const Architecture& architecture) {
-  const auto* vit = std::get_if<VitConfig>(&architecture.family);
-  if (vit == nullptr) return absl::OkStatus();
-  if (vit->width % vit->heads != 0) {
-    return InvalidArgument("the width ", vit->width, " does not divide into ", vit->heads,
-                           " heads");
-  }
-  const Preprocessing& input = architecture.preprocessing;
-  if (input.height < vit->patch.height || input.width < vit->patch.width) {
-    return InvalidArgument("the image size ", input.height, "x", input.width,
-                           " is below the patch size ", vit->patch.height, "x", vit->patch.width);
-  }
-  return absl::OkStatus();
-}
-
 absl::StatusOr<Model> Build(const Architecture& architecture, const TensorMap& weights) {
+  LAYERTAP_ASSIGN_OR_RETURN(const std::string sizes, architecture.design->CheckSizes(architecture));
   GraphBuilder builder;
-  DefineIn(builder, architecture);
+  architecture.design->Define(architecture, builder);
   LAYERTAP_ASSIGN_OR_RETURN(Model model, std::move(builder).Build(weights));
   for (const std::string& note : architecture.notes) model = model.WithNote(note);
-  const auto* vit = std::get_if<VitConfig>(&architecture.family);
-  const Preprocessing& input = architecture.preprocessing;
-  if (vit == nullptr || input.height % vit->patch.height + input.width % vit->patch.width == 0) {
-    return model;
-  }
-  return model.WithNote(absl::StrCat(
-      "the image size ", input.height, "x", input.width, " is no multiple of the patch size ",
-      vit->patch.height, "x", vit->patch.width, ", so the last rows or columns are not seen"));
+  return sizes.empty() ? model : model.WithNote(sizes);
 }
 
 // Memory that is never written, so the system never has to provide it.
@@ -75,7 +44,7 @@ class Zeros final : public Storage {
   std::unique_ptr<void, decltype(&std::free)> memory_;
 };
 
-// Axes of size 1 do not count: ConvNeXt's authors store as matrices what timm has as convolutions.
+// Axes of size 1 do not count: one program stores as a matrix what another has as a convolution.
 bool HasSameAxes(Shape a, Shape b) {
   std::erase(a, 1);
   std::erase(b, 1);
@@ -96,7 +65,6 @@ std::string Problem(const Parameter& parameter, const StoredTensor* tensor) {
 
 absl::Status FindWeights(Match& match) {
   const std::vector<Parameter> parameters = ParametersOf(match.variant);
-  const auto* vit = std::get_if<VitConfig>(&match.variant.family);
   std::string problems;
   bool is_quantised = false;
   for (const Parameter& parameter : parameters) {
@@ -104,11 +72,12 @@ absl::Status FindWeights(Match& match) {
     const std::string problem = Problem(parameter, tensor);
     if (problem.empty()) {
       match.weights.emplace_back(parameter, tensor);
+      match.used.insert(tensor);
       continue;
     }
     absl::StrAppend(&problems, "\n  ", parameter.name, ": ", problem);
     is_quantised |= tensor != nullptr && absl::IsUnimplemented(tensor->dtype.status());
-    if (tensor != nullptr && vit != nullptr && parameter.name == vit->names.positions) {
+    if (tensor != nullptr && parameter.name == match.variant.Layout().positions) {
       problems += " (if it was trained at a size that is not square, give that as --image-size)";
     }
   }
@@ -120,30 +89,32 @@ absl::Status FindWeights(Match& match) {
 
 std::string_view FirstPart(std::string_view name) { return name.substr(0, name.find('.')); }
 
-// Bookkeeping, what only training uses, and CLIP's text tower.
-bool IsNeverUsed(std::string_view name) {
+bool StartsWithAny(std::string_view name, const std::vector<std::string_view>& starts) {
+  return std::ranges::any_of(starts,
+                             [&](std::string_view start) { return name.starts_with(start); });
+}
+
+// Bookkeeping, what only training uses, and what the family ignores.
+bool IsNeverUsed(const WeightLayout& layout, std::string_view name) {
   return name.ends_with("num_batches_tracked") || name.ends_with("mask_token") ||
          name.ends_with("position_ids") || name.ends_with("total_ops") ||
-         name.ends_with("total_params") || name.starts_with("text_") || name == "logit_scale";
+         name.ends_with("total_params") || StartsWithAny(name, layout.ignored);
 }
 
 // The top-level modules of the backbone, and those of variants that compute something else.
-std::set<std::string, std::less<>> BackboneModules(const Match& match, const TensorSet& used) {
-  std::vector<std::string_view> marks = {"reg_token",  "storage_tokens", "dist_token", "norm_pre.",
-                                         "fc_norm.",   "attn_pool",      "maxpool",    "rope",
-                                         "rope_embed", "rel_pos_bias"};
-  const auto* vit = std::get_if<VitConfig>(&match.variant.family);
-  if (vit != nullptr && vit->norm_after_pool) marks.emplace_back("norm.");
+std::set<std::string, std::less<>> BackboneModules(const Match& match) {
+  const WeightLayout layout = match.variant.Layout();
+  std::vector<std::string_view> marks = layout.foreign;
+  marks.emplace_back("attn_pool");
   if (!match.variant.stated.contains("global_pool")) {
     marks.insert(marks.end(), {"global_pool", "avgpool"});
   }
   std::set<std::string, std::less<>> modules;
   for (const std::string_view mark : marks) {
-    for (const std::string& name : SpellingsOf(match.variant, mark))
-      modules.emplace(FirstPart(name));
+    for (const std::string& name : layout.SpellingsOf(mark)) modules.emplace(FirstPart(name));
   }
   for (const auto& [name, tensor] : match.network.Members()) {
-    if (used.contains(tensor)) modules.emplace(FirstPart(name));
+    if (match.used.contains(tensor)) modules.emplace(FirstPart(name));
   }
   return modules;
 }
@@ -151,15 +122,12 @@ std::set<std::string, std::less<>> BackboneModules(const Match& match, const Ten
 // A deeper or wider variant has all of a smaller one's weights, so what is left over inside the
 // backbone must be an error.
 absl::Status CheckLeftovers(const Match& match) {
-  TensorSet used;
-  for (const auto& weight : match.weights) used.insert(weight.second);
-  const auto modules = BackboneModules(match, used);
-  const std::string head =
-      std::visit([](const auto& family) { return absl::StrCat(family.names.head, "."); },
-                 match.variant.family);
+  const auto modules = BackboneModules(match);
+  const WeightLayout layout = match.variant.Layout();
+  const std::string head = absl::StrCat(layout.heads.empty() ? "" : layout.heads[0], ".");
   std::vector<std::string> inside;
   for (const auto& [name, tensor] : match.network.Members()) {
-    if (!used.contains(tensor) && !IsNeverUsed(name) && !name.starts_with(head) &&
+    if (!match.used.contains(tensor) && !IsNeverUsed(layout, name) && !name.starts_with(head) &&
         modules.contains(FirstPart(name))) {
       inside.emplace_back(name);
     }
@@ -175,7 +143,7 @@ absl::StatusOr<Match> Fit(const Network& network, const Architecture& architectu
   // Nothing is said about the prefix that the library itself writes.
   const bool nested = !network.prefix().empty() && network.prefix() != architecture.key_prefix;
   if (nested) match.variant.notes.push_back("took the weights under " + Quote(network.label()));
-  absl::Status status = AdaptToWeights(network, source, match.variant);
+  absl::Status status = Evidence::Adapt(network, source, match.variant);
   if (status.ok()) status = FindWeights(match);
   if (status.ok()) status = CheckLeftovers(match);
   if (status.ok()) return match;
@@ -214,12 +182,11 @@ absl::StatusOr<Match> TheOneThatFits(const std::vector<Network>& networks,
 
 // Tells of the other weights in the same state dict, such as a head of the user's own.
 void NoteLeftovers(const Contents& contents, Match& match) {
-  TensorSet used;
-  for (const auto& weight : match.weights) used.insert(weight.second);
+  const WeightLayout layout = match.variant.Layout();
   std::vector<std::string> names;
   for (const StoredTensor& tensor : contents.tensors) {
-    if (tensor.container == match.weights[0].second->container && !used.contains(&tensor) &&
-        !IsNeverUsed(tensor.name)) {
+    if (tensor.container == match.weights[0].second->container && !match.used.contains(&tensor) &&
+        !IsNeverUsed(layout, tensor.name)) {
       names.push_back(tensor.name);
     }
   }
@@ -231,13 +198,13 @@ void NoteLeftovers(const Contents& contents, Match& match) {
 
 std::vector<Parameter> ParametersOf(const Architecture& architecture) {
   GraphBuilder builder;
-  DefineIn(builder, architecture);
+  architecture.design->Define(architecture, builder);
   return builder.parameters();
 }
 
 absl::StatusOr<Model> Assemble(Architecture& architecture, const Contents& contents,
                                WeightSource source, std::string_view key) {
-  LAYERTAP_RETURN_IF_ERROR(CheckSizes(architecture));
+  LAYERTAP_RETURN_IF_ERROR(architecture.design->CheckSizes(architecture).status());
   const std::vector<Parameter> parameters = ParametersOf(architecture);
   // The builder then failed at its first step, and Build says why.
   if (parameters.empty()) return Build(architecture, {});
@@ -260,7 +227,6 @@ absl::StatusOr<Model> Assemble(Architecture& architecture, const Contents& conte
 }
 
 absl::StatusOr<Model> AssembleWithoutWeights(const Architecture& architecture) {
-  LAYERTAP_RETURN_IF_ERROR(CheckSizes(architecture));
   const std::vector<Parameter> parameters = ParametersOf(architecture);
   int64_t largest = 1;
   for (const Parameter& parameter : parameters) {

@@ -8,9 +8,9 @@
 #include "absl/status/statusor.h"
 #include "layertap/graph/model.h"
 #include "layertap/graph/weights.h"
-#include "layertap/models/adapt.h"
+#include "layertap/models/architecture/architecture.h"
+#include "layertap/models/architecture/evidence.h"
 #include "layertap/models/checkpoint/contents.h"
-#include "layertap/models/libraries/architecture.h"
 
 namespace layertap::models {
 

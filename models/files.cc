@@ -12,19 +12,19 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/models/checkpoint/checkpoint.h"
-#include "layertap/models/libraries/config.h"
+#include "layertap/models/libraries/libraries.h"
 
 namespace layertap::models {
 namespace {
 
 constexpr const char* kAdapter = "adapter_config.json";
 
-absl::StatusOr<Json> ReadJson(const std::string& path, const OnFile& on_file) {
+absl::StatusOr<Config> ReadJson(const std::string& path, const OnFile& on_file) {
   if (on_file) on_file(path);
-  return ReadJsonObject(path);
+  return Config::Read(path);
 }
 
-absl::StatusOr<Json> ReadConfigOf(const FindFile& find, const OnFile& on_file) {
+absl::StatusOr<Config> ReadConfigOf(const FindFile& find, const OnFile& on_file) {
   LAYERTAP_ASSIGN_OR_RETURN(const std::string path, find({"config.json"}));
   return ReadJson(path, on_file);
 }
@@ -49,11 +49,10 @@ absl::Status RefuseAdapter(const std::string& path) {
       "give the base's file with --weights");
 }
 
-bool IsOfTimm(const Json& config) {
-  const Json* type = config.Find("model_type");
-  return config.Find("architecture") != nullptr &&
-         (type == nullptr || type->text == "timm_wrapper" ||
-          config.Find("pretrained_cfg") != nullptr);
+bool IsOfTimm(Config config) {
+  return config.Has("architecture") &&
+         (!config.Has("model_type") || config.Shown("model_type") == "'timm_wrapper'" ||
+          config.Has("pretrained_cfg"));
 }
 
 void AddContext(PreprocessingGaps& gaps, const std::string& path) {
@@ -63,19 +62,19 @@ void AddContext(PreprocessingGaps& gaps, const std::string& path) {
 }
 
 // The code kNotFound means that the model has no processor for images.
-absl::Status ReadProcessorOf(const FindFile& find, const Json& config, const OnFile& on_file,
+absl::Status ReadProcessorOf(const FindFile& find, const Config& config, const OnFile& on_file,
                              Architecture& architecture) {
   // transformers 5 nests the images' part in the file of a processor for images and text, and
   // prefers that.
   const std::vector<std::string> plain = {"preprocessor_config.json"};
   LAYERTAP_ASSIGN_OR_RETURN(std::string path, FindPreferring(find, "processor_config.json", plain));
-  absl::StatusOr<Json> json = ReadJson(path, on_file);
+  absl::StatusOr<Config> json = ReadJson(path, on_file);
   if (json.ok() && path.ends_with("/processor_config.json")) {
-    if (const Json* images = Config(*json).Find("image_processor"); images == nullptr) {
+    if (!json->Has("image_processor")) {
       LAYERTAP_ASSIGN_OR_RETURN(path, find(plain));
       json = ReadJson(path, on_file);
-    } else if (images->kind == Json::Kind::kObject) {
-      json = Json(*images);
+    } else if (json->IsObject("image_processor")) {
+      json = json->Child("image_processor");
     } else {
       json = InvalidArgument(Quote(path), ": its image_processor is not an object");
     }
@@ -91,8 +90,7 @@ absl::Status ReadProcessorOf(const FindFile& find, const Json& config, const OnF
 }
 
 // The names of the weights that a config states, or none.
-absl::StatusOr<std::vector<std::string>> StatedWeightNames(const Json& json) {
-  Config config(json);
+absl::StatusOr<std::vector<std::string>> StatedWeightNames(Config config) {
   const std::string name(config.Text("transformers_weights"));
   if (name.empty()) {
     LAYERTAP_RETURN_IF_ERROR(config.status());
@@ -109,8 +107,8 @@ absl::StatusOr<std::vector<std::string>> StatedWeightNames(const Json& json) {
 }
 
 // Those that timm fetches from the hub in place of the usual ones, or none.
-std::vector<std::string> TimmWeightNames(const Json& json) {
-  const std::string name(Config(json).Child("pretrained_cfg").Text("hf_hub_filename"));
+std::vector<std::string> TimmWeightNames(Config config) {
+  const std::string name(config.Child("pretrained_cfg").Text("hf_hub_filename"));
   if (name.empty() || name == "pytorch_model.bin" || absl::StrContains(name, '/')) return {};
   if (name == "open_clip_pytorch_model.bin") return {"open_clip_model.safetensors", name};
   if (!name.ends_with(".bin")) return {name};
@@ -141,15 +139,15 @@ std::vector<std::string> WeightNames() {
           "pytorch_model.bin.index.json"};
 }
 
-absl::StatusOr<Architecture> ReadArchitectureOf(const FindFile& find, const Json& arguments,
+absl::StatusOr<Architecture> ReadArchitectureOf(const FindFile& find, const Arguments& arguments,
                                                 const OnFile& on_file) {
-  const absl::StatusOr<Json> config = ReadConfigOf(find, on_file);
+  absl::StatusOr<Config> config = ReadConfigOf(find, on_file);
   if (absl::IsNotFound(config.status())) {
     if (const auto adapter = find({kAdapter}); adapter.ok()) return RefuseAdapter(*adapter);
   }
   LAYERTAP_RETURN_IF_ERROR(config.status());
   if (IsOfTimm(*config)) return TimmArchitecture(*config, arguments);
-  if (config->Find("model_type") == nullptr) {
+  if (!config->Has("model_type")) {
     return InvalidArgument(
         "its config.json is neither timm's, which has 'architecture', nor transformers', which has "
         "'model_type'");
@@ -168,10 +166,10 @@ absl::StatusOr<Architecture> ReadArchitectureOf(const FindFile& find, const Json
 }
 
 absl::StatusOr<Architecture> ReadPreprocessingOf(const FindFile& find, const OnFile& on_file) {
-  LAYERTAP_ASSIGN_OR_RETURN(const Json config, ReadConfigOf(find, on_file));
+  LAYERTAP_ASSIGN_OR_RETURN(const Config config, ReadConfigOf(find, on_file));
   if (IsOfTimm(config)) return TimmPreprocessing(config);
   Architecture architecture = {.library = Library::kTransformers};
-  architecture.channels = Config(config).Integer("num_channels", 3);
+  architecture.channels = config.Fresh().Integer("num_channels", 3);
   architecture.preprocessing.crop_rounding = Preprocessing::CropRounding::kFloor;
   architecture.preprocessing.scaling = Preprocessing::Scaling::kMultiplyF64;
   LAYERTAP_RETURN_IF_ERROR(ReadProcessorOf(find, config, on_file, architecture));
@@ -180,8 +178,8 @@ absl::StatusOr<Architecture> ReadPreprocessingOf(const FindFile& find, const OnF
 
 absl::StatusOr<std::string> FindWeightsOf(const FindFile& find, const OnFile& on_file) {
   // A folder that is given as the weights alone needs no config.
-  absl::StatusOr<Json> config = ReadConfigOf(find, on_file);
-  if (absl::IsNotFound(config.status())) config = Json{.kind = Json::Kind::kObject};
+  absl::StatusOr<Config> config = ReadConfigOf(find, on_file);
+  if (absl::IsNotFound(config.status())) config = Config();
   LAYERTAP_RETURN_IF_ERROR(config.status());
   LAYERTAP_ASSIGN_OR_RETURN(std::vector<std::string> names, StatedWeightNames(*config));
   const bool stated = !names.empty();

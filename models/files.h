@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "layertap/models/architecture/architecture.h"
 #include "layertap/models/checkpoint/contents.h"
-#include "layertap/models/libraries/architecture.h"
 
 namespace layertap::models {
 
@@ -28,7 +28,7 @@ std::vector<std::string> WeightNames();
 using OnFile = std::function<void(const std::string&)>;
 
 // From config.json and the processor's files. `arguments` are the user's options.
-absl::StatusOr<Architecture> ReadArchitectureOf(const FindFile& find, const Json& arguments,
+absl::StatusOr<Architecture> ReadArchitectureOf(const FindFile& find, const Arguments& arguments,
                                                 const OnFile& on_file);
 
 // Only the preprocessing is set, so the architecture need not be built in.

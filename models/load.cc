@@ -11,7 +11,7 @@
 #include "layertap/models/assemble.h"
 #include "layertap/models/files.h"
 #include "layertap/models/hub/repository.h"
-#include "layertap/models/libraries/config.h"
+#include "layertap/models/libraries/libraries.h"
 #include "layertap/models/onnx/import.h"
 #include "layertap/models/photos.h"
 
@@ -19,6 +19,7 @@ namespace layertap {
 namespace {
 
 using models::Architecture;
+using models::ArchitectureNamed;
 using models::FilesIn;
 using models::FindFile;
 using models::KindOf;
@@ -58,12 +59,6 @@ absl::Status WithOnnxAdvice(const absl::Status& status) {
 absl::StatusOr<Model> LoadSaved(const std::string& path, const LoadOptions& options) {
   if (options.on_file) options.on_file(path);
   return LoadModelFile(path);
-}
-
-absl::StatusOr<Architecture> ArchitectureNamed(std::string_view spec) {
-  const std::string_view name = spec.substr(spec.find(':') + 1);
-  return spec.starts_with("timm:") ? models::TimmArchitecture(name)
-                                   : models::TorchvisionArchitecture(name);
 }
 
 bool NamesArchitecture(std::string_view spec) {
@@ -213,7 +208,7 @@ absl::StatusOr<Model> LoadOnnxAmong(const FindFile& find, const absl::Status& re
 
 absl::StatusOr<Model> LoadFiles(const FindFile& find, const LoadOptions& options) {
   const absl::StatusOr<Architecture> architecture =
-      models::ReadArchitectureOf(find, models::ParseArguments(options.model_args), options.on_file);
+      models::ReadArchitectureOf(find, options.model_args, options.on_file);
   absl::StatusOr<Model> model = architecture.ok() ? Finish(*architecture, find, options)
                                                   : WithOnnxAdvice(architecture.status());
   if (!options.weights.empty() || options.seed) return model;
@@ -227,8 +222,7 @@ absl::StatusOr<Model> LoadFiles(const FindFile& find, const LoadOptions& options
     return Finish(*architecture, nullptr, options);
   }
   // The ONNX file is no answer to options that were meant for a built-in model.
-  if (ChangesWeights(options) &&
-      models::ReadArchitectureOf(find, models::ParseArguments({}), nullptr).ok()) {
+  if (ChangesWeights(options) && models::ReadArchitectureOf(find, {}, nullptr).ok()) {
     return model;
   }
   return LoadOnnxAmong(find, model.status(), options);
@@ -265,7 +259,7 @@ absl::StatusOr<Model> LoadNamed(std::string_view spec, const LoadOptions& option
   if (!options.model_args.empty()) {
     for (const auto& argument : options.model_args) architecture->stated.insert(argument.first);
     LAYERTAP_RETURN_IF_ERROR(WithOnnxAdvice(
-        models::ApplyTimmArguments(models::ParseArguments(options.model_args), *architecture)));
+        models::ApplyTimmArguments(models::Config(options.model_args), *architecture)));
   }
   if (options.weights.empty() && !options.seed && !options.graph_only) {
     const std::string& assumed = architecture->assumed_release;
@@ -312,8 +306,7 @@ absl::StatusOr<Model> Load(const std::string& spec, const LoadOptions& options) 
   if (!models::IsHubId(spec)) return NotFound(kNoModel);
   if (spec.find('/') < spec.find('@')) return LoadFromHub(spec, options);
   // A word without an owner is more often a mistake than an id, until the hub shows otherwise.
-  if (models::TimmArchitecture(std::string_view(spec)).ok() ||
-      models::TorchvisionArchitecture(spec).ok()) {
+  if (ArchitectureNamed("timm:" + spec).ok() || ArchitectureNamed("torchvision:" + spec).ok()) {
     return NotFound(kNoModel);
   }
   LAYERTAP_ASSIGN_OR_RETURN(models::HubRepository repository, OpenOnHub(spec, options));

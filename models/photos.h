@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "layertap/graph/model.h"
-#include "layertap/models/libraries/architecture.h"
+#include "layertap/models/architecture/architecture.h"
 
 namespace layertap::models {
 

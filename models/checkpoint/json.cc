@@ -1,6 +1,5 @@
 #include "layertap/models/checkpoint/json.h"
 
-#include <limits>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -11,123 +10,56 @@
 namespace layertap::models {
 namespace {
 
-using Kind = Json::Kind;
-
-// Builds the tree from the parser's events, so that a limit stops the parse at once.
-class TreeBuilder final : public nlohmann::json::json_sax_t {
- public:
-  bool null() override { return Add({}); }
-  bool boolean(bool value) override { return Add({.kind = Kind::kBool, .integer = value}); }
-  bool number_integer(int64_t value) override {
-    return Add({.kind = Kind::kInteger, .integer = value, .real = static_cast<double>(value)});
-  }
-  bool number_unsigned(uint64_t value) override {
-    return value <= std::numeric_limits<int64_t>::max()
-               ? number_integer(static_cast<int64_t>(value))
-               : number_float(static_cast<double>(value), {});
-  }
-  bool number_float(double value, const std::string& /*text*/) override {
-    return Add({.kind = Kind::kReal, .real = value});
-  }
-  bool string(std::string& value) override {
-    return Add({.kind = Kind::kString, .text = std::move(value)});
-  }
-  bool binary(binary_t& /*value*/) override { return false; }
-  bool key(std::string& value) override {
-    key_ = std::move(value);
+// Checks a text before any tree is built for it. The parser's own callback could do that, but takes
+// quadratic time on an object of objects, which a safetensors header is.
+struct Limits final : Json::json_sax_t {
+  bool null() override { return Count(); }
+  bool boolean(bool) override { return Count(); }
+  bool number_integer(int64_t) override { return Count(); }
+  bool number_unsigned(uint64_t) override { return Count(); }
+  bool number_float(double, const std::string&) override { return Count(); }
+  bool string(std::string&) override { return Count(); }
+  bool binary(binary_t&) override { return Count(); }
+  bool start_object(size_t) override { return Count(1); }
+  bool start_array(size_t) override { return Count(1); }
+  bool end_object() override { return --depth >= 0; }
+  bool end_array() override { return --depth >= 0; }
+  bool key(std::string& name) override {
+    if (depth == 1 && keys != nullptr) keys->push_back(name);
     return true;
   }
-  bool start_object(size_t /*size*/) override { return Open(Kind::kObject); }
-  bool start_array(size_t /*size*/) override { return Open(Kind::kArray); }
-  bool end_object() override { return Close(); }
-  bool end_array() override { return Close(); }
-  bool parse_error(size_t position, const std::string& /*token*/,
-                   const nlohmann::json::exception& /*error*/) override {
-    status_ = InvalidArgument("not valid JSON at byte ", position);
+  bool parse_error(size_t position, const std::string&, const Json::exception&) override {
+    status = InvalidArgument("not valid JSON at byte ", position);
     return false;
   }
 
-  absl::StatusOr<Json> Finish() && {
-    LAYERTAP_RETURN_IF_ERROR(status_);
-    if (top_.items.empty() || top_.items[0].kind != Kind::kObject) {
-      return InvalidArgument("not a JSON object");
-    }
-    return std::move(top_.items[0]);
+  bool Count(int deeper = 0) {
+    depth += deeper;
+    if (depth > kMaxJsonDepth)
+      status = InvalidArgument("JSON nested more than ", kMaxJsonDepth, " deep");
+    if (++values > kMaxJsonValues)
+      status = InvalidArgument("more than ", kMaxJsonValues, " JSON values");
+    return status.ok();
   }
 
- private:
-  bool Add(Json value) {
-    if (++count_ > kMaxJsonValues) {
-      status_ = InvalidArgument("more than ", kMaxJsonValues, " JSON values");
-      return false;
-    }
-    value.key = std::exchange(key_, {});
-    open_.back()->items.push_back(std::move(value));
-    return true;
-  }
-  bool Open(Kind kind) {
-    if (std::ssize(open_) > kMaxJsonDepth) {
-      status_ = InvalidArgument("JSON nested more than ", kMaxJsonDepth, " deep");
-      return false;
-    }
-    if (!Add({.kind = kind})) return false;
-    open_.push_back(&open_.back()->items.back());
-    return true;
-  }
-  bool Close() {
-    open_.pop_back();
-    return true;
-  }
-
-  Json top_;
-  std::vector<Json*> open_ = {&top_};
-  std::string key_;
-  int count_ = 0;
-  absl::Status status_;
+  std::vector<std::string>* keys = nullptr;
+  int depth = 0;
+  int values = 0;
+  absl::Status status;
 };
 
 }  // namespace
 
-const Json* Json::Find(std::string_view name) const {
-  if (kind != Kind::kObject) return nullptr;
-  for (auto item = items.rbegin(); item != items.rend(); ++item) {
-    if (item->key == name) return &*item;
-  }
-  return nullptr;
-}
-
-std::string Json::Describe() const {
-  switch (kind) {
-    case Kind::kNull:
-      return "null";
-    case Kind::kBool:
-      return integer != 0 ? "true" : "false";
-    case Kind::kInteger:
-      return absl::StrCat(integer);
-    case Kind::kReal:
-      return absl::StrCat(real);
-    case Kind::kString:
-      return Quote(text);
-    case Kind::kObject:
-      return items.empty() ? "{}" : "{...}";
-    case Kind::kArray:
-      break;
-  }
-  std::string list;
-  for (const Json& item : items) {
-    if (list.size() > 60) return absl::StrCat("[", list, ", ...]");
-    absl::StrAppend(&list, list.empty() ? "" : ", ", item.Describe());
-  }
-  return absl::StrCat("[", list, "]");
-}
-
-absl::StatusOr<Json> ParseJsonObject(std::string_view text) {
+absl::StatusOr<Json> ParseJsonObject(std::string_view text, std::vector<std::string>* keys) {
   if (std::ssize(text) > kMaxJsonBytes) {
     return InvalidArgument("more than ", FormatBytes(kMaxJsonBytes), " of JSON");
   }
-  TreeBuilder builder;
-  nlohmann::json::sax_parse(text.begin(), text.end(), &builder);
-  return std::move(builder).Finish();
+  Limits limits;
+  limits.keys = keys;
+  if (!Json::sax_parse(text, &limits)) return limits.status;
+  Json json = Json::parse(text, nullptr, false);
+  if (!json.is_object()) return InvalidArgument("not a JSON object");
+  return absl::StatusOr<Json>(std::in_place, std::move(json));
 }
 
 absl::StatusOr<Json> ReadJsonObject(const std::string& path) {
@@ -135,6 +67,25 @@ absl::StatusOr<Json> ReadJsonObject(const std::string& path) {
   absl::StatusOr<Json> json = ParseJsonObject(text);
   LAYERTAP_RETURN_IF_ERROR(WithContext(json.status(), Quote(path)));
   return json;
+}
+
+const Json& Member(const Json& object, std::string_view key) {
+  static const Json& null = *new Json;
+  const auto found = object.find(key);
+  return found == object.end() ? null : *found;
+}
+
+std::string Describe(const Json& value) {
+  if (value.is_string()) return Quote(value.get_ref<const std::string&>());
+  if (value.is_number_float()) return absl::StrCat(value.get<double>());
+  if (value.is_object() && !value.empty()) return "{...}";
+  if (!value.is_array()) return value.dump();
+  std::string list;
+  for (const Json& item : value) {
+    if (list.size() > 60) return absl::StrCat("[", list, ", ...]");
+    absl::StrAppend(&list, list.empty() ? "" : ", ", Describe(item));
+  }
+  return absl::StrCat("[", list, "]");
 }
 
 }  // namespace layertap::models

@@ -4,11 +4,32 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
-#include "layertap/graph/builder.h"
 #include "layertap/graph/layers.h"
+#include "layertap/models/architecture/evidence.h"
+#include "layertap/models/families/family.h"
 
 namespace layertap::models {
+
+using Activation = Value (*)(const Value& x);
+inline constexpr Activation kRelu = [](const Value& x) { return Relu(x); };
+inline constexpr Activation kGelu = [](const Value& x) { return Gelu(x); };
+inline constexpr Activation kQuickGelu = [](const Value& x) { return QuickGelu(x); };
+inline constexpr Activation kSilu = [](const Value& x) { return Silu(x); };
+
+using GlobalPool = Value (*)(const Value& x, const ReduceOptions& over);
+inline Value MeanPool(const Value& x, const ReduceOptions& over) { return Mean(x, over); }
+inline Value MaxPool(const Value& x, const ReduceOptions& over) { return Max(x, over); }
+Value HalfOfEachPool(const Value& x, const ReduceOptions& over);
+
+// Declares the input "images".
+inline Value Images(const Architecture& architecture, GraphBuilder& builder) {
+  const Preprocessing& size = architecture.preprocessing;
+  return builder.Input("images", DType::kF32,
+                       {kBatch, architecture.channels, size.height, size.width},
+                       {Roles::Kind::kMap});
+}
 
 // Makes `value` the result of the module `name` in `scope`, if the library has one, and carries on
 // in `scope`.
@@ -45,6 +66,25 @@ inline void AddClassifier(GraphBuilder& builder, std::string_view name, const Va
   SetEmbedding(builder, embedding);
   if (classes > 0) SetLogits(builder, Linear(builder.root() / name, embedding, {.out = classes}));
 }
+
+// By its name in timm or transformers, and with PyTorch's default parameters.
+Activation ReadActivation(Config& config, std::string_view key, Activation fallback);
+
+// timm's `global_pool` and `output_stride` of a convolutional network, and a number for each stage.
+GlobalPool ReadMapPool(Config& arguments);
+int64_t ReadOutputStride(Config& arguments);
+std::vector<int64_t> ReadStages(Config& arguments, std::string_view key,
+                                const std::vector<int64_t>& own, int64_t most = kMaxConfigSize);
+
+// The size of the classifier in a config of transformers, or 0.
+int64_t ReadClasses(Config& config);
+// As transformers resizes the short side with the bicubic filter, and crops the centre.
+Preprocessing Cropping(int resize, int crop);
+
+// The number after the first `marker` in `name`, or 0.
+int NumberAfter(std::string_view name, std::string_view marker);
+// What stands between the first two underscores: "base" in "vit_base_patch16_224".
+std::string_view SizeWord(std::string_view name);
 
 }  // namespace layertap::models
 

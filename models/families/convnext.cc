@@ -1,4 +1,6 @@
-#include "layertap/models/families/convnext.h"
+// ConvNeXt and ConvNeXt V2, with timm's module paths.
+#include <algorithm>
+#include <array>
 
 #include "absl/strings/str_cat.h"
 #include "layertap/models/families/common.h"
@@ -6,12 +8,46 @@
 namespace layertap::models {
 namespace {
 
+enum class StemKind {
+  kPatches,  // One 4×4 convolution.
+  kOverlap,  // Two 3×3 ones.
+  kTiered,   // Two 3×3 ones, of which the first is half as wide.
+};
+
+struct ConvNext final : Design {
+  std::shared_ptr<Design> Clone() const override { return std::make_shared<ConvNext>(*this); }
+  void Define(const Architecture& architecture, GraphBuilder& builder) const override;
+  WeightLayout Layout(const Architecture& architecture) const override;
+  absl::Status Adapt(Evidence& evidence) override;
+  void ReadTimmArguments(Config& arguments, const Architecture& architecture) override;
+
+  std::vector<int64_t> depths = {3, 3, 9, 3};
+  std::vector<int64_t> widths = {96, 192, 384, 768};
+  StemKind stem = StemKind::kPatches;
+  // Once the maps are this much smaller than the input, later stages dilate in place of a stride.
+  int64_t output_stride = 32;
+  Activation activation = kGelu;
+  // Whether a block's MLP is stored as 1×1 convolutions, and its modules give NCHW.
+  bool conv_mlp = false;
+  bool layer_scale = true;
+  // V2's global response normalisation.
+  bool response_norm = false;
+  float epsilon = 1e-6F;
+  GlobalPool pool = MeanPool;
+  // Whether the final norm comes before the pooling.
+  bool norm_before_pool = false;
+  // The width of a hidden layer before the classifier, or 0.
+  int64_t head_width = 0;
+};
+
+// The graph
+
 Value ChannelsLast(const Value& x) { return Transpose(x, {0, 2, 3, 1}); }
 Value ChannelsFirst(const Value& x) { return Transpose(x, {0, 3, 1, 2}); }
 
 // A layer norm over the channels of a map. The scope names the map, as timm's LayerNorm2d does.
-Value MapNorm(const ConvNextConfig& config, const Scope& s, const Value& x) {
-  return s.Output(ChannelsFirst(s.Enter(LayerNorm(s, ChannelsLast(s.Enter(x)), {config.epsilon}))));
+Value MapNorm(const ConvNext& net, const Scope& s, const Value& x) {
+  return s.Output(ChannelsFirst(s.Enter(LayerNorm(s, ChannelsLast(s.Enter(x)), {net.epsilon}))));
 }
 
 // A weight with one number for each channel, shaped to broadcast over a map.
@@ -31,9 +67,8 @@ Value ResponseNorm(const Scope& s, Value x, bool channels_last) {
                   PerChannel(s, "bias", channels, channels_last));
 }
 
-Value Block(const ConvNextConfig& config, const Scope& s, const Value& x, int64_t width,
-            int dilation) {
-  const bool last = !config.conv_mlp;
+Value Block(const ConvNext& net, const Scope& s, const Value& x, int64_t width, int dilation) {
+  const bool last = !net.conv_mlp;
   const Scope mlp = s / "mlp";
   const auto dense = [&](std::string_view name, const Value& in, int64_t out) {
     return last ? Linear(mlp / name, in, {.out = out})
@@ -46,12 +81,11 @@ Value Block(const ConvNextConfig& config, const Scope& s, const Value& x, int64_
                     .dilation = dilation,
                     .groups = width,
                     .bias = true});
-  y = last ? LayerNorm(s / "norm", ChannelsLast(y), {config.epsilon})
-           : MapNorm(config, s / "norm", y);
-  y = Module(mlp, "act", Activate(config.activation, dense("fc1", y, 4 * width)));
-  if (config.response_norm) y = ResponseNorm(mlp / "grn", y, last);
+  y = last ? LayerNorm(s / "norm", ChannelsLast(y), {net.epsilon}) : MapNorm(net, s / "norm", y);
+  y = Module(mlp, "act", net.activation(dense("fc1", y, 4 * width)));
+  if (net.response_norm) y = ResponseNorm(mlp / "grn", y, last);
   y = mlp.Output(dense("fc2", y, width));
-  if (config.layer_scale) y = y * PerChannel(s, "gamma", width, last);
+  if (net.layer_scale) y = y * PerChannel(s, "gamma", width, last);
   return s.Output((last ? ChannelsFirst(y) : y) + x);
 }
 
@@ -61,23 +95,22 @@ int64_t RoundWidth(int64_t width) {
   return nearest > 0 && 10 * nearest >= 9 * width ? nearest : nearest + 8;
 }
 
-Value Stem(const ConvNextConfig& config, const Scope& s, Value x) {
-  const int64_t width = config.widths[0];
-  if (config.stem == ConvNextConfig::Stem::kPatches) {
-    return MapNorm(config, s / 1,
+Value Stem(const ConvNext& net, const Scope& s, Value x) {
+  const int64_t width = net.widths[0];
+  if (net.stem == StemKind::kPatches) {
+    return MapNorm(net, s / 1,
                    Conv2d(s / 0, x, {.out = width, .kernel = 4, .stride = 4, .bias = true}));
   }
   Conv2dOptions conv = {.out = width, .kernel = 3, .stride = 2, .pad = 1, .bias = true};
-  if (config.stem == ConvNextConfig::Stem::kTiered) conv.out = RoundWidth(width / 2);
+  if (net.stem == StemKind::kTiered) conv.out = RoundWidth(width / 2);
   x = Conv2d(s / 0, x, conv);
   conv.out = width;
-  return MapNorm(config, s / 2, Conv2d(s / 1, x, conv));
+  return MapNorm(net, s / 2, Conv2d(s / 1, x, conv));
 }
 
 // With a `dilation` above 1 for the stage's blocks, the map keeps its size.
-Value Downsample(const ConvNextConfig& config, const Scope& s, Value x, int64_t width,
-                 int dilation) {
-  x = MapNorm(config, s / "downsample.0", x);
+Value Downsample(const ConvNext& net, const Scope& s, Value x, int64_t width, int dilation) {
+  x = MapNorm(net, s / "downsample.0", x);
   const Scope conv = s / "downsample.1";
   if (dilation == 1) return Conv2d(conv, x, {.out = width, .kernel = 2, .stride = 2, .bias = true});
   x = Conv2d(conv, x,
@@ -85,48 +118,143 @@ Value Downsample(const ConvNextConfig& config, const Scope& s, Value x, int64_t 
   return dilation == 2 ? conv.Output(DropFirstRowAndColumn(conv.Enter(x))) : x;
 }
 
-Value Embedding(const ConvNextConfig& config, const Scope& root, Value x) {
+Value Embedding(const ConvNext& net, const Scope& root, Value x) {
   const Scope head = root / "head";
-  if (config.norm_before_pool) {
-    x = MapNorm(config, root / "norm_pre", x);
-    return Module(head, "global_pool", PoolGlobally(config.pool, head.Enter(x), {.axes = {2, 3}}));
+  if (net.norm_before_pool) {
+    x = MapNorm(net, root / "norm_pre", x);
+    return Module(head, "global_pool", net.pool(head.Enter(x), {.axes = {2, 3}}));
   }
-  x = Module(head, "global_pool",
-             PoolGlobally(config.pool, head.Enter(x), {.axes = {2, 3}, .keep_axes = true}));
-  x = Module(head, "flatten", Flatten(MapNorm(config, head / "norm", x)));
-  if (config.head_width == 0) return x;
+  x = Module(head, "global_pool", net.pool(head.Enter(x), {.axes = {2, 3}, .keep_axes = true}));
+  x = Module(head, "flatten", Flatten(MapNorm(net, head / "norm", x)));
+  if (net.head_width == 0) return x;
   return Module(head, "pre_logits.act",
-                Gelu(Linear(head / "pre_logits.fc", x, {.out = config.head_width})));
+                Gelu(Linear(head / "pre_logits.fc", x, {.out = net.head_width})));
 }
 
-}  // namespace
-
-void Define(const ConvNextConfig& config, GraphBuilder& builder, const Value& images) {
+void ConvNext::Define(const Architecture& architecture, GraphBuilder& builder) const {
   const Scope root = builder.root();
-  Value x = Stem(config, root / "stem", images);
+  Value x = Stem(*this, root / "stem", Images(architecture, builder));
   builder.Name("@stem", x);
 
   int blocks = 0;
   int64_t reduction = 4;
   int dilation = 1;
-  for (int stage = 0; stage < std::ssize(config.depths); ++stage) {
+  for (int stage = 0; stage < std::ssize(depths); ++stage) {
     const Scope s = root / "stages" / stage;
-    const int64_t width = config.widths[stage];
+    const int64_t width = widths[stage];
     if (stage > 0) {
-      if (reduction >= config.output_stride) {
+      if (reduction >= output_stride) {
         dilation *= 2;
       } else {
         reduction *= 2;
       }
-      x = Downsample(config, s, x, width, dilation);
+      x = Downsample(*this, s, x, width, dilation);
     }
-    for (int64_t i = 0; i < config.depths[stage]; ++i) {
-      x = Block(config, s / "blocks" / i, x, width, dilation);
+    for (int64_t i = 0; i < depths[stage]; ++i) {
+      x = Block(*this, s / "blocks" / i, x, width, dilation);
       builder.Name(absl::StrCat("@block.", blocks++), x);
     }
     builder.Name(absl::StrCat("@stage.", stage + 1), x);
   }
-  AddClassifier(builder, config.names.head, Embedding(config, root, x), config.classes);
+  AddClassifier(builder, "head.fc", Embedding(*this, root, x), classes);
 }
+
+// Weights
+
+constexpr Rename kOriginalConvNext[] = {{"^stem.", "^downsample_layers.0."},
+                                        {"^stages.1.downsample.", "^downsample_layers.1."},
+                                        {"^stages.2.downsample.", "^downsample_layers.2."},
+                                        {"^stages.3.downsample.", "^downsample_layers.3."},
+                                        {".blocks.", "."},
+                                        {".conv_dw.", ".dwconv."},
+                                        {".mlp.fc", ".pwconv"},
+                                        {".mlp.grn.weight", ".grn.gamma"},
+                                        {".mlp.grn.bias", ".grn.beta"},
+                                        {"^head.norm.", "^norm."},
+                                        {"^head.fc.", "^head."}};
+
+constexpr Rename kMmpretrainConvNext[] = {{".blocks.", "."},
+                                          {".conv_dw.", ".depthwise_conv."},
+                                          {".mlp.fc", ".pointwise_conv"},
+                                          {"^head.norm.", "^norm3."}};
+
+WeightLayout ConvNext::Layout(const Architecture& /*architecture*/) const {
+  return {.heads = {"head.fc"},
+          .spellings = {kOriginalConvNext, kMmpretrainConvNext},
+          .foreign = {"norm_pre."}};
+}
+
+absl::Status ConvNext::Adapt(Evidence& evidence) {
+  evidence.TakeChannels("stem.0");
+  if (evidence.IsOpen({"ls_init_value"})) {
+    evidence.Take(layer_scale, evidence.Has("stages.0.blocks.0.gamma"), "layer scale");
+  }
+  return absl::OkStatus();
+}
+
+// timm
+
+// convnext[v2]_SIZE[_ols|_hnf|_mlp]
+std::shared_ptr<Design> Named(const Architecture& architecture) {
+  const std::string_view name = architecture.name;
+  if (!name.starts_with("convnext")) return nullptr;
+  struct Size {
+    std::string_view name;
+    int64_t width;
+    std::array<int64_t, 4> depths = {3, 3, 27, 3};
+  };
+  constexpr Size kSizes[] = {{"atto", 40, {2, 2, 6, 2}},
+                             {"femto", 48, {2, 2, 6, 2}},
+                             {"pico", 64, {2, 2, 6, 2}},
+                             {"nano", 80, {2, 2, 8, 2}},
+                             {"tiny", 96, {3, 3, 9, 3}},
+                             {"small", 96},
+                             {"base", 128},
+                             {"large", 192},
+                             {"xlarge", 256},
+                             {"huge", 352},
+                             {"xxlarge", 384, {3, 4, 30, 3}}};
+  const Size& size = *std::ranges::find(kSizes, SizeWord(name), &Size::name);
+  const int64_t width = size.width;
+  auto net = std::make_shared<ConvNext>();
+  net->depths = {size.depths.begin(), size.depths.end()};
+  net->widths = {width, 2 * width, 4 * width, 8 * width};
+  net->response_norm = name.starts_with("convnextv2");
+  net->layer_scale = !net->response_norm;
+  net->norm_before_pool = name.ends_with("_hnf");
+  net->conv_mlp = width < 96 || net->norm_before_pool;
+  if (size.name == "xxlarge") net->epsilon = 1e-5F;
+  if (name.ends_with("_mlp")) net->head_width = 8 * width;
+  if (name.ends_with("_ols")) {
+    net->stem = size.name == "nano" ? StemKind::kOverlap : StemKind::kTiered;
+  }
+  return net;
+}
+
+void ConvNext::ReadTimmArguments(Config& arguments, const Architecture& /*architecture*/) {
+  using enum StemKind;
+  depths = ReadStages(arguments, "depths", depths, kMaxConfigDepth);
+  widths = ReadStages(arguments, "dims", widths);
+  stem = arguments.Choice(
+      "stem_type", stem, {{"patch", kPatches}, {"overlap", kOverlap}, {"overlap_tiered", kTiered}});
+  conv_mlp = arguments.Flag("conv_mlp", conv_mlp);
+  response_norm = arguments.Flag("use_grn", response_norm);
+  if (arguments.Has("ls_init_value")) layer_scale = true;
+  if (arguments.IsNull("ls_init_value")) layer_scale = false;
+  epsilon = static_cast<float>(arguments.Real("norm_eps", epsilon));
+  activation = ReadActivation(arguments, "act_layer", activation);
+  output_stride = ReadOutputStride(arguments);
+  norm_before_pool = arguments.Flag("head_norm_first", norm_before_pool);
+  head_width = arguments.Integer("head_hidden_size", head_width, 0);
+  pool = ReadMapPool(arguments);
+  arguments.Require("patch_size", {"4"});
+  arguments.Require("kernel_sizes", {"7"});
+  arguments.Require("conv_bias", {"true"});
+  arguments.Require("norm_layer", {"'layernorm'", "'layernorm2d'"});
+}
+
+}  // namespace
+
+extern const Family kConvNext = {Named};
 
 }  // namespace layertap::models

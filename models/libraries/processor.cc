@@ -4,8 +4,7 @@
 
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
-#include "layertap/models/libraries/architecture.h"
-#include "layertap/models/libraries/config.h"
+#include "layertap/models/libraries/libraries.h"
 
 namespace layertap::models {
 namespace {
@@ -72,12 +71,9 @@ struct Target {
 
 Target ReadTarget(Config& config, std::string_view key, int fallback, bool square) {
   NeedValue(config, key);
-  const Json* value = config.Find(key);
-  if (value == nullptr || value->kind != Json::Kind::kObject) {
-    return {config.Size(key, fallback), square || (value != nullptr && !value->items.empty())};
-  }
+  if (!config.IsObject(key)) return {config.Size(key, fallback), square || config.Count(key) > 0};
   Config sides = config.Child(key);
-  const bool exact = sides.Find("shortest_edge") == nullptr;
+  const bool exact = !sides.Has("shortest_edge");
   const auto side = [&](std::string_view name) { return sides.Integer(name, 0, 1, kMaxImageSide); };
   const Size2d size = exact ? Size2d(side("height"), side("width")) : side("shortest_edge");
   if (size.height == 0 || size.width == 0) config.Refuse(key);
@@ -163,15 +159,15 @@ absl::Status ReadColours(Config config, const Processor& processor, Preprocessin
 
 }  // namespace
 
-void ReadProcessor(const Json& json, const Json& model, Architecture& architecture) {
-  Config config(json);
-  const Processor* processor = FindProcessor(config, Config(model));
+void ReadProcessor(const Config& json, const Config& model, Architecture& architecture) {
+  Config config = json.Fresh();
+  const Processor* processor = FindProcessor(config, model.Fresh());
   if (processor == nullptr) {
     architecture.gaps = PreprocessingGaps::Everywhere(config.status());
   } else {
     Preprocessing& p = architecture.preprocessing;
-    architecture.gaps.interpolation = ReadInterpolation(Config(json), *processor, p);
-    architecture.gaps.colours = ReadColours(Config(json), *processor, p);
+    architecture.gaps.interpolation = ReadInterpolation(json.Fresh(), *processor, p);
+    architecture.gaps.colours = ReadColours(json.Fresh(), *processor, p);
     ReadGeometry(config, *processor, architecture);
   }
   architecture.GiveUpGeometry(config.status());

@@ -2,8 +2,7 @@
 #include <algorithm>
 
 #include "layertap/core/errors.h"
-#include "layertap/models/libraries/architecture.h"
-#include "layertap/models/libraries/config.h"
+#include "layertap/models/libraries/libraries.h"
 
 namespace layertap::models {
 namespace {
@@ -11,9 +10,9 @@ namespace {
 using Fit = Preprocessing::Fit;
 
 // Each call gives a Config with no error yet. Early files hold these fields at their top.
-Config Pretrained(const Json& json) {
-  Config config(json);
-  return config.Find("pretrained_cfg") != nullptr ? config.Child("pretrained_cfg") : config;
+Config Pretrained(const Config& json) {
+  Config config = json.Fresh();
+  return config.Has("pretrained_cfg") ? config.Child("pretrained_cfg") : config;
 }
 
 absl::Status ReadInterpolation(Config pretrained, Preprocessing& p) {
@@ -48,7 +47,7 @@ absl::Status ReadGeometry(Config pretrained, Architecture& architecture) {
 }
 
 // `side` serves if the config has no size.
-absl::Status ReadPreprocessing(const Json& json, int64_t side, Architecture& architecture) {
+absl::Status ReadPreprocessing(const Config& json, int64_t side, Architecture& architecture) {
   Preprocessing& p = architecture.preprocessing;
   architecture.gaps.interpolation = ReadInterpolation(Pretrained(json), p);
   architecture.gaps.colours = ReadColours(Pretrained(json), p);
@@ -62,9 +61,9 @@ absl::Status ReadPreprocessing(const Json& json, int64_t side, Architecture& arc
   if (input[0] != 3) architecture.configured.emplace("in_chans");
 
   // A model that takes any size is given `input_size`, whatever size it was built for.
-  Config arguments = Config(json).Child("model_args");
+  Config arguments = json.Fresh().Child("model_args");
   Size2d size = {input[1], input[2]};
-  if (!arguments.Flag("dynamic_img_size", false) || pretrained.Find("input_size") == nullptr) {
+  if (!arguments.Flag("dynamic_img_size", false) || !pretrained.Has("input_size")) {
     size = arguments.Size("img_size", size);
   }
   LAYERTAP_RETURN_IF_ERROR(arguments.status());
@@ -78,44 +77,54 @@ absl::Status ReadPreprocessing(const Json& json, int64_t side, Architecture& arc
 
 }  // namespace
 
-absl::StatusOr<Architecture> TimmArchitecture(const Json& json, const Json& arguments) {
-  Config config(json);
+absl::StatusOr<Architecture> TimmArchitecture(const Config& json, const Arguments& arguments) {
+  Config config = json.Fresh();
   LAYERTAP_ASSIGN_OR_RETURN(Architecture architecture,
-                            TimmArchitecture(config.Text("architecture")));
+                            ArchitectureNamed(absl::StrCat("timm:", config.Text("architecture"))));
   architecture.assumed_release.clear();
   Preprocessing& p = architecture.preprocessing;
-  auto* vit = std::get_if<VitConfig>(&architecture.family);
-  LAYERTAP_RETURN_IF_ERROR(ReadPreprocessing(json, vit != nullptr ? p.height : 224, architecture));
+  const bool any_size = architecture.Layout().positions.empty();
+  LAYERTAP_RETURN_IF_ERROR(ReadPreprocessing(json, any_size ? 224 : p.height, architecture));
 
   // timm drops that many of the classifier's first outputs.
   Config pretrained = Pretrained(json);
   pretrained.Require("label_offset", {"0"});
   config.Fail(pretrained.status());
-  std::visit([&](auto& family) { family.classes = config.Integer("num_classes", 0, 0); },
-             architecture.family);
+  architecture.EditDesign().classes = config.Integer("num_classes", 0, 0);
 
   // Beside the arguments, timm records the pooling of the model that it saved.
-  Json merged = {.kind = Json::Kind::kObject};
-  if (const Json* pool = config.Find("global_pool")) merged.items.push_back(*pool);
-  config.Child("model_args");
+  const Config merged = (config.Has("global_pool") ? config.Only({"global_pool"}) : Config())
+                            .Overridden(config.Child("model_args"));
   LAYERTAP_RETURN_IF_ERROR(config.status());
-  if (const Json* own = config.Find("model_args")) merged = Overridden(std::move(merged), *own);
-  for (const Json& option : merged.items) architecture.configured.insert(option.key);
-  merged = Overridden(std::move(merged), arguments);
-  for (const Json& option : arguments.items) architecture.stated.insert(option.key);
+  for (const std::string& key : merged.keys()) architecture.configured.insert(key);
+  for (const auto& option : arguments) architecture.stated.insert(option.first);
 
   // Only an `img_size` from the user changes the size that was settled above.
   const Size2d size = {p.height, p.width};
-  LAYERTAP_RETURN_IF_ERROR(ApplyTimmArguments(merged, architecture));
-  if (arguments.Find("img_size") == nullptr) {
+  LAYERTAP_RETURN_IF_ERROR(ApplyTimmArguments(merged.Overridden(Config(arguments)), architecture));
+  if (!arguments.contains("img_size")) {
     LAYERTAP_RETURN_IF_ERROR(architecture.SetImageSize(size));
   }
   return architecture;
 }
 
-absl::StatusOr<Architecture> TimmPreprocessing(const Json& json) {
+absl::Status ApplyTimmArguments(Config arguments, Architecture& architecture) {
+  architecture.channels = arguments.Integer("in_chans", architecture.channels);
+  if (arguments.Has("img_size")) {
+    arguments.Fail(architecture.SetImageSize(arguments.Size("img_size", 224)));
+  }
+  Design& design = architecture.EditDesign();
+  design.ReadTimmArguments(arguments, architecture);
+  design.classes = arguments.Integer("num_classes", design.classes, 0);
+  arguments.RefuseUnread({"drop_rate", "drop_path_rate", "drop_block_rate", "pos_drop_rate",
+                          "patch_drop_rate", "proj_drop_rate", "attn_drop_rate", "weight_init",
+                          "fix_init", "zero_init_last", "head_init_scale", "dynamic_img_size"});
+  return arguments.status();
+}
+
+absl::StatusOr<Architecture> TimmPreprocessing(const Config& json) {
   Config pretrained = Pretrained(json);
-  if (pretrained.Find("mean") == nullptr || pretrained.Find("input_size") == nullptr) {
+  if (!pretrained.Has("mean") || !pretrained.Has("input_size")) {
     return InvalidArgument("its config.json does not record its preprocessing");
   }
   Architecture architecture;

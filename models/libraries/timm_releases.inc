@@ -1,4 +1,4 @@
-// Written by tools/references/catalogue.py. Rows of Group in timm_names.cc.
+// Written by tools/references/catalogue.py. Rows of Releases in families/family.h.
 // clang-format off
 {"resnet18.a3_in1k resnet34.a3_in1k resnet50.a3_in1k resnet50d.a3_in1k resnet101.a3_in1k "
  "resnet152.a3_in1k resnext50_32x4d.a3_in1k",

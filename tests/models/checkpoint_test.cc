@@ -1,5 +1,6 @@
 #include "layertap/models/checkpoint/checkpoint.h"
 
+#include <nlohmann/json.hpp>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -110,6 +111,19 @@ TEST(Json, StopsAtItsLimits) {
   for (int i = 0; i < models::kMaxJsonValues; ++i) many += "0,";
   EXPECT_TRUE(FailsWith(models::ParseJsonObject(many), {"1000000 JSON values"}));
   EXPECT_TRUE(FailsWith(models::ParseJsonObject("[]"), {"not a JSON object"}));
+}
+
+TEST(Json, KeepsTheLastOfTwoMembersAndListsBothKeys) {
+  std::vector<std::string> keys;
+  const models::Json json =
+      Must(models::ParseJsonObject(R"({"b":1, "a":{"c":2}, "b":[3,"x"]})", &keys));
+  EXPECT_EQ(keys, (std::vector<std::string>{"b", "a", "b"}));
+  EXPECT_EQ(models::Describe(models::Member(json, "b")), "[3, 'x']");
+  const auto nested = [](int depth) {
+    return "{\"a\":" + std::string(depth - 1, '[') + std::string(depth - 1, ']') + "}";
+  };
+  EXPECT_TRUE(IsOk(models::ParseJsonObject(nested(32))));
+  EXPECT_TRUE(FailsWith(models::ParseJsonObject(nested(33)), {"32 deep"}));
 }
 
 TEST(Shards, MustLieBesideTheIndexAndHoldWhatItSays) {

@@ -11,9 +11,11 @@
 #include "absl/strings/str_replace.h"
 #include "layertap/core/file.h"
 #include "layertap/extract/extract.h"
+#include "layertap/graph/graph.h"
 #include "layertap/graph/model_file.h"
 #include "layertap/models/assemble.h"
 #include "layertap/models/checkpoint/checkpoint.h"
+#include "layertap/models/libraries/libraries.h"
 #include "layertap/tests/models/fixtures.h"
 #include "layertap/tests/support/scratch.h"
 #include "layertap/tests/support/status.h"
@@ -79,25 +81,23 @@ std::string Describe(const models::Architecture& architecture) {
   const std::vector<Parameter> parameters = models::ParametersOf(architecture);
   uint32_t checksum = 0;
   for (const auto& [name, shape] : parameters) checksum += Fnv1a(name + ToString(shape));
-  const auto* vit = std::get_if<models::VitConfig>(&architecture.family);
-  const auto* convnext = std::get_if<models::ConvNextConfig>(&architecture.family);
+  int64_t heads = 0;
+  float epsilon = 0;
+  const Model model = Must(models::AssembleWithoutWeights(architecture));
+  for (const Node& node : model.graph().nodes) {
+    if (const auto* attention = node.As<op::Attention>()) heads = attention->heads;
+    if (const auto* norm = node.As<op::LayerNorm>()) epsilon = norm->epsilon;
+  }
   return absl::StrFormat("weights=%d checksum=%d heads=%d epsilon=%g %s", parameters.size(),
-                         checksum, vit ? vit->heads : 0,
-                         vit ? vit->epsilon : (convnext ? convnext->epsilon : 0),
-                         Describe(architecture.preprocessing));
+                         checksum, heads, epsilon, Describe(architecture.preprocessing));
 }
 
 TEST(Catalogue, EveryArchitectureHasItsLibrarysWeightsAndPreprocessing) {
   std::ifstream catalogue(absl::StrCat(kModelData, "catalogue.txt"));
   std::set<std::string> timm_names;
   for (std::string spec, expected; catalogue >> spec && std::getline(catalogue, expected);) {
-    const std::string name = spec.substr(spec.find(':') + 1);
-    const bool timm = spec.starts_with("timm:");
-    if (timm) timm_names.insert(name);
-    EXPECT_EQ(" " + Describe(Must(timm ? models::TimmArchitecture(name)
-                                       : models::TorchvisionArchitecture(name))),
-              expected)
-        << spec;
+    if (spec.starts_with("timm:")) timm_names.insert(spec.substr(5));
+    EXPECT_EQ(" " + Describe(Must(models::ArchitectureNamed(spec))), expected) << spec;
   }
   std::set<std::string> own;
   for (const std::string& release : models::TimmReleases()) {
@@ -110,7 +110,9 @@ TEST(Catalogue, EveryTagOfTimmHasItsPreprocessing) {
   std::ifstream tags(absl::StrCat(kModelData, "timm_tags.txt"));
   size_t count = 0;
   for (std::string name, expected; tags >> name && std::getline(tags, expected); ++count) {
-    EXPECT_EQ(" " + Describe(Must(models::TimmArchitecture(name)).preprocessing), expected) << name;
+    EXPECT_EQ(" " + Describe(Must(models::ArchitectureNamed("timm:" + name)).preprocessing),
+              expected)
+        << name;
   }
   EXPECT_EQ(count, models::TimmReleases().size());
 }

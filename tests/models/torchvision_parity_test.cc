@@ -1,6 +1,7 @@
 // torchvision's architectures cannot be made small, so both sides compute the same weights.
 #include "absl/strings/str_replace.h"
 #include "layertap/models/assemble.h"
+#include "layertap/models/libraries/libraries.h"
 #include "layertap/tests/models/parity.h"
 #include "layertap/tests/support/status.h"
 
@@ -8,7 +9,8 @@ namespace layertap::testing {
 namespace {
 
 void ExpectSeededParity(std::string_view reference, ImageSize size, std::string_view name) {
-  const models::Architecture own = Must(models::TorchvisionArchitecture(name));
+  const models::Architecture own =
+      Must(models::ArchitectureNamed(absl::StrCat("torchvision:", name)));
   TensorMap weights;
   for (const auto& [key, tensor] : ReferenceWeights(models::ParametersOf(own))) {
     // As the published files spell them.

@@ -61,7 +61,7 @@ def write_timm_tags() -> None:
             )
             groups[row].append(("*" if tag == known.default_with_tag[0] else "") + release)
     (DATA / "timm_tags.txt").write_text("".join(lines))
-    table = "// Written by tools/references/catalogue.py. Rows of Group in timm_names.cc.\n"
+    table = "// Written by tools/references/catalogue.py. Rows of Releases in families/family.h.\n"
     table += "// clang-format off\n"
     for row, releases in sorted(groups.items()):
         names = textwrap.wrap(" ".join(releases), 94, drop_whitespace=False)

@@ -1,11 +1,28 @@
-#include "layertap/models/libraries/architecture.h"
+#include "layertap/models/architecture/architecture.h"
 
 #include <algorithm>
 
-#include "layertap/core/errors.h"
-#include "layertap/core/text.h"
-
 namespace layertap::models {
+
+std::vector<std::string> WeightLayout::SpellingsOf(std::string_view name) const {
+  std::vector<std::string> names = {std::string(name)};
+  for (const Spelling spelling : spellings) {
+    std::string other = absl::StrCat("^", name);
+    for (const auto& [from, to] : spelling) {
+      const size_t at = other.find(from);
+      if (at != std::string::npos) other.replace(at, from.size(), to);
+    }
+    other.erase(0, 1);
+    if (std::ranges::find(names, other) == names.end()) names.push_back(std::move(other));
+  }
+  return names;
+}
+
+Design& Architecture::EditDesign() {
+  const std::shared_ptr<Design> own = design->Clone();
+  design = own;
+  return *own;
+}
 
 absl::Status Architecture::SetImageSize(Size2d size) {
   Preprocessing& p = preprocessing;
@@ -29,12 +46,6 @@ void Architecture::GiveUpGeometry(const absl::Status& why) {
   preprocessing.fit = Preprocessing::Fit::kStretch;
   preprocessing.resize_height = preprocessing.height;
   preprocessing.resize_width = preprocessing.width;
-}
-
-absl::Status UnknownArchitecture(std::string_view library, std::string_view name,
-                                 const std::vector<std::string>& known) {
-  return Unimplemented("the ", library, " architecture ", Quote(name), " is not built in",
-                       SuggestNames(name, known));
 }
 
 }  // namespace layertap::models

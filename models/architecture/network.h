@@ -1,6 +1,6 @@
 // Finding the places in a checkpoint where an architecture's weights lie.
-#ifndef LAYERTAP_MODELS_NETWORK_H_
-#define LAYERTAP_MODELS_NETWORK_H_
+#ifndef LAYERTAP_MODELS_ARCHITECTURE_NETWORK_H_
+#define LAYERTAP_MODELS_ARCHITECTURE_NETWORK_H_
 
 #include <functional>
 #include <map>
@@ -11,8 +11,8 @@
 
 #include "absl/status/statusor.h"
 #include "layertap/graph/weights.h"
+#include "layertap/models/architecture/architecture.h"
 #include "layertap/models/checkpoint/contents.h"
-#include "layertap/models/libraries/architecture.h"
 
 namespace layertap::models {
 
@@ -59,4 +59,4 @@ std::string ListLabels(const std::vector<Network>& networks);
 
 }  // namespace layertap::models
 
-#endif  // LAYERTAP_MODELS_NETWORK_H_
+#endif  // LAYERTAP_MODELS_ARCHITECTURE_NETWORK_H_

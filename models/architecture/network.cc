@@ -1,4 +1,4 @@
-#include "layertap/models/network.h"
+#include "layertap/models/architecture/network.h"
 
 #include <algorithm>
 #include <set>
@@ -11,7 +11,6 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/models/checkpoint/listing.h"
-#include "layertap/models/libraries/spellings.h"
 
 namespace layertap::models {
 namespace {
@@ -24,8 +23,8 @@ bool IsNumber(std::string_view part) {
   return !part.empty() && std::ranges::all_of(part, absl::ascii_isdigit);
 }
 
-// torch.compile, activation checkpointing and FSDP can wrap any module, and DINOv2's training puts
-// a transformer's blocks in chunks: blocks.CHUNK.BLOCK.
+// torch.compile, activation checkpointing and FSDP can wrap any module, and with `has_chunks`,
+// blocks.CHUNK.BLOCK becomes blocks.BLOCK.
 std::string WithoutWrappers(std::string_view key, bool has_chunks) {
   std::vector<std::string_view> parts;
   for (const std::string_view part : absl::StrSplit(key, '.')) {
@@ -46,10 +45,11 @@ std::string WithoutWrappers(std::string_view key, bool has_chunks) {
 std::vector<std::pair<std::string_view, size_t>> CountMatches(
     const KeyedTensors& tensors, const Architecture& architecture,
     const std::vector<Parameter>& parameters) {
+  const WeightLayout layout = architecture.Layout();
   std::set<std::string, std::less<>> wanted;
   size_t longest = 0;
   for (const Parameter& parameter : parameters) {
-    for (std::string& name : SpellingsOf(architecture, parameter.name)) {
+    for (std::string& name : layout.SpellingsOf(parameter.name)) {
       longest = std::max(longest, name.size());
       wanted.insert(std::move(name));
     }
@@ -112,7 +112,7 @@ std::string EmaKey(const Contents& contents) {
 }  // namespace
 
 KeyedTensors KeyTensors(const Contents& contents, const Architecture& architecture) {
-  const bool has_chunks = std::holds_alternative<VitConfig>(architecture.family);
+  const bool has_chunks = architecture.Layout().chunked_blocks;
   KeyedTensors tensors;
   for (const StoredTensor& tensor : contents.tensors) {
     std::string key = WithoutWrappers(tensor.container + tensor.name, has_chunks);
@@ -129,16 +129,15 @@ std::string Network::label() const {
 }
 
 const StoredTensor* Network::Find(std::string_view name) const {
-  // A head of transformers lies beside the backbone's prefix.
-  const auto is_head = [&](const auto& family) { return name.starts_with(family.names.head); };
-  const auto* vit = std::get_if<VitConfig>(&architecture_->family);
+  const WeightLayout layout = architecture_->Layout();
   std::string_view prefix = prefix_;
-  if (std::visit(is_head, architecture_->family) ||
-      (vit != nullptr && name.starts_with(vit->names.second_head))) {
+  // A head of transformers lies beside the backbone's prefix.
+  if (std::ranges::any_of(layout.heads,
+                          [&](std::string_view head) { return name.starts_with(head); })) {
     const std::string_view outer = absl::StripSuffix(prefix, architecture_->key_prefix);
     if (outer.empty() || outer.ends_with('.')) prefix = outer;
   }
-  for (const std::string& spelling : SpellingsOf(*architecture_, name)) {
+  for (const std::string& spelling : layout.SpellingsOf(name)) {
     const auto found = tensors_->find(absl::StrCat(prefix, spelling));
     if (found != tensors_->end()) return found->second;
   }

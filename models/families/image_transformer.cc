@@ -1,0 +1,139 @@
+#include "layertap/models/families/image_transformer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "layertap/core/errors.h"
+
+namespace layertap::models {
+namespace {
+
+// The patches' position embeddings, [1, patches, width], for `grid`.
+Value ResizePositions(const ImageTransformer& t, const Value& stored, Size2d grid) {
+  const Size2d own = t.position_grid;
+  if (own.height == grid.height && own.width == grid.width) return stored;
+  Value map = Transpose(Reshape(stored, {1, own.height, own.width, t.blocks.width}), {0, 3, 1, 2});
+  map = Resize(map, {.size = grid,
+                     .mode = ResizeMode::kBicubic,
+                     .align_corners = t.align_corners,
+                     .antialias = t.antialias});
+  return Reshape(Transpose(map, {0, 2, 3, 1}), {1, grid.height * grid.width, t.blocks.width});
+}
+
+// A weight of shape [1, tokens, width], which the library may store with the shape `squeezed`.
+Value TokenParam(const ImageTransformer& t, const Scope& root, std::string_view name,
+                 int64_t tokens, const Shape& squeezed) {
+  const Shape shape = {1, tokens, t.blocks.width};
+  return t.names.squeezed ? Reshape(root.Param(name, squeezed), ToDims(shape))
+                          : root.Param(name, shape);
+}
+
+// Positions are added to the learned tokens and to the patches apart, so that the first sum is a
+// constant, and tokens without a position need no special case.
+Value Stem(const ImageTransformer& t, const Scope& root, const Value& images) {
+  const StemNames& names = t.names;
+  const int64_t width = t.blocks.width;
+  const Value map =
+      Conv2d(root / names.patch_conv, images,
+             {.out = width, .kernel = t.patch, .stride = t.patch, .bias = t.patch_bias});
+  const Size2d grid = {map.size(2), map.size(3)};
+  const Value patches = Module(root, names.patches, MapToTokens(root.Enter(map)));
+
+  const int64_t placed = t.prefix_positions;
+  const int64_t stored = placed + t.position_grid.height * t.position_grid.width;
+  const Value positions = TokenParam(t, root, names.positions, stored, {stored, width});
+  std::vector<Value> tokens = {TokenParam(t, root, names.class_token, 1, {width})};
+  if (t.extra_tokens > 0) {
+    tokens.push_back(root.Param(names.extra_tokens, {1, t.extra_tokens, width}));
+  }
+  int64_t prefix = 0;
+  for (Value& token : tokens) {
+    const int64_t count = token.size(1);
+    if (prefix < placed) token = token + Slice(positions, 1, prefix, prefix + count);
+    token = Broadcast(token, {kBatch, count, width});
+    prefix += count;
+  }
+  tokens.push_back(patches + ResizePositions(t, Slice(positions, 1, placed, stored), grid));
+
+  const Value x =
+      Module(root, names.tokens,
+             AsTokens(Concat(tokens, 1), {.prefix = prefix, .class_token = true, .grid = grid}));
+  return names.pre_norm.empty() ? x : LayerNorm(root / names.pre_norm, x, {t.blocks.epsilon});
+}
+
+std::string Sides(Size2d size) { return absl::StrCat(size.height, "x", size.width); }
+Size2d InputSize(const Architecture& architecture) {
+  return {architecture.preprocessing.height, architecture.preprocessing.width};
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ImageTransformer::CheckSizes(const Architecture& architecture) const {
+  LAYERTAP_RETURN_IF_ERROR(blocks.CheckHeads());
+  const Size2d input = InputSize(architecture);
+  if (input.height < patch.height || input.width < patch.width) {
+    return InvalidArgument("the image size ", Sides(input), " is below the patch size ",
+                           Sides(patch));
+  }
+  if (input.height % patch.height == 0 && input.width % patch.width == 0) return "";
+  return absl::StrCat("the image size ", Sides(input), " is no multiple of the patch size ",
+                      Sides(patch), ", so the last rows or columns are not seen");
+}
+
+Value ImageTransformer::Tokens(const Architecture& architecture, GraphBuilder& builder) const {
+  return blocks.PreNormBlocks(builder, Stem(*this, builder.root(), Images(architecture, builder)));
+}
+
+void ImageTransformer::ReadFields(Config& config) {
+  blocks.ReadFields(config);
+  patch = config.Size("patch_size", patch);
+  position_grid = GridAt(config.Size("image_size", 224));
+}
+
+// The positions are those of some leading tokens and of a grid, and only their sum is stored.
+absl::Status ImageTransformer::AdaptPositions(Evidence& evidence,
+                                              const std::vector<int64_t>& prefixes) {
+  const int64_t count = names.squeezed ? evidence.SizeOf(names.positions, 2, 0)
+                                       : evidence.SizeOf(names.positions, 3, 1);
+  if (count == 0 || !evidence.IsOpen({})) return absl::OkStatus();
+  Architecture& architecture = evidence.architecture;
+  const Size2d own = position_grid;
+  const Size2d asked = GridAt(InputSize(architecture));
+  const auto pixels = [&](Size2d grid) {
+    return Sides({grid.height * patch.height, grid.width * patch.width});
+  };
+  if (evidence.source == WeightSource::kSeparate && evidence.IsOpen({"img_size", "image_size"}) &&
+      own.height != asked.height && own.height * own.width == asked.height * asked.width &&
+      prefixes[0] + own.height * own.width == count) {
+    return InvalidArgument(
+        "the weights' positions suit training at ", pixels(own), " or at ",
+        Sides(InputSize(architecture)), ": say which with --model-arg ",
+        architecture.library == Library::kTransformers ? "image_size" : "img_size",
+        "=[HEIGHT,WIDTH]");
+  }
+  const auto adopt = [&](int64_t prefix, Size2d grid) {
+    if (grid.height < 1 || prefix + grid.height * grid.width != count) return false;
+    if (grid.height != own.height || grid.width != own.width) {
+      architecture.notes.push_back("the weights were trained at an image size of " + pixels(grid));
+    }
+    position_grid = grid;
+    prefix_positions = prefix;
+    return true;
+  };
+  const auto adopt_known = [&](int64_t prefix) {
+    return adopt(prefix, own) || adopt(prefix, asked);
+  };
+  const auto adopt_square = [&](int64_t prefix) {
+    return count > prefix && adopt(prefix, std::llround(std::sqrt(count - prefix)));
+  };
+  if (adopt_known(prefixes[0]) || adopt_square(prefixes[0])) return absl::OkStatus();
+  // Without registers, one more or less would also make a square of a grid such as 6×8.
+  if (std::ranges::none_of(prefixes, adopt_known) && extra_tokens > 0) {
+    for (const int64_t prefix : prefixes) {
+      if (adopt_square(prefix)) break;
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace layertap::models
