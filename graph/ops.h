@@ -204,6 +204,8 @@ struct BatchNorm {
 struct LayerNorm {
   LAYERTAP_OP("layer_norm");
   float epsilon = 1e-5F;
+  // Set by the runtime: x is a sum that has no kernel of its own, and this one writes it too.
+  bool computes_sum = false;
 };
 
 // (x)
@@ -247,6 +249,8 @@ struct Slice {
   int64_t axis = 0;
   int64_t start = 0;
   int64_t stop = 0;
+  // Set by the runtime: nothing is copied, and its users read it inside x.
+  bool in_place = false;
 };
 
 // (x...), along an axis that does not hold the batch.

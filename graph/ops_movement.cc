@@ -81,6 +81,7 @@ void Slice::Visit(AttributeVisitor& visit) {
   visit("axis", axis);
   visit("start", start);
   visit("stop", stop);
+  if (in_place) visit.Lowered("in_place");
 }
 
 absl::StatusOr<ValueType> Slice::Infer(const Types& in) const {

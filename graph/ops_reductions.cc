@@ -35,7 +35,10 @@ int BatchNorm::MapAxis(const Types&, int operand, int axis) const {
   return operand == 0 && axis != 1 ? axis : kNoAxis;
 }
 
-void LayerNorm::Visit(AttributeVisitor& visit) { visit("epsilon", epsilon); }
+void LayerNorm::Visit(AttributeVisitor& visit) {
+  visit("epsilon", epsilon);
+  if (computes_sum) visit.Lowered("computes_sum");
+}
 
 absl::StatusOr<ValueType> LayerNorm::Infer(const Types& in) const {
   LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 3, 3));
