@@ -10,8 +10,9 @@
 
 namespace layertap {
 
-// Runs the passes below in order, pruning and verifying after each. Without `optimize`, only those
-// that backends rely on. The result's constants keep their names and lose their tensors.
+// Runs the passes down to FuseEpilogues in order, pruning and verifying after each. Without
+// `optimize`, only those that backends rely on. The result's constants keep their names and lose
+// their tensors.
 absl::StatusOr<Graph> Lower(const Graph& graph, bool optimize);
 
 // Drops what no output needs, inputs aside.
@@ -32,6 +33,18 @@ absl::StatusOr<Graph> UseChannelsLast(const Graph& graph);
 
 // Moves a residual sum and then an activation into the Conv or Linear before them.
 absl::StatusOr<Graph> FuseEpilogues(const Graph& graph);
+
+// Program runs the next two on a lowered graph, if its device has the kernels for them. They only
+// set attributes, so all devices still know a constant by the same node.
+
+// Leaves queries, keys and values inside the result of the one layer that computes all three.
+Graph SliceAttentionInPlace(Graph graph);
+
+// Moves a sum into the layer norm that is the very next kernel.
+Graph FuseResidualNorms(Graph graph);
+
+// Whether the node needs no kernel, since it lies in the memory of its operand.
+bool IsView(const Node& node);
 
 }  // namespace layertap
 

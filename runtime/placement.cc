@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "layertap/runtime/passes.h"
+
 namespace layertap {
 namespace {
 
@@ -15,45 +17,17 @@ class Placer {
   explicit Placer(const Graph& graph) : graph_(graph), invariant_(graph.Invariant()) {
     for (NodeId id = 0; id < graph.size(); ++id) {
       const Node& node = graph.nodes[id];
-      const bool is_view = Is<op::Reshape>(node) && !invariant_[id];
-      places.push_back({is_view ? places[node.operands[0]].owner : id, id, node.type.dtype});
-    }
-  }
-
-  // Queries, keys and values stay inside the result of the one layer that computes all three.
-  void SliceAttentionInPlace() {
-    // Keeps every row at a multiple of 16 bytes.
-    constexpr int64_t kMultiple = 8;
-    std::vector<int> other_uses = graph_.UseCounts();
-    for (const Node& node : graph_.nodes) {
-      for (size_t i = 0; i < 3 && Is<op::Attention>(node); ++i) --other_uses[node.operands[i]];
-    }
-    for (NodeId id = 0; id < graph_.size(); ++id) {
-      const auto* slice = graph_.nodes[id].As<op::Slice>();
-      if (slice == nullptr || invariant_[id] || other_uses[id] > 0) continue;
-      const NodeId whole = graph_.nodes[id].operands[0];
-      const Dims& dims = graph_.nodes[whole].type.dims;
-      if (slice->axis != std::ssize(dims) - 1 || slice->start % kMultiple != 0 ||
-          dims.back().size % kMultiple != 0) {
-        continue;
+      Placement& place = places.emplace_back(Placement{id, id, node.type.dtype});
+      if (invariant_[id] || node.operands.empty()) continue;
+      const NodeId first = node.operands[0];
+      if (IsView(node)) place.owner = places[first].owner;
+      if (const auto* slice = node.As<op::Slice>(); slice != nullptr && slice->in_place) {
+        place.start = slice->start;
+        place.pitch = graph.nodes[first].type.dims.back().size;
       }
-      places[id].owner = places[whole].owner;
-      places[id].start = slice->start;
-      places[id].pitch = dims.back().size;
-    }
-  }
-
-  // A sum moves into the layer norm that is the very next kernel.
-  void FuseResidualNorms() {
-    NodeId previous = kNoNode;
-    for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (invariant_[id] || places[id].owner != id) continue;
-      const Node& node = graph_.nodes[id];
-      if (Is<op::LayerNorm>(node) && node.operands[0] == previous && IsPlainSum(previous) &&
-          invariant_[node.operands[1]] && invariant_[node.operands[2]]) {
-        places[previous].written_by = id;
+      if (const auto* norm = node.As<op::LayerNorm>(); norm != nullptr && norm->computes_sum) {
+        places[first].written_by = id;
       }
-      previous = id;
     }
   }
 
@@ -83,13 +57,6 @@ class Placer {
   std::vector<Placement> places;
 
  private:
-  bool IsPlainSum(NodeId id) const {
-    const Node& node = graph_.nodes[id];
-    const auto* binary = node.As<op::Binary>();
-    return binary != nullptr && binary->kind == op::Binary::Kind::kAdd &&
-           graph_.nodes[node.operands[0]].type.dims == graph_.nodes[node.operands[1]].type.dims;
-  }
-
   std::vector<bool> ReadByProducts() const {
     std::vector<bool> read(graph_.size());
     for (const Node& node : graph_.nodes) {
@@ -107,8 +74,6 @@ class Placer {
 
 std::vector<Placement> PlaceValues(const Graph& graph, const DeviceInfo& device) {
   Placer placer(graph);
-  if (device.slices_attention) placer.SliceAttentionInPlace();
-  if (device.fuses_residual_norm) placer.FuseResidualNorms();
   if (device.storage != DType::kF32) placer.Narrow(device.storage);
   return std::move(placer.places);
 }

@@ -6,6 +6,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/runtime/memory_plan.h"
+#include "layertap/runtime/passes.h"
 #include "layertap/runtime/placement.h"
 
 namespace layertap {
@@ -153,7 +154,9 @@ std::byte* Program::Location::In(const Memory& memory) const {
 
 absl::StatusOr<Program> Program::Compile(const Graph& graph, int64_t rows, Device& device,
                                          ConstantTable& constants) {
-  return Compiler(graph, rows, device.info(), constants).Run(device);
+  Graph fused = device.info().slices_attention ? SliceAttentionInPlace(graph) : graph;
+  if (device.info().fuses_residual_norm) fused = FuseResidualNorms(std::move(fused));
+  return Compiler(fused, rows, device.info(), constants).Run(device);
 }
 
 absl::Status Program::Launch(Stream& stream, const Memory& memory) {

@@ -59,7 +59,8 @@ class Program {
   const std::vector<Transfer>& inputs() const { return inputs_; }
   const std::vector<Transfer>& outputs() const { return outputs_; }
 
-  // Queues every kernel. It plans and allocates nothing.
+  // Queues every kernel. All values and scratch lie in `memory`, so no device memory is allocated,
+  // but a kernel may allocate on the host.
   absl::Status Launch(Stream& stream, const Memory& memory);
 
  private:

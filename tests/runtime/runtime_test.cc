@@ -5,6 +5,7 @@
 #include "layertap/extract/extract.h"
 #include "layertap/runtime/memory_plan.h"
 #include "layertap/runtime/passes.h"
+#include "layertap/runtime/placement.h"
 #include "layertap/tests/support/small_models.h"
 #include "layertap/tests/support/status.h"
 
@@ -98,6 +99,74 @@ reshape(dims=[batch,16]) [batch, 16]
   // With the patches tapped too, every token is needed.
   EXPECT_EQ(After(NarrowToSlices, block, {"blocks.1:cls", "blocks.1:mean"}),
             After(Prune, block, {"blocks.1:cls", "blocks.1:mean"}));
+}
+
+// Attention on three slices, `width` wide, of an input with `spare` further channels before them.
+Graph AttentionOnSlices(int64_t width, int64_t spare, bool tap_keys) {
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kF32, {kBatch, 2, spare + 3 * width});
+  const auto part = [&](int i) { return Slice(x, 2, spare + i * width, spare + (i + 1) * width); };
+  const std::vector<Value> qkv = {part(0), part(1), part(2)};
+  b.Output("y", Attention(qkv[0], qkv[1], qkv[2], {.scale = 1}));
+  if (tap_keys) b.Output("keys", qkv[1]);
+  return Seeded(b).graph();
+}
+
+TEST(Passes, AttentionReadsASliceInPlaceUnlessItIsTapped) {
+  EXPECT_EQ(Steps(SliceAttentionInPlace(AttentionOnSlices(8, 0, true))), R"(
+slice(axis=2, stop=8, in_place) [batch, 2, 8]
+slice(axis=2, start=8, stop=16) [batch, 2, 8]
+slice(axis=2, start=16, stop=24, in_place) [batch, 2, 8]
+attention [batch, 2, 8]
+)");
+}
+
+TEST(Passes, ASliceWhoseRowsAreNotAlignedIsCopied) {
+  EXPECT_EQ(Steps(SliceAttentionInPlace(AttentionOnSlices(4, 4, false))), R"(
+slice(axis=2, start=4, stop=8) [batch, 2, 4]
+slice(axis=2, start=8, stop=12, in_place) [batch, 2, 4]
+slice(axis=2, start=12, stop=16) [batch, 2, 4]
+attention [batch, 2, 4]
+)");
+  const Graph uneven = AttentionOnSlices(4, 0, false);
+  EXPECT_EQ(Steps(SliceAttentionInPlace(uneven)), Steps(uneven));
+}
+
+TEST(Passes, ALayerNormComputesOnlyAPlainSumThatComesRightBeforeIt) {
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kF32, {kBatch, 4});
+  const Value fused = LayerNorm(b.root() / "a", x + x);
+  const Value broadcast = LayerNorm(b.root() / "b", fused + 1);
+  const Value early = broadcast + x;
+  b.Output("between", Relu(early));
+  b.Output("y", LayerNorm(b.root() / "c", early));
+  EXPECT_EQ(Steps(FuseResidualNorms(Seeded(b).graph())), R"(
+add [batch, 4]
+layer_norm(computes_sum) [batch, 4]
+add [batch, 4]
+layer_norm [batch, 4]
+add [batch, 4]
+relu [batch, 4]
+layer_norm [batch, 4]
+)");
+}
+
+TEST(Placement, FollowsWhatThePassesHaveSet) {
+  const Graph sliced = SliceAttentionInPlace(AttentionOnSlices(8, 0, false));
+  const NodeId keys = sliced.nodes[sliced.outputs[0].node].operands[1];
+  const Placement place = PlaceValues(sliced, {})[keys];
+  EXPECT_EQ(place.owner, sliced.Inputs()[0]);
+  EXPECT_EQ(place.start, 8);
+  EXPECT_EQ(place.pitch, 24);
+
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kF32, {kBatch, 4});
+  b.Output("y", LayerNorm(b.root() / "norm", x + x));
+  const Graph plain = Seeded(b).graph();
+  const NodeId norm = plain.outputs[0].node;
+  const NodeId sum = plain.nodes[norm].operands[0];
+  EXPECT_EQ(PlaceValues(plain, {})[sum].written_by, sum);
+  EXPECT_EQ(PlaceValues(FuseResidualNorms(plain), {})[sum].written_by, norm);
 }
 
 TEST(MemoryPlan, ReusesWhatIsFree) {
