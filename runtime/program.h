@@ -59,8 +59,8 @@ class Program {
   const std::vector<Transfer>& inputs() const { return inputs_; }
   const std::vector<Transfer>& outputs() const { return outputs_; }
 
-  // Queues every kernel. All values and scratch lie in `memory`, so no device memory is allocated,
-  // but a kernel may allocate on the host.
+  // Queues every kernel. All values and scratch lie in `memory`. A kernel may still allocate on the
+  // host, and cuDNN's plans again if its engine refuses the first run.
   absl::Status Launch(Stream& stream, const Memory& memory);
 
  private:
