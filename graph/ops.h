@@ -20,6 +20,7 @@
 #include "absl/status/statusor.h"
 #include "layertap/core/tensor.h"
 #include "layertap/graph/attributes.h"
+#include "layertap/graph/unary_kinds.h"
 #include "layertap/graph/value_type.h"
 
 namespace layertap {
@@ -76,24 +77,7 @@ struct Lookup {
 // (x)
 struct Unary {
   LAYERTAP_OP("unary");
-  enum class Kind {
-    kRelu,
-    kGelu,       // With erf.
-    kGeluTanh,   // With the tanh approximation.
-    kQuickGelu,  // x · sigmoid(1.702 x)
-    kSilu,
-    kSigmoid,
-    kTanh,
-    kErf,
-    kExp,
-    kLog,
-    kSqrt,
-    kNeg,
-    kAbs,
-    kHardSwish,  // x · relu6(x + 3) / 6
-    kRelu6,
-    kFloor,
-  };
+  using Kind = UnaryKind;
   static std::string_view KindName(Kind kind);
   Kind kind = Kind::kRelu;
 };

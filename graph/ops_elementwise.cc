@@ -4,9 +4,9 @@
 namespace layertap::op {
 namespace {
 
-constexpr std::string_view kUnaryKinds[] = {
-    "relu", "gelu", "gelu_tanh", "quick_gelu", "silu", "sigmoid",    "tanh",  "erf",
-    "exp",  "log",  "sqrt",      "neg",        "abs",  "hard_swish", "relu6", "floor"};
+#define LAYERTAP_ROW(kind, name, value) name,
+constexpr std::string_view kUnaryNames[] = {LAYERTAP_UNARY_KINDS(LAYERTAP_ROW)};
+#undef LAYERTAP_ROW
 constexpr std::string_view kBinaryKinds[] = {"add", "sub", "mul",   "div",  "max",
                                              "min", "pow", "equal", "less", "mask"};
 
@@ -38,9 +38,9 @@ int Lookup::MapAxis(const Types& in, int operand, int axis) const {
   return operand == 0 && axis < Rank(in[0]) - 1 ? axis : kNoAxis;
 }
 
-std::string_view Unary::KindName(Kind kind) { return kUnaryKinds[static_cast<int>(kind)]; }
+std::string_view Unary::KindName(Kind kind) { return kUnaryNames[static_cast<int>(kind)]; }
 
-void Unary::Visit(AttributeVisitor& visit) { visit("kind", kind, kUnaryKinds); }
+void Unary::Visit(AttributeVisitor& visit) { visit("kind", kind, kUnaryNames); }
 
 absl::StatusOr<ValueType> Unary::Infer(const Types& in) const {
   LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 1, 1));

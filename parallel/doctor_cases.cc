@@ -32,8 +32,8 @@ Outputs Elementwise(const Scope& s, const Value& x) {
   Outputs outputs;
   const Value positive = Abs(x) + 0.5;
   using Unary = op::Unary::Kind;
-  for (int i = 0; i <= static_cast<int>(Unary::kFloor); ++i) {
-    const op::Unary unary = {static_cast<Unary>(i)};
+  for (int i = 0; i < std::ssize(op::kUnaryKinds); ++i) {
+    const op::Unary unary = {op::kUnaryKinds[i]};
     const bool needs_positive = unary.kind == Unary::kLog || unary.kind == Unary::kSqrt;
     outputs.emplace_back(OpLabel(unary),
                          Primitive(s / "unary" / i, unary, {needs_positive ? positive : x}));
