@@ -1,9 +1,12 @@
 #include "layertap/core/dtype.h"
 
 #include <array>
-#include <bit>
 #include <cmath>
 #include <cstring>
+
+// Or Highway calls the compiler's own conversions of f16, which change a signalling NaN.
+#define HWY_HAVE_SCALAR_F16_OPERATORS 0
+#include "hwy/base.h"
 
 namespace layertap {
 namespace {
@@ -41,27 +44,17 @@ int64_t ByteSize(DType dtype) { return kDescriptions[static_cast<int>(dtype)].by
 bool IsFloat(DType dtype) { return kDescriptions[static_cast<int>(dtype)].is_float; }
 
 float F16ToFloat(uint16_t bits) {
-  const uint32_t sign = static_cast<uint32_t>(bits & 0x8000U) << 16;
-  const uint32_t exponent = (bits >> 10) & 0x1fU;
-  const uint32_t mantissa = bits & 0x3ffU;
-  if (exponent == 0) {
-    const float subnormal = static_cast<float>(mantissa) * 0x1p-24F;
-    return sign != 0 ? -subnormal : subnormal;
-  }
-  const uint32_t wide_exponent = exponent == 0x1f ? 0xff : exponent + 112;
-  return std::bit_cast<float>(sign | wide_exponent << 23 | mantissa << 13);
+  return hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(bits));
 }
 
-float BF16ToFloat(uint16_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits) << 16); }
+float BF16ToFloat(uint16_t bits) {
+  return hwy::F32FromBF16(hwy::BitCastScalar<hwy::bfloat16_t>(bits));
+}
 
 uint16_t FloatToF16(float value) {
-  const uint32_t sign = (std::bit_cast<uint32_t>(value) >> 16) & 0x8000U;
-  const float magnitude = std::fabs(value);
-  if (std::isnan(value)) return sign | 0x7e00U;
-  if (magnitude >= 65520.0F) return sign | 0x7c00U;
-  if (magnitude < 0x1p-14F) return sign | static_cast<uint32_t>(std::lrint(magnitude * 0x1p24F));
-  const uint32_t bits = std::bit_cast<uint32_t>(magnitude) - (112U << 23);
-  return sign | (bits + 0xfffU + ((bits >> 13) & 1U)) >> 13;
+  const auto bits = hwy::BitCastScalar<uint16_t>(hwy::F16FromF32(value));
+  // Highway sets every bit of a NaN's payload. Stored features have only the first.
+  return std::isnan(value) ? bits & 0xfe00U : bits;
 }
 
 void ConvertToFloat(DType dtype, const void* source, int64_t count, float* target) {
