@@ -8,8 +8,6 @@ namespace layertap::cuda {
 
 // With own kernels (ops_own.cc)
 
-Function FunctionOf(std::optional<op::Unary::Kind> kind);
-
 absl::Status Lower(const op::Cast& op, Sequence& s);
 absl::Status Lower(const op::Lookup& op, Sequence& s);
 absl::Status Lower(const op::Unary& op, Sequence& s);

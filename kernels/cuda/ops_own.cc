@@ -53,33 +53,9 @@ ReduceLines::Kind KindOf(op::Reduce::Kind kind) {
   return ReduceLines::Kind::kSum;
 }
 
-}  // namespace
-
-Function FunctionOf(std::optional<op::Unary::Kind> kind) {
-  if (!kind) return Function::kIdentity;
-  using From = op::Unary::Kind;
-  switch (*kind) {
-    LAYERTAP_SAME(From, Function, kRelu);
-    LAYERTAP_SAME(From, Function, kGelu);
-    LAYERTAP_SAME(From, Function, kGeluTanh);
-    LAYERTAP_SAME(From, Function, kQuickGelu);
-    LAYERTAP_SAME(From, Function, kSilu);
-    LAYERTAP_SAME(From, Function, kSigmoid);
-    LAYERTAP_SAME(From, Function, kTanh);
-    LAYERTAP_SAME(From, Function, kErf);
-    LAYERTAP_SAME(From, Function, kExp);
-    LAYERTAP_SAME(From, Function, kLog);
-    LAYERTAP_SAME(From, Function, kSqrt);
-    LAYERTAP_SAME(From, Function, kNeg);
-    LAYERTAP_SAME(From, Function, kAbs);
-    LAYERTAP_SAME(From, Function, kHardSwish);
-    LAYERTAP_SAME(From, Function, kRelu6);
-    LAYERTAP_SAME(From, Function, kFloor);
-  }
-  return Function::kIdentity;
-}
-
 #undef LAYERTAP_SAME
+
+}  // namespace
 
 absl::Status Lower(const op::Cast&, Sequence& s) {
   const DType from = s.Operand(0).dtype;
@@ -99,7 +75,7 @@ absl::Status Lower(const op::Lookup&, Sequence& s) {
 }
 
 absl::Status Lower(const op::Unary& op, Sequence& s) {
-  s.AddFinish(s.Operand(0), FunctionOf(op.kind));
+  s.AddFinish(s.Operand(0), op.kind);
   return absl::OkStatus();
 }
 

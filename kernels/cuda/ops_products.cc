@@ -54,7 +54,7 @@ absl::Status AddLinear(const op::Epilogue& epilogue, Sequence& s, Ref x, Ref wei
   if (absl::IsUnimplemented(s.context().Plan(shape).status())) shape.bias = false;
   LAYERTAP_RETURN_IF_ERROR(
       AddGemm(s, shape, {x, weight, out, shape.bias ? bias : Ref{}, residual}));
-  s.AddFinish(out, FunctionOf(epilogue.activation), shape.bias ? Ref{} : bias);
+  s.AddFinish(out, epilogue.activation, shape.bias ? Ref{} : bias);
   return absl::OkStatus();
 }
 
@@ -141,11 +141,10 @@ absl::Status Lower(const op::Conv& op, Sequence& s) {
         {call[x].data, call[filter].data, call[residual].data, call[bias].data, call[out].data},
         call[workspace].data, call.stream);
   });
-  const Function activation = FunctionOf(op.epilogue.activation);
   if (plan->fused()) {
-    s.AddFinish(out, shape.relu ? Function::kIdentity : activation);
+    s.AddFinish(out, shape.relu ? std::nullopt : op.epilogue.activation);
   } else {
-    s.AddFinish(out, activation, bias, residual);
+    s.AddFinish(out, op.epilogue.activation, bias, residual);
   }
   return absl::OkStatus();
 }

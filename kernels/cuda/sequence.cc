@@ -1,9 +1,9 @@
 #include "layertap/kernels/cuda/sequence.h"
 
-#include <bit>
 #include <cmath>
 #include <cstring>
 
+#include "hwy/base.h"
 #include "layertap/core/errors.h"
 #include "layertap/kernels/geometry.h"
 
@@ -12,16 +12,16 @@ namespace {
 
 static_assert(Walk::kMaxAxes >= kMaxRank);
 
-// Rounds to nearest even.
+// Rounds to nearest even. In 16 bits, every NaN loses its payload.
 void Put(float value, DType dtype, std::byte* to) {
-  const auto bits = std::bit_cast<uint32_t>(value);
   if (dtype == DType::kF32) {
-    std::memcpy(to, &bits, sizeof(bits));
+    std::memcpy(to, &value, sizeof(value));
     return;
   }
-  const uint16_t narrow = dtype == DType::kF16 ? FloatToF16(value)
-                          : std::isnan(value)  ? 0x7fc0U
-                                               : (bits + 0x7fffU + (bits >> 16 & 1U)) >> 16;
+  const uint16_t narrow =
+      dtype == DType::kF16
+          ? FloatToF16(value)
+          : hwy::BitCastScalar<uint16_t>(hwy::BF16FromF32(std::isnan(value) ? NAN : value));
   std::memcpy(to, &narrow, sizeof(narrow));
 }
 
@@ -139,14 +139,15 @@ void Sequence::AddMove(Ref from, Shape from_strides, Ref to, const Shape& shape,
   });
 }
 
-void Sequence::AddFinish(Ref x, Function function, Ref bias, Ref residual) {
+void Sequence::AddFinish(Ref x, std::optional<op::UnaryKind> function, Ref bias, Ref residual) {
   const Ref out = Result();
-  if (x == out && function == Function::kIdentity && !bias.present() && !residual.present()) return;
+  if (x == out && !function && !bias.present() && !residual.present()) return;
   const int64_t count = ElementCount(spec_.result.shape);
   const int64_t channels = bias.present() ? spec_.result.shape.back() : 0;
   Add([=](const Call& call) {
-    return call.Start(
-        Apply{call[x], call[out], count, function, call[bias], call[residual], channels});
+    return call.Start(Apply{call[x], call[out], count, function.has_value(),
+                            function.value_or(op::UnaryKind{}), call[bias], call[residual],
+                            channels});
   });
 }
 

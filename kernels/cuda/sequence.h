@@ -78,7 +78,8 @@ class Sequence final : public Kernel {
   // Copies the positions of `shape`, and converts them. The strides are dense by default.
   void AddMove(Ref from, Shape from_strides, Ref to, const Shape& shape, Shape to_strides = {});
   // result = function(x + bias + residual), unless that leaves nothing to do.
-  void AddFinish(Ref x, Function function = Function::kIdentity, Ref bias = {}, Ref residual = {});
+  void AddFinish(Ref x, std::optional<op::UnaryKind> function = {}, Ref bias = {},
+                 Ref residual = {});
 
   std::optional<Packing> packing(int operand) const override;
   int64_t scratch_bytes() const override { return scratch_bytes_; }

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
-#include <numbers>
 
 #include "layertap/kernels/geometry.h"
 
@@ -15,48 +14,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // NaN wins, as in PyTorch.
 double Larger(double a, double b) { return a > b || std::isnan(a) ? a : b; }
-double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
 }  // namespace
-
-double Apply(op::Unary::Kind kind, double x) {
-  using enum op::Unary::Kind;
-  switch (kind) {
-    case kRelu:
-      return Larger(x, 0);
-    case kGelu:
-      return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
-    case kGeluTanh:
-      return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
-    case kQuickGelu:
-      return x * Logistic(1.702 * x);
-    case kSilu:
-      return x * Logistic(x);
-    case kSigmoid:
-      return Logistic(x);
-    case kTanh:
-      return std::tanh(x);
-    case kErf:
-      return std::erf(x);
-    case kExp:
-      return std::exp(x);
-    case kLog:
-      return std::log(x);
-    case kSqrt:
-      return std::sqrt(x);
-    case kNeg:
-      return -x;
-    case kHardSwish:
-      return x * Apply(kRelu6, x + 3) / 6;
-    case kRelu6:
-      return -Larger(-Larger(x, 0), -6);
-    case kFloor:
-      return std::floor(x);
-    case kAbs:
-      break;
-  }
-  return std::abs(x);
-}
 
 double Apply(op::Binary::Kind kind, double a, double b) {
   using enum op::Binary::Kind;
@@ -154,7 +113,7 @@ class Loops {
     });
   }
   void operator()(const op::Unary& op) const {
-    Each([&](int64_t i) { return Apply(op.kind, In(0)[i]); });
+    Each([&](int64_t i) { return op::Evaluate<double>(op.kind, In(0)[i]); });
   }
   void operator()(const op::Binary& op) const {
     const Shape a = BroadcastStrides(ShapeOf(0), shape_);
@@ -342,7 +301,7 @@ class Loops {
   double Finish(const op::Epilogue& epilogue, double sum, int64_t channel, int64_t i) const {
     if (epilogue.HasBias(args_.operands.size())) sum += In(2)[channel];
     if (epilogue.residual) sum += In(args_.operands.size() - 1)[i];
-    return epilogue.activation ? Apply(*epilogue.activation, sum) : sum;
+    return epilogue.activation ? op::Evaluate(*epilogue.activation, sum) : sum;
   }
 
   template <typename Element>

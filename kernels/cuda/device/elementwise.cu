@@ -3,48 +3,9 @@
 namespace layertap::cuda {
 namespace {
 
-__device__ __forceinline__ float Logistic(float x) { return 1 / (1 + expf(-x)); }
-__device__ __forceinline__ float Relu6(float x) { return x > 6 ? 6 : Larger(x, 0); }
-
 // The rarer functions are calls, which keeps the code and its compilation small.
-__device__ __noinline__ float Evaluate(Function function, float x) {
-  switch (function) {
-    case Function::kIdentity:
-      break;
-    case Function::kRelu:
-      return Larger(x, 0);
-    case Function::kGelu:
-      return 0.5F * x * (1 + erff(0.70710678F * x));
-    case Function::kGeluTanh:
-      return 0.5F * x * (1 + tanhf(0.79788456F * (x + 0.044715F * x * x * x)));
-    case Function::kQuickGelu:
-      return x * Logistic(1.702F * x);
-    case Function::kSilu:
-      return x * Logistic(x);
-    case Function::kSigmoid:
-      return Logistic(x);
-    case Function::kTanh:
-      return tanhf(x);
-    case Function::kErf:
-      return erff(x);
-    case Function::kExp:
-      return expf(x);
-    case Function::kLog:
-      return logf(x);
-    case Function::kSqrt:
-      return sqrtf(x);
-    case Function::kNeg:
-      return -x;
-    case Function::kAbs:
-      return fabsf(x);
-    case Function::kHardSwish:
-      return x * Relu6(x + 3) / 6;
-    case Function::kRelu6:
-      return Relu6(x);
-    case Function::kFloor:
-      return floorf(x);
-  }
-  return x;
+__device__ __noinline__ float Activate(op::UnaryKind kind, float x) {
+  return op::Evaluate(kind, x);
 }
 
 template <int kWidth>
@@ -54,12 +15,12 @@ __global__ void ApplyKernel(const __grid_constant__ Apply args) {
   Floats<kWidth> x = Load<kWidth>(args.x, index);
   if (args.bias.data != nullptr) AddTo(x, Load<kWidth>(args.bias, index % args.channels));
   if (args.residual.data != nullptr) AddTo(x, Load<kWidth>(args.residual, index));
-  if (args.function == Function::kRelu) {
-    for (float& each : x.at) each = Larger(each, 0);
-  } else if (args.function == Function::kGelu) {
-    for (float& each : x.at) each = 0.5F * each * (1 + erff(0.70710678F * each));
-  } else if (args.function != Function::kIdentity) {
-    for (float& each : x.at) each = Evaluate(args.function, each);
+  if (args.activates && args.kind == op::UnaryKind::kRelu) {
+    for (float& each : x.at) each = op::Evaluate<op::UnaryKind::kRelu>(each);
+  } else if (args.activates && args.kind == op::UnaryKind::kGelu) {
+    for (float& each : x.at) each = op::Evaluate<op::UnaryKind::kGelu>(each);
+  } else if (args.activates) {
+    for (float& each : x.at) each = Activate(args.kind, each);
   }
   Store(args.out, index, x);
 }

@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "layertap/core/dtype.h"
+#include "layertap/graph/unary_kinds.h"
 
 namespace layertap::cuda {
 
@@ -37,31 +38,12 @@ struct MapSize {
 
 // Element by element (elementwise.cu)
 
-enum class Function {
-  kIdentity,
-  kRelu,
-  kGelu,
-  kGeluTanh,
-  kQuickGelu,
-  kSilu,
-  kSigmoid,
-  kTanh,
-  kErf,
-  kExp,
-  kLog,
-  kSqrt,
-  kNeg,
-  kAbs,
-  kHardSwish,
-  kRelu6,
-  kFloor,
-};
-
-// out = function(x + bias + residual). `out` may be `x`.
+// out = x + bias + residual, and then its function `kind` if `activates`. `out` may be `x`.
 struct Apply {
   Array x, out;
   int64_t count;
-  Function function = Function::kIdentity;
+  bool activates = false;
+  op::UnaryKind kind = {};
   // Both are optional. The bias repeats after `channels` elements.
   Array bias, residual;
   int64_t channels = 0;
