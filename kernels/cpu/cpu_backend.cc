@@ -10,21 +10,6 @@
 
 namespace layertap {
 namespace cpu {
-
-int Context::FreeThreads(int64_t work) const {
-  // Less than this takes about as long as handing it over.
-  constexpr int64_t kWorthAThread = 1 << 15;
-  return static_cast<int>(
-      std::min<int64_t>({1 + pool.FreeCores(), max_threads(), CeilDiv(work + 1, kWorthAThread)}));
-}
-
-void Context::ForRanges(int64_t items, int64_t item_work,
-                        absl::FunctionRef<void(int64_t, int64_t)> body) const {
-  const int64_t parts = std::min<int64_t>(items, FreeThreads(items * item_work));
-  ForEach(parts,
-          [&](int64_t part, int) { body(items * part / parts, items * (part + 1) / parts); });
-}
-
 namespace {
 
 struct DoneEvent final : Event {
@@ -49,7 +34,7 @@ class InlineKernel final : public Kernel {
  public:
   InlineKernel(CpuKernel kernel, const KernelSpec& spec)
       : kernel_(std::move(kernel)),
-        own_scratch_(RoundUp(kernel_.scratch_floats * 4, kDeviceAlignment)),
+        own_scratch_(RoundUp(kernel_.scratch_words * 4, kDeviceAlignment)),
         packs_itself_(kernel_.weight_packing && !spec.operands[1].constant) {}
 
   std::optional<Packing> packing(int operand) const override {
@@ -103,11 +88,8 @@ class ObservedKernel final : public Kernel {
 };
 
 absl::StatusOr<std::unique_ptr<Kernel>> CompileKernel(const KernelSpec& spec, ThreadPool& pool,
-                                                      Method method) {
-  // Weights that the graph computes are packed in each launch, which leaves no time to pair them.
-  const bool has_weights = spec.operands.size() > 1 && spec.operands[1].constant;
-  if (method == Method::kPaired && !has_weights) method = Method::kPlain;
-  const Context context{BestSimd(), pool, method};
+                                                      Precision precision) {
+  const Context context{BestSimd(), pool, precision};
   const auto make = [&](const auto& op) -> absl::StatusOr<CpuKernel> {
     if constexpr (requires { Make(op, spec, context); }) {
       return Make(op, spec, context);
@@ -121,12 +103,13 @@ absl::StatusOr<std::unique_ptr<Kernel>> CompileKernel(const KernelSpec& spec, Th
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(int ordinal, std::shared_ptr<ThreadPool> pool, Method method, KernelObserver observer)
+  CpuDevice(int ordinal, std::shared_ptr<ThreadPool> pool, Precision precision,
+            KernelObserver observer)
       : info_{.name = absl::StrCat("cpu:", ordinal),
               .memory_space = &kHostMemory,
               .slices_attention = true},
         pool_(std::move(pool)),
-        method_(method),
+        precision_(precision),
         observer_(std::move(observer)) {}
 
   const DeviceInfo& info() const override { return info_; }
@@ -144,7 +127,8 @@ class CpuDevice final : public Device {
     return std::make_unique<DoneEvent>();
   }
   absl::StatusOr<std::unique_ptr<Kernel>> Compile(const KernelSpec& spec) override {
-    LAYERTAP_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, CompileKernel(spec, *pool_, method_));
+    LAYERTAP_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel,
+                              CompileKernel(spec, *pool_, precision_));
     if (!observer_) return kernel;
     return std::make_unique<ObservedKernel>(std::move(kernel), spec, observer_);
   }
@@ -156,7 +140,7 @@ class CpuDevice final : public Device {
 
   DeviceInfo info_;
   std::shared_ptr<ThreadPool> pool_;
-  Method method_;
+  Precision precision_;
   KernelObserver observer_;
 };
 
@@ -167,7 +151,7 @@ class CpuBackend final : public Backend {
   std::string_view name() const override { return "cpu"; }
 
   absl::StatusOr<std::vector<std::unique_ptr<Device>>> Open(const OpenOptions& options) override {
-    LAYERTAP_ASSIGN_OR_RETURN(const Method method, MethodFor(options.precision));
+    LAYERTAP_RETURN_IF_ERROR(Check(options.precision));
     std::vector<int> ordinals = options.ordinals;
     if (ordinals.empty()) {
       ordinals.resize(options.threads > 0 ? options.threads : UsableCores());
@@ -181,7 +165,8 @@ class CpuBackend final : public Backend {
     std::vector<std::unique_ptr<Device>> devices;
     devices.reserve(ordinals.size());
     for (const int ordinal : ordinals) {
-      devices.push_back(std::make_unique<CpuDevice>(ordinal, pool, method, options_.observer));
+      devices.push_back(
+          std::make_unique<CpuDevice>(ordinal, pool, options.precision, options_.observer));
     }
     return devices;
   }
@@ -195,14 +180,12 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  absl::StatusOr<Method> MethodFor(Precision precision) const {
+  absl::Status Check(Precision precision) const {
     if (precision == Precision::kF16) return Unimplemented("the CPU runs f32 or bf16, not f16");
-    if (precision == Precision::kBF16) {
-      if (HasBF16() || (options_.imitate_bf16 && !HasAvx512())) return Method::kBF16;
+    if (precision == Precision::kBF16 && !HasBF16() && (!options_.imitate_bf16 || HasAvx512())) {
       return Unimplemented("this processor has no bf16 instructions (AVX-512 BF16)");
     }
-    const bool pair = BestSimd().pair_slab != nullptr && options_.pair.value_or(HasSpareAdders());
-    return pair ? Method::kPaired : Method::kPlain;
+    return absl::OkStatus();
   }
 
   CpuOptions options_;
@@ -217,7 +200,8 @@ std::shared_ptr<Backend> NewCpuBackend(CpuOptions options) {
 
 double MeasurePeakFlops(Precision precision) {
   const cpu::Simd& simd = cpu::BestSimd();
-  const auto burn = precision == Precision::kBF16 && cpu::HasBF16() ? simd.burn_bf16 : simd.burn;
+  const auto burn =
+      precision == Precision::kBF16 && cpu::HasBF16() ? simd.bf16.burn : simd.f32.burn;
   const double start = cpu::ThreadSeconds();
   const double flops = burn(5'000'000);
   return flops / (cpu::ThreadSeconds() - start);
@@ -228,7 +212,7 @@ absl::Status ComputeOnHost(const KernelSpec& spec, std::span<const std::byte* co
   ThreadPool this_thread(1);
   cpu::InlineStream stream;
   LAYERTAP_ASSIGN_OR_RETURN(const auto kernel,
-                            cpu::CompileKernel(spec, this_thread, cpu::Method::kPlain));
+                            cpu::CompileKernel(spec, this_thread, Precision::kF32));
   LAYERTAP_ASSIGN_OR_RETURN(const Buffer scratch, AllocateHost(kernel->scratch_bytes()));
   return kernel->Launch(stream, {operands, result, scratch.get()});
 }

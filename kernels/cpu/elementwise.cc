@@ -119,7 +119,7 @@ CpuKernel Make(const op::Lookup&, const KernelSpec& spec, Context context) {
 CpuKernel Make(const op::Unary& op, const KernelSpec& spec, Context context) {
   return KernelOf([=, count = ElementCount(spec.result.shape)](const KernelArgs& args) {
     context.ForRanges(count, 1, [&](int64_t begin, int64_t end) {
-      context.simd.unary(ToSimd(op.kind), In(args, 0) + begin, Out(args) + begin, end - begin, 1,
+      context.simd.unary(op.kind, In(args, 0) + begin, Out(args) + begin, end - begin, 1,
                          end - begin);
     });
   });

@@ -68,7 +68,7 @@ CpuKernel Make(const op::Pool& op, const KernelSpec& spec, Context context) {
     const int64_t x = std::max<int64_t>(left, 0);
     const int64_t lines = std::min(top + op.kernel[0], in[1]) - y;
     const int64_t columns = std::min(left + op.kernel[1], in[2]) - x;
-    context.simd.pool(!average, {image + (y * in[2] + x) * channels, in[2] * channels}, lines,
+    context.simd.pool(!average, image + (y * in[2] + x) * channels, in[2] * channels, lines,
                       columns, channels, out);
     const int64_t count = op.count_padding ? op.kernel[0] * op.kernel[1] : lines * columns;
     if (average) Divide(context.simd, out, channels, count);
@@ -109,7 +109,7 @@ CpuKernel Make(const op::Softmax& op, const KernelSpec& spec, Context context) {
   }
   const auto strided = [=](const KernelArgs& args) {
     context.ForEach(split.outer, [&](int64_t outer, int thread) {
-      float* line = Scratch(args) + thread * length;
+      float* line = AsFloats(Scratch(args)) + thread * length;
       for (int64_t inner = 0; inner < split.inner; ++inner) {
         const int64_t start = outer * length * split.inner + inner;
         for (int64_t i = 0; i < length; ++i) line[i] = In(args, 0)[start + i * split.inner];

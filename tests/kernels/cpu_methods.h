@@ -6,7 +6,7 @@
 
 #include "hwy/targets.h"
 #include "layertap/kernels/cpu/cpu_backend.h"
-#include "layertap/kernels/cpu/simd.h"
+#include "layertap/kernels/cpu/simd/simd.h"
 #include "layertap/parallel/executor.h"
 #include "layertap/tests/kernels/cases.h"
 #include "layertap/tests/support/small_models.h"

@@ -15,7 +15,7 @@
 #include "layertap/data/preprocess.h"
 #include "layertap/extract/extract.h"
 #include "layertap/kernels/cpu/cpu_backend.h"
-#include "layertap/kernels/cpu/simd.h"
+#include "layertap/kernels/cpu/simd/simd.h"
 #include "layertap/models/checkpoint/checkpoint.h"
 #include "layertap/parallel/executor.h"
 #include "layertap/tests/models/fixtures.h"

@@ -9,7 +9,7 @@
 #define LAYERTAP_KERNELS_CPU_SIMD_WINOGRAD_INL_H_
 #endif
 
-#include "layertap/kernels/cpu/simd_bf16-inl.h"
+#include "layertap/kernels/cpu/simd/bf16-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace layertap::cpu::HWY_NAMESPACE {
@@ -98,8 +98,8 @@ HWY_INLINE bool IsInside(const WinogradTile& tile, int line, int column) {
 }
 
 // The channels are a multiple of the vector size, here and below.
-template <bool kWords>
-void WinogradIn(const WinogradTile& shared, const float* map, float* transform) {
+template <bool kToBF16>
+void WinogradIn(const WinogradTile& shared, const float* map, Word* transform) {
   const WinogradTile tile = shared;
   for (int64_t c = 0; c < tile.channels; c += kLanes) {
     TransformSquare<6, 6, TransformInput>(
@@ -108,8 +108,8 @@ void WinogradIn(const WinogradTile& shared, const float* map, float* transform) 
           return IsInside(tile, line, column) ? hn::LoadU(Tag(), map + at) : Splat(0);
         },
         [&](int line, int column, Vec value) HWY_ATTR {
-          float* to = transform + InTransform(tile, line, column, kWords ? c / 2 : c);
-          kWords ? StoreWords(value, to) : hn::StoreU(value, Tag(), to);
+          Word* to = transform + InTransform(tile, line, column, kToBF16 ? c / 2 : c);
+          kToBF16 ? StoreBF16(value, to) : StoreWords(value, to);
         });
   }
 }
@@ -168,17 +168,23 @@ HWY_INLINE void RoundTogether(Vec (&points)[6][6]) {
   }
 }
 
-template <bool kRound>
-void WinogradFilters(const float* filters, int64_t count, float* transform, int64_t stride) {
+template <bool kToBF16>
+void WinogradFilters(const float* filters, int64_t count, Word* transform, int64_t stride) {
   for (int64_t i = 0; i < count; i += kLanes) {
     Vec points[6][6];
     TransformSquare<3, 6, TransformFilter>(
         [&](int line, int column)
             HWY_ATTR { return hn::LoadU(Tag(), filters + (3 * line + column) * count + i); },
         [&](int line, int column, Vec value) HWY_ATTR { points[line][column] = value; });
-    if constexpr (kRound) RoundTogether(points);
-    for (int point = 0; point < kWinogradPoints; ++point) {
-      hn::StoreU(points[point / 6][point % 6], Tag(), transform + point * stride + i);
+    if constexpr (kToBF16) RoundTogether(points);
+    const int64_t row = i / kPanelColumns;
+    Word* to = transform + (kToBF16 ? row / 2 * kPanelColumns + i % kPanelColumns : i);
+    for (int point = 0; point < kWinogradPoints; ++point, to += stride) {
+      Vec x = points[point / 6][point % 6];
+      // An even row fills the lower halves of the words, and the next row their upper halves.
+      if constexpr (kToBF16)
+        x = row % 2 == 0 ? FromBits(hn::ShiftRight<16>(ToBits(x))) : hn::Or(x, LoadWords(to));
+      StoreWords(x, to);
     }
   }
 }

@@ -1,9 +1,9 @@
-// Winograd's convolution of small maps, from untransformed filters. See simd_compact-inl.h.
+// Winograd's convolution of small maps, from untransformed filters. See simd/compact-inl.h.
 //
 // A block of tiles is transformed. Then kCompactFilters output channels at a time are computed for
 // all its points, and transformed back.
-#include "layertap/kernels/cpu/kernel.h"
-#include "layertap/kernels/cpu/winograd_grid.h"
+#include "layertap/kernels/cpu/conv/conv.h"
+#include "layertap/kernels/cpu/conv/winograd_grid.h"
 
 namespace layertap::cpu {
 namespace {
@@ -24,7 +24,7 @@ class CompactWinograd {
         block_groups_(CeilDiv(groups_, blocks_)) {}
 
   // A block's transform, and then each thread's sums.
-  int64_t scratch_floats() const {
+  int64_t scratch_words() const {
     return TransformFloats(block_groups_) + context_.max_threads() * sum_floats();
   }
 
@@ -64,7 +64,8 @@ class CompactWinograd {
         // The last group is filled up with tiles that have no pixels, and so become zeros.
         const WinogradTile tile =
             i < count ? grid_.Input(first + i) : WinogradTile{.channels = channels_};
-        context_.simd.winograd_in(InGroups(tile, groups), In(args, 0), Scratch(args) + Start(i));
+        context_.simd.f32.winograd_in(InGroups(tile, groups), In(args, 0),
+                                      Scratch(args) + Start(i));
       }
     });
   }
@@ -76,8 +77,9 @@ class CompactWinograd {
     context_.ForEach(filters_ / kCompactFilters, [&](int64_t panel, int thread) {
       const int64_t filter = panel * kCompactFilters;
       const float* bias = biases != nullptr ? biases + filter : nullptr;
-      float* sums = Scratch(args) + TransformFloats(block_groups_) + thread * sum_floats();
-      context_.simd.winograd_compact(Scratch(args), groups, channels_,
+      float* sums =
+          AsFloats(Scratch(args)) + TransformFloats(block_groups_) + thread * sum_floats();
+      context_.simd.winograd_compact(AsFloats(Scratch(args)), groups, channels_,
                                      In(args, 1) + filter * channels_ * 9, sums);
       for (int64_t i = 0; i < count; ++i) {
         WinogradTile tile = grid_.Output(first + i);
@@ -120,7 +122,7 @@ CpuKernel MakeCompactWinogradConv(const op::Conv& op, const KernelSpec& spec, Co
   const int64_t filters = spec.operands[1].shape[0];
   const int64_t channels = spec.operands[1].shape[1];
   const CompactWinograd winograd(op, spec, context);
-  CpuKernel kernel = KernelOf(winograd, winograd.scratch_floats());
+  CpuKernel kernel = KernelOf(winograd, winograd.scratch_words());
   kernel.weight_packing = {"winograd/compact", filters * channels * 9 * 4,
                            [=](const float* plain, std::byte* packed) {
                              Interleave(plain, filters, channels, reinterpret_cast<float*>(packed));

@@ -14,7 +14,7 @@
 
 #include <algorithm>
 
-#include "layertap/kernels/cpu/simd_slab-inl.h"
+#include "layertap/kernels/cpu/simd/slab-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace layertap::cpu::HWY_NAMESPACE {
@@ -110,27 +110,27 @@ class Int16Slab : public Slab {
       for (int64_t k = 0; k < depth_; k += 2) {
         const Bits joined = hn::OrAnd(hn::ShiftLeft<16>(RoundToInt16(at(k + 1), scale)),
                                       RoundToInt16(at(k), scale), hn::Set(BitsTag(), 0xFFFF));
-        hn::Store(FromBits(joined), Tag(), weights + k / 2 * kPanelColumns);
+        StoreWords(FromBits(joined), AsWords(weights) + k / 2 * kPanelColumns);
       }
       hn::Store(hn::Mul(size, unit), Tag(), header);
     });
   }
 };
 
-inline bool RoundSlab(float* slab, int64_t depth, int64_t panels) {
-  const Int16Slab weights(slab, depth, panels);
+inline bool RoundSlabToInt16(Word* slab, int64_t depth, int64_t panels) {
+  const Int16Slab weights(AsFloats(slab), depth, panels);
   if (!weights.IsDense() || !weights.SuitsEvenInputs()) return false;
   weights.Round();
   return true;
 }
 
-inline void RoundRows(Block from, int64_t rows, int64_t depth, const float* slab, float* to,
-                      int64_t stride) {
+inline void RoundRowsToInt16(Block from, int64_t rows, int64_t depth, const Word* slab, Word* to,
+                             int64_t stride) {
   // Calls body(k, low, high) for each two vectors of a row, as scaled for the slab.
   const auto each = [=](int64_t row, auto body) HWY_ATTR __attribute__((always_inline)) {
-    const float* a = from.first + row * from.stride;
+    const float* a = AsFloats(from.first + row * from.stride);
     const auto at = [=](int64_t k, int64_t count) HWY_ATTR {
-      return count > 0 ? hn::Mul(Load(a + k, count), Load(slab + k, count)) : Splat(0);
+      return count > 0 ? hn::Mul(Load(a + k, count), Load(AsFloats(slab) + k, count)) : Splat(0);
     };
     int64_t k = 0;
     for (; k + 2 * kLanes <= depth; k += 2 * kLanes) body(k, at(k, kLanes), at(k + kLanes, kLanes));
@@ -160,9 +160,9 @@ inline void RoundRows(Block from, int64_t rows, int64_t depth, const float* slab
         const auto words =
             hn::ConcatEven(HalvesTag(), hn::BitCast(HalvesTag(), RoundToInt16(high, scale)),
                            hn::BitCast(HalvesTag(), RoundToInt16(low, scale)));
-        hn::StoreU(hn::BitCast(Tag(), words), Tag(), to + k / 2);
+        StoreWords(hn::BitCast(Tag(), words), to + k / 2);
       });
-      to[stride - 1] = units[i];
+      AsFloats(to)[stride - 1] = units[i];
     }
   }
 }
@@ -184,10 +184,10 @@ struct Int16Products {
   template <int kRows>
   static HWY_INLINE void ToFloats(Vec (&sums)[kRows][kVectors], const PanelPass& pass,
                                   int64_t row) {
-    const float* header = pass.b - kPanelHeader * kPanelColumns;
+    const float* header = AsFloats(pass.b - kPanelColumns);
 #pragma GCC unroll 6
     for (int r = 0; r < kRows; ++r) {
-      const Vec unit = Splat(pass.a[(row + r + 1) * pass.a_stride - 1]);
+      const Vec unit = Splat(AsFloats(pass.a)[(row + r + 1) * pass.a_stride - 1]);
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) {
         const Vec sum = hn::ConvertTo(Tag(), hn::BitCast(IntegersTag(), sums[r][v]));

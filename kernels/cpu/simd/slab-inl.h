@@ -1,4 +1,4 @@
-// Brings the rows and columns of a slab of weights to one size, for the products that need that.
+// Brings the rows and columns of a slab of weights to one size, for the scaled formats.
 // simd.cc includes this once for each instruction set.
 #if defined(LAYERTAP_KERNELS_CPU_SIMD_SLAB_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LAYERTAP_KERNELS_CPU_SIMD_SLAB_INL_H_
@@ -7,7 +7,7 @@
 #define LAYERTAP_KERNELS_CPU_SIMD_SLAB_INL_H_
 #endif
 
-#include "layertap/kernels/cpu/simd_multiply-inl.h"
+#include "layertap/kernels/cpu/simd/multiply-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace layertap::cpu::HWY_NAMESPACE {
@@ -68,9 +68,9 @@ class Slab {
   template <typename Body>
   HWY_INLINE void EachColumnVector(Body body) const {
     for (int64_t i = 0; i < panels_ * kVectors; ++i) {
-      float* header = slab_ + kSlabHeader + i % kVectors * kLanes +
-                      i / kVectors * (kPanelHeader + depth_) * kPanelColumns;
-      body(header, header + kPanelHeader * kPanelColumns);
+      float* header =
+          slab_ + kSlabHeader + i % kVectors * kLanes + i / kVectors * (1 + depth_) * kPanelColumns;
+      body(header, header + kPanelColumns);
     }
   }
 

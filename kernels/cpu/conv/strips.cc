@@ -3,48 +3,37 @@
 //
 // The pixels under one column of the result are copied once, into a strip. There each window is one
 // run of floats that overlaps the next, and the product reads it in place.
-#include "layertap/kernels/cpu/gemm.h"
-#include "layertap/kernels/cpu/kernel.h"
+#include "layertap/kernels/cpu/conv/conv.h"
 
 namespace layertap::cpu {
 namespace {
 
-constexpr int64_t kMostStripFloats = 1 << 14;
-
-// The sides of a strip.
-int64_t Lines(const op::Conv& op, const KernelSpec& spec) {
-  return (spec.result.shape[1] - 1) * op.stride[0] + spec.operands[1].shape[2];
-}
-int64_t LineFloats(const KernelSpec& spec) {
-  return spec.operands[1].shape[3] * spec.operands[1].shape[1];
-}
-
 class Strips {
  public:
-  Strips(const op::Conv& op, const KernelSpec& spec, const GemmFormat& format, Context context)
+  Strips(const op::Conv& op, const KernelSpec& spec, const GemmLayout& layout, Context context)
       : op_(op),
         in_(spec.operands[0].shape),
         out_(spec.result.shape),
-        format_(format),
+        layout_(layout),
         context_(context),
-        width_(LineFloats(spec)),
-        lines_(Lines(op, spec)) {}
+        width_(spec.operands[1].shape[3] * in_[3]),
+        lines_((out_[1] - 1) * op.stride[0] + spec.operands[1].shape[2]) {}
 
   // For each thread, the scratch of a product and a strip.
-  int64_t own_floats() const { return kGemmScratchFloats + BlockStride(lines_ * width_); }
+  int64_t own_words() const { return kGemmScratchWords + BlockStride(lines_ * width_); }
 
   void operator()(const KernelArgs& args) const {
     const int64_t columns = out_[0] * out_[2];
     const int64_t parts =
-        std::min<int64_t>(columns, context_.FreeThreads(format_.Work(columns * out_[1])));
+        std::min<int64_t>(columns, context_.FreeThreads(layout_.Work(columns * out_[1])));
     context_.ForEach(parts, [&](int64_t part, int thread) {
-      float* scratch = Scratch(args) + thread * own_floats();
-      float* strip = scratch + kGemmScratchFloats;
+      Word* scratch = Scratch(args) + thread * own_words();
+      Word* strip = scratch + kGemmScratchWords;
       for (int64_t i = columns * part / parts; i < columns * (part + 1) / parts; ++i) {
         const int64_t image = i / out_[2];
         const int64_t x = i % out_[2];
-        Copy(In(args, 0) + image * in_[1] * in_[2] * in_[3], x, strip);
-        Gemm gemm = LayerGemm(op_.epilogue, args, format_, out_[1]);
+        Copy(In(args, 0) + image * in_[1] * in_[2] * in_[3], x, AsFloats(strip));
+        Gemm gemm = LayerGemm(op_.epilogue, args, layout_, out_[1]);
         const int64_t start = (image * out_[1] * out_[2] + x) * out_[3];
         gemm.c += start;
         if (gemm.residual != nullptr) gemm.residual += start;
@@ -68,34 +57,26 @@ class Strips {
     const int64_t whole = count == width_ ? inside : 0;
     std::fill(strip + (top + whole) * width_, strip + lines_ * width_, 0.0F);
     if (count <= 0) return;
-    context_.simd.copy_rows({image + first, line_floats}, inside, count,
-                            strip + top * width_ + first - start, width_);
+    context_.simd.copy_rows({AsWords(image + first), line_floats}, inside, count,
+                            AsWords(strip + top * width_ + first - start), width_);
   }
 
   op::Conv op_;
   Shape in_;
   Shape out_;
-  GemmFormat format_;
+  GemmLayout layout_;
   Context context_;
+  // The sides of a strip.
   int64_t width_;
   int64_t lines_;
 };
 
 }  // namespace
 
-bool SuitsStrips(const op::Conv& op, const KernelSpec& spec) {
-  const Shape& weight = spec.operands[1].shape;
-  if (op.dilation != op::Conv().dilation || weight[1] > 4) return false;
-  // Writing the result column by column has a cost. Only tall windows that overlap repay it, and
-  // only while a column fills several tiles and its strip stays in the cache.
-  return weight[2] >= 5 && weight[2] > op.stride[0] && spec.result.shape[1] >= 4 * kTileRows &&
-         Lines(op, spec) <= kMostStripFloats / LineFloats(spec);
-}
-
-CpuKernel MakeStripConv(const op::Conv& op, const KernelSpec& spec, const GemmFormat& format,
+CpuKernel MakeStripConv(const op::Conv& op, const KernelSpec& spec, const GemmLayout& layout,
                         Context context) {
-  const Strips strips(op, spec, format, context);
-  return KernelOf(strips, context.max_threads() * strips.own_floats());
+  const Strips strips(op, spec, layout, context);
+  return KernelOf(strips, context.max_threads() * strips.own_words());
 }
 
 }  // namespace layertap::cpu

@@ -6,7 +6,7 @@
 #define LAYERTAP_KERNELS_CPU_SIMD_MULTIPLY_INL_H_
 #endif
 
-#include "layertap/kernels/cpu/simd_math-inl.h"
+#include "layertap/kernels/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace layertap::cpu::HWY_NAMESPACE {
@@ -14,7 +14,7 @@ namespace layertap::cpu::HWY_NAMESPACE {
 // The sums fill 12 of AVX2's 16 registers, and 24 of the 32 that AVX-512 and NEON have.
 inline constexpr int kVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 inline constexpr int64_t kPanelColumns = kVectors * kLanes;
-inline constexpr int64_t kLineFloats = 16;
+inline constexpr int64_t kLineWords = 16;
 
 static_assert(kPanelColumns <= kMaxPanelColumns);
 
@@ -92,15 +92,14 @@ struct Tile {
 
   // `a` points at rows 0 and 3, from which x86 reaches the others with one index register.
   template <typename Products>
-  HWY_INLINE void AddProducts(const float* const (&a)[2], int64_t a_stride, int k, const float* b) {
+  HWY_INLINE void AddProducts(const Word* const (&a)[2], int64_t a_stride, int k, const Word* b) {
     if constexpr (!kWhole && kVectors > 2) return AddSomeProducts<Products>(a, a_stride, k, b);
     Vec weights[kVectors];
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v)
-      weights[v] = hn::Load(Tag(), b + k * kPanelColumns + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) weights[v] = LoadWords(b + k * kPanelColumns + v * kLanes);
 #pragma GCC unroll 6
     for (int r = 0; r < kRows; ++r) {
-      const Vec x = Splat(a[r / 3][r % 3 * a_stride + k]);
+      const Vec x = SplatWord(&a[r / 3][r % 3 * a_stride + k]);
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) sums[r][v] = Products::AddTo(sums[r][v], x, weights[v]);
     }
@@ -108,22 +107,22 @@ struct Tile {
 
   // Skips the vectors that lie past the columns. It needs a register for each row.
   template <typename Products>
-  HWY_INLINE void AddSomeProducts(const float* const (&a)[2], int64_t a_stride, int k,
-                                  const float* b) {
+  HWY_INLINE void AddSomeProducts(const Word* const (&a)[2], int64_t a_stride, int k,
+                                  const Word* b) {
     Vec x[kRows];
 #pragma GCC unroll 6
-    for (int r = 0; r < kRows; ++r) x[r] = Splat(a[r / 3][r % 3 * a_stride + k]);
+    for (int r = 0; r < kRows; ++r) x[r] = SplatWord(&a[r / 3][r % 3 * a_stride + k]);
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) {
       if (v > 0 && v * kLanes >= columns) return;
-      const Vec weights = hn::Load(Tag(), b + k * kPanelColumns + v * kLanes);
+      const Vec weights = LoadWords(b + k * kPanelColumns + v * kLanes);
 #pragma GCC unroll 6
       for (int r = 0; r < kRows; ++r) sums[r][v] = Products::AddTo(sums[r][v], x[r], weights);
     }
   }
 
   template <typename Products, int kSteps>
-  HWY_INLINE void Advance(const float* (&a)[2], int64_t a_stride, const float*& b) {
+  HWY_INLINE void Advance(const Word* (&a)[2], int64_t a_stride, const Word*& b) {
     // Hides how the pointers are related, or the compiler gives each row and step its own index.
     asm("" : "+r"(a[0]), "+r"(a[1]));
 #pragma GCC unroll 4
@@ -142,7 +141,7 @@ HWY_INLINE void PrefetchRows(const float* matrix, int64_t stride) {
 #pragma GCC unroll 6
   for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 4
-    for (int64_t line = 0; line < kPanelColumns; line += kLineFloats) {
+    for (int64_t line = 0; line < kPanelColumns; line += kLineWords) {
       __builtin_prefetch(matrix + r * stride + line);
     }
   }
@@ -157,11 +156,11 @@ HWY_INLINE void PrefetchResult(const PanelPass& pass, int64_t row, int64_t colum
 
 // What comes next is usually outside the core's caches, so each tile fetches its share.
 struct Lookahead {
-  bool is_light() const { return step <= kLineFloats / 4; }
+  bool is_light() const { return step <= kLineWords / 4; }
 
   HWY_INLINE void FetchBurst(int64_t depth) {
-    const float* end = next + step * depth * kPanelColumns / (2 * kLineFloats);
-    for (; next < end; next += kLineFloats) __builtin_prefetch(next, 0, 2);
+    const Word* end = next + step * depth * kPanelColumns / (2 * kLineWords);
+    for (; next < end; next += kLineWords) __builtin_prefetch(next, 0, 2);
   }
 
   // Before each four steps. A light share is covered by a quarter of the requests.
@@ -169,13 +168,13 @@ struct Lookahead {
   HWY_INLINE void Fetch() {
     constexpr int kStride = kLight ? 4 : 1;
 #pragma GCC unroll 8
-    for (int64_t line = 0; line < 2 * kPanelColumns; line += kStride * kLineFloats) {
+    for (int64_t line = 0; line < 2 * kPanelColumns; line += kStride * kLineWords) {
       __builtin_prefetch(next, 0, 2);
       next += kStride * step;
     }
   }
 
-  const float* next;
+  const Word* next;
   int64_t step;
 };
 
@@ -230,11 +229,11 @@ void MultiplyTiles(const PanelPass& shared, int64_t row, int64_t tiles, Lookahea
   Lookahead lookahead = fetched;
   for (; tiles > 0; --tiles, row += kRows) {
     Tile<kRows, kWhole> tile(pass.columns);
-    const float* a[2] = {pass.a + row * pass.a_stride, pass.a + (row + 3) * pass.a_stride};
-    const float* b = pass.b;
+    const Word* a[2] = {pass.a + row * pass.a_stride, pass.a + (row + 3) * pass.a_stride};
+    const Word* b = pass.b;
     const auto four_steps = [&]() HWY_ATTR
         __attribute__((always_inline)) { tile.template Advance<Products, 4>(a, pass.a_stride, b); };
-    if constexpr (kPanelColumns > kLineFloats) {
+    if constexpr (kPanelColumns > kLineWords) {
       FetchEvenly<kRows, kFast>(pass, row, lookahead, four_steps);
     } else {
       FetchAtOnce<kRows, kFast>(pass, row, lookahead, four_steps);
@@ -260,8 +259,8 @@ void MultiplyRows(const PanelPass& pass) {
   const int64_t tiles = (pass.rows + kTileRows - 1) / kTileRows;
   const int64_t rows = pass.rows / tiles;
   const int64_t longer = pass.rows % tiles;
-  const int64_t step = (2 * kLineFloats * pass.ahead_panels + tiles - 1) / tiles;
-  Lookahead lookahead = {pass.ahead, HWY_MIN(kLineFloats, step)};
+  const int64_t step = (2 * kLineWords * pass.ahead_panels + tiles - 1) / tiles;
+  Lookahead lookahead = {pass.ahead, HWY_MIN(kLineWords, step)};
   if (longer > 0) kByRows[rows](pass, 0, longer, lookahead);
   kByRows[rows - 1](pass, longer * (rows + 1), tiles - longer, lookahead);
 }

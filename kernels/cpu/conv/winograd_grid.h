@@ -1,5 +1,5 @@
-#ifndef LAYERTAP_KERNELS_CPU_WINOGRAD_GRID_H_
-#define LAYERTAP_KERNELS_CPU_WINOGRAD_GRID_H_
+#ifndef LAYERTAP_KERNELS_CPU_CONV_WINOGRAD_GRID_H_
+#define LAYERTAP_KERNELS_CPU_CONV_WINOGRAD_GRID_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -52,4 +52,4 @@ class WinogradGrid {
 
 }  // namespace layertap::cpu
 
-#endif  // LAYERTAP_KERNELS_CPU_WINOGRAD_GRID_H_
+#endif  // LAYERTAP_KERNELS_CPU_CONV_WINOGRAD_GRID_H_

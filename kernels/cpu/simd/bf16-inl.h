@@ -6,7 +6,7 @@
 #define LAYERTAP_KERNELS_CPU_SIMD_BF16_INL_H_
 #endif
 
-#include "layertap/kernels/cpu/simd_multiply-inl.h"
+#include "layertap/kernels/cpu/simd/pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace layertap::cpu::HWY_NAMESPACE {
@@ -20,7 +20,7 @@ HWY_INLINE Bits RoundToBF16(Vec x) {
 }
 
 // Writes kLanes / 2 words.
-HWY_INLINE void StoreWords(Vec x, float* to) {
+HWY_INLINE void StoreBF16(Vec x, Word* to) {
   const hn::Rebind<uint16_t, Tag> tag;
 #if HWY_TARGET == HWY_AVX3
   hn::Vec<decltype(tag)> halves;
@@ -28,46 +28,55 @@ HWY_INLINE void StoreWords(Vec x, float* to) {
 #else
   const auto halves = hn::TruncateTo(tag, hn::ShiftRight<16>(RoundToBF16(x)));
 #endif
-  const hn::Repartition<float, decltype(tag)> word_tag;
-  hn::StoreU(hn::BitCast(word_tag, halves), word_tag, to);
+  hn::StoreU(halves, tag, reinterpret_cast<uint16_t*>(to));
 }
 
 // Writes kLanes words.
-HWY_INLINE void StoreWords(Vec low, Vec high, float* to) {
+HWY_INLINE void StoreBF16(Vec low, Vec high, Word* to) {
 #if HWY_TARGET == HWY_AVX3
   asm("vcvtne2ps2bf16 %0, %1, %0" : "+v"(low.raw) : "v"(high.raw));
-  hn::StoreU(low, Tag(), to);
-#else
   StoreWords(low, to);
-  StoreWords(high, to + kLanes / 2);
+#else
+  StoreBF16(low, to);
+  StoreBF16(high, to + kLanes / 2);
 #endif
 }
 
-inline void Narrow(Block from, int64_t rows, int64_t count, float* to, int64_t stride) {
+inline void RoundRowsToBF16(Block from, int64_t rows, int64_t count, const Word* /*slab*/, Word* to,
+                            int64_t stride) {
   // The rows are seldom in the core's caches, and the processor does not fetch far enough ahead.
   const int64_t ahead = (2048 + count - 1) / count * from.stride;
   for (int64_t row = 0; row < rows; ++row, from.first += from.stride, to += stride) {
-    const float* in = from.first;
+    const float* in = AsFloats(from.first);
     int64_t i = 0;
 #pragma GCC unroll 2
     for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
-      for (int64_t line = 0; line < 2 * kLanes; line += kLineFloats) {
+      for (int64_t line = 0; line < 2 * kLanes; line += kLineWords) {
         __builtin_prefetch(in + i + line + ahead, 0, 2);
       }
-      StoreWords(hn::LoadU(Tag(), in + i), hn::LoadU(Tag(), in + i + kLanes), to + i / 2);
+      StoreBF16(hn::LoadU(Tag(), in + i), hn::LoadU(Tag(), in + i + kLanes), to + i / 2);
     }
-    for (; i < count; i += kLanes) StoreWords(Load(in + i, count - i), to + i / 2);
+    for (; i < count; i += kLanes) StoreBF16(Load(in + i, count - i), to + i / 2);
   }
 }
 
-inline void NarrowPanel(const float* panel, int64_t depth, float* words) {
+inline void PackBF16Panel(const float* b, int64_t depth_stride, int64_t column_stride,
+                          int64_t depth, int64_t columns, Word* words) {
+  alignas(64) Word between[kPassDepth * kPanelColumns];
+  const float* panel = AsFloats(between);
+  if (depth_stride == 1) {
+    // Rounding first leaves half as much to transpose. PackPanel only moves bits.
+    RoundRowsToBF16({AsWords(b), column_stride}, columns, depth, nullptr, between, kPassDepth / 2);
+    return PackPanel(panel, 1, kPassDepth / 2, CeilDiv(depth, 2), columns, words);
+  }
+  PackPanel(b, depth_stride, column_stride, depth, columns, between);
   for (int64_t k = 0; k < depth; k += 2, panel += 2 * kPanelColumns, words += kPanelColumns) {
     for (int64_t n = 0; n < kPanelColumns; n += kLanes) {
       const Vec even = hn::LoadU(Tag(), panel + n);
       const Vec odd = k + 1 < depth ? hn::LoadU(Tag(), panel + kPanelColumns + n) : Splat(0);
       const Bits joined = hn::OrAnd(hn::ShiftRight<16>(RoundToBF16(even)), RoundToBF16(odd),
                                     hn::Set(BitsTag(), 0xFFFF0000));
-      hn::StoreU(FromBits(joined), Tag(), words + n);
+      StoreWords(FromBits(joined), words + n);
     }
   }
 }

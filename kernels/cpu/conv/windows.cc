@@ -1,15 +1,14 @@
 // Dense convolutions as a matrix product over their windows.
 #include <cstring>
 
-#include "layertap/kernels/cpu/gemm.h"
-#include "layertap/kernels/cpu/kernel.h"
+#include "layertap/kernels/cpu/conv/conv.h"
 
 namespace layertap::cpu {
 namespace {
 
 // A ReadRows whose row is one output pixel's window, ordered as [ky, kx, channel].
 struct Windows {
-  Block operator()(int64_t row, int64_t rows, int64_t k, int64_t count, float* to) const {
+  Block operator()(int64_t row, int64_t rows, int64_t k, int64_t count, Word* to) const {
     const int64_t channels = in[3];
     if (is_pointwise) return PlainRows{image, channels}(row, rows, k, count, to);
     // Without dilation, a whole line of the window is one run in the image.
@@ -27,27 +26,27 @@ struct Windows {
     return {to, BlockStride(count)};
   }
 
-  // For each row, copies `length` floats from `down` lines below and `across` floats beside its
+  // For each row, copies `length` words from `down` lines below and `across` words beside its
   // window's origin, with zeros for what lies outside the image.
-  void CopyRuns(int64_t row, int64_t rows, int64_t down, int64_t across, int64_t length, float* to,
+  void CopyRuns(int64_t row, int64_t rows, int64_t down, int64_t across, int64_t length, Word* to,
                 int64_t to_stride) const {
-    const int64_t line_floats = in[2] * in[3];
+    const int64_t line_words = in[2] * in[3];
     const int64_t step = op.stride[1] * in[3];
     for (const int64_t end = row + rows; row < end;) {
       const int64_t line = row / out[2];
       const int64_t y = line % out[1] * op.stride[0] + down;
       const bool inside = y >= 0 && y < in[1];
-      const float* from = image + (line / out[1] * in[1] + (inside ? y : 0)) * line_floats;
+      const Word* from = image + (line / out[1] * in[1] + (inside ? y : 0)) * line_words;
       int64_t start = row % out[2] * step + across;
       for (const int64_t stop = std::min(end, (line + 1) * out[2]); row < stop;) {
         const int64_t first = std::max<int64_t>(start, 0);
-        const int64_t last = inside ? std::min(start + length, line_floats) : first;
+        const int64_t last = inside ? std::min(start + length, line_words) : first;
         int64_t done = 1;
         if (last - first == length) {
-          done = std::min(stop - row, 1 + (line_floats - last) / step);
+          done = std::min(stop - row, 1 + (line_words - last) / step);
           simd.copy_rows({from + start, step}, done, length, to, to_stride);
         } else {
-          std::memset(to, 0, length * sizeof(float));
+          std::memset(to, 0, length * sizeof(Word));
           if (last > first) std::memcpy(to + first - start, from + first, (last - first) * 4);
         }
         row += done;
@@ -64,53 +63,48 @@ struct Windows {
   int64_t kernel_width;
   // Whether the image itself is the matrix.
   bool is_pointwise;
-  const float* image;
+  const Word* image;
 };
 
 }  // namespace
 
-CpuKernel MakeWindowConv(const op::Conv& op, const KernelSpec& spec, const GemmFormat& format,
+CpuKernel MakeWindowConv(const op::Conv& op, const KernelSpec& spec, const GemmLayout& layout,
                          Context context) {
   const Shape& weight = spec.operands[1].shape;
   const bool is_pointwise =
       weight[2] * weight[3] == 1 && op.stride == op::Conv().stride && op.pad == op::Conv().pad;
   return KernelOf(
       [=, in = spec.operands[0].shape, out = spec.result.shape](const KernelArgs& args) {
-        Gemm gemm = LayerGemm(op.epilogue, args, format, out[0] * out[1] * out[2]);
+        Gemm gemm = LayerGemm(op.epilogue, args, layout, out[0] * out[1] * out[2]);
         if (is_pointwise) gemm.dense_a = In(args, 0);
-        gemm.Run(context, Windows{context.simd, op, in, out, weight[3], is_pointwise, In(args, 0)},
+        gemm.Run(context,
+                 Windows{context.simd, op, in, out, weight[3], is_pointwise, AsWords(In(args, 0))},
                  Scratch(args));
       },
-      context.max_threads() * kGemmScratchFloats);
+      context.max_threads() * kGemmScratchWords);
 }
 
-// Where windows overlap, it saves work to round the images first, and copy the windows as words.
-bool SuitsWords(const op::Conv& op, const Shape& weight, const GemmFormat& format) {
-  return format.method() == Method::kBF16 && weight[1] % 2 == 0 &&
-         weight[2] * weight[3] > op.stride[0] * op.stride[1];
-}
-
-CpuKernel MakeWordConv(const op::Conv& op, const KernelSpec& spec, const GemmFormat& format,
-                       Context context) {
+CpuKernel MakeRoundedWindowConv(const op::Conv& op, const KernelSpec& spec,
+                                const GemmLayout& layout, Context context) {
   constexpr int64_t kRun = 1024;
   Shape in = spec.operands[0].shape;
   const int64_t count = ElementCount(in);
   const int64_t runs = CeilDiv(count, kRun);
-  const int64_t start = context.max_threads() * kGemmScratchFloats;
-  in[3] /= 2;
+  const int64_t start = context.max_threads() * kGemmScratchWords;
+  in[3] = layout.format().Words(in[3]);
   return KernelOf(
       [=, width = spec.operands[1].shape[3], out = spec.result.shape](const KernelArgs& args) {
-        float* words = Scratch(args) + start;
+        Word* words = Scratch(args) + start;
         context.ForRanges(runs, kRun, [&](int64_t begin, int64_t end) {
-          context.simd.narrow({In(args, 0) + begin * kRun, 0}, 1,
-                              std::min(count, end * kRun) - begin * kRun, words + begin * kRun / 2,
-                              0);
+          layout.format().convert_rows({AsWords(In(args, 0) + begin * kRun), 0}, 1,
+                                       std::min(count, end * kRun) - begin * kRun, nullptr,
+                                       words + layout.format().Words(begin * kRun), 0);
         });
-        Gemm gemm = LayerGemm(op.epilogue, args, format, out[0] * out[1] * out[2]);
-        gemm.a_has_words = true;
+        Gemm gemm = LayerGemm(op.epilogue, args, layout, out[0] * out[1] * out[2]);
+        gemm.a_is_converted = true;
         gemm.Run(context, Windows{context.simd, op, in, out, width, false, words}, Scratch(args));
       },
-      start + runs * kRun / 2);
+      start + layout.format().Words(runs * kRun));
 }
 
 }  // namespace layertap::cpu

@@ -8,7 +8,7 @@
 #include <unordered_map>
 
 #include "layertap/core/memory.h"
-#include "layertap/kernels/cpu/kernel.h"
+#include "layertap/kernels/cpu/conv/conv.h"
 
 namespace layertap::cpu {
 namespace {
@@ -102,7 +102,7 @@ class Convolution {
     if (has_bias) declare(DNNL_ARG_BIAS, bias);
   }
 
-  int64_t scratch_floats() const { return CeilDiv(description_.scratchpad_desc().get_size(), 4); }
+  int64_t scratch_words() const { return CeilDiv(description_.scratchpad_desc().get_size(), 4); }
 
   Packing WeightPacking() const {
     memory::desc packed = description_.weights_desc();
@@ -135,7 +135,7 @@ class Convolution {
         simd_.binary(BinaryKind::kAdd, out, 1, residual, 1, out, out_floats);
       }
       if (epilogue_.activation) {
-        simd_.unary(ToSimd(*epilogue_.activation), out, out, out_floats, 1, out_floats);
+        simd_.unary(*epilogue_.activation, out, out, out_floats, 1, out_floats);
       }
     }
   }
@@ -165,7 +165,7 @@ absl::StatusOr<CpuKernel> MakeOneDnnConv(const op::Conv& op, const KernelSpec& s
   LAYERTAP_RETURN_IF_ERROR(GuardedWithRoom([&] {
     const auto convolution = std::make_shared<Convolution>(op, spec, context);
     kernel = {[=](const KernelArgs& args) { return Guarded([&] { convolution->Run(args); }); },
-              convolution->scratch_floats(), convolution->WeightPacking()};
+              convolution->scratch_words(), convolution->WeightPacking()};
   }));
   return kernel;
 }

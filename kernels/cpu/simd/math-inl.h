@@ -10,7 +10,7 @@
 
 #include "hwy/contrib/math/math-inl.h"
 #include "hwy/highway.h"
-#include "layertap/kernels/cpu/simd.h"
+#include "layertap/kernels/cpu/simd/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace layertap::cpu::HWY_NAMESPACE {
@@ -27,6 +27,19 @@ using Bits = hn::Vec<BitsTag>;
 HWY_INLINE Vec Splat(float value) { return hn::Set(Tag(), value); }
 HWY_INLINE Bits ToBits(Vec x) { return hn::BitCast(BitsTag(), x); }
 HWY_INLINE Vec FromBits(Bits x) { return hn::BitCast(Tag(), x); }
+
+// A vector of words has the type Vec, whatever numbers they hold.
+HWY_INLINE Vec LoadWords(const Word* from) {
+  return hn::LoadU(Tag(), reinterpret_cast<const float*>(from));
+}
+HWY_INLINE void StoreWords(Vec words, Word* to) {
+  hn::StoreU(words, Tag(), reinterpret_cast<float*>(to));
+}
+HWY_INLINE Vec SplatWord(const Word* word) {
+  float bits;
+  hwy::CopyBytes<sizeof(Word)>(word, &bits);
+  return Splat(bits);
+}
 
 // The first `count` lanes, or all if there are more. The others read as 0.
 HWY_INLINE Vec Load(const float* from, int64_t count) {
@@ -85,60 +98,78 @@ HWY_INLINE Vec NormalTails(Vec x) {
   return hn::IfThenZeroElse(hn::Gt(size, Splat(6)), PowerOfTwo(logarithm));
 }
 
-template <UnaryKind kKind>
-HWY_INLINE Vec Apply(Vec x) {
-  using enum UnaryKind;
-  if constexpr (kKind == kRelu) return Relu(x);
-  if constexpr (kKind == kGelu) {
-    return hn::NegMulAdd(hn::Mul(hn::Abs(x), Splat(0.5F)), NormalTails(x), Relu(x));
-  }
-  if constexpr (kKind == kGeluTanh) {
-    // (1 + tanh(u)) / 2 is the logistic function of 2u.
-    const Vec slope = hn::MulAdd(hn::Mul(x, x), Splat(0.0713548163F), Splat(1.5957691216F));
-    return hn::Mul(x, Logistic(hn::Mul(x, slope)));
-  }
-  if constexpr (kKind == kQuickGelu) return hn::Mul(x, Logistic(hn::Mul(x, Splat(1.702F))));
-  if constexpr (kKind == kSilu) return hn::Mul(x, Logistic(x));
-  if constexpr (kKind == kSigmoid) return Logistic(x);
-  if constexpr (kKind == kTanh) return KeepNaN(x, hn::Tanh(Tag(), x));
-  if constexpr (kKind == kErf) {
-    // Near 0 the fit's error would be large beside the result, so the series takes over.
-    const Vec square = hn::Mul(x, x);
-    Vec series = hn::MulAdd(square, Splat(-0.02686617F), Splat(0.11283792F));
-    series = hn::MulAdd(square, hn::MulAdd(square, series, Splat(-0.37612639F)), Splat(1.1283792F));
-    return hn::IfThenElse(
-        hn::Lt(square, Splat(0.0625F)), hn::Mul(x, series),
-        hn::CopySign(hn::Sub(Splat(1), NormalTails(hn::Mul(x, Splat(1.41421356F)))), x));
-  }
-  if constexpr (kKind == kExp) return Exp(x);
-  if constexpr (kKind == kSqrt) return hn::Sqrt(x);
-  if constexpr (kKind == kNeg) return hn::Neg(x);
-  if constexpr (kKind == kHardSwish) {
-    return hn::Mul(x, hn::Mul(Relu6(hn::Add(x, Splat(3))), Splat(1.0F / 6)));
-  }
-  if constexpr (kKind == kRelu6) return Relu6(x);
-  if constexpr (kKind == kFloor) return hn::Floor(x);
-  return hn::Abs(x);
+HWY_INLINE Vec Gelu(Vec x) {
+  return hn::NegMulAdd(hn::Mul(hn::Abs(x), Splat(0.5F)), NormalTails(x), Relu(x));
 }
 
-template <UnaryKind kKind = UnaryKind::kRelu>
-void Unary(UnaryKind kind, const float* in, float* out, int64_t count, int64_t rows,
-           int64_t stride) {
-  if constexpr (kKind != UnaryKind::kFloor) {
-    constexpr auto kNext = static_cast<UnaryKind>(static_cast<int>(kKind) + 1);
-    if (kind != kKind) return Unary<kNext>(kind, in, out, count, rows, stride);
-  }
+HWY_INLINE Vec GeluTanh(Vec x) {
+  // (1 + tanh(u)) / 2 is the logistic function of 2u.
+  const Vec slope = hn::MulAdd(hn::Mul(x, x), Splat(0.0713548163F), Splat(1.5957691216F));
+  return hn::Mul(x, Logistic(hn::Mul(x, slope)));
+}
+
+HWY_INLINE Vec Erf(Vec x) {
+  // Near 0 the fit's error would be large beside the result, so the series takes over.
+  const Vec square = hn::Mul(x, x);
+  Vec series = hn::MulAdd(square, Splat(-0.02686617F), Splat(0.11283792F));
+  series = hn::MulAdd(square, hn::MulAdd(square, series, Splat(-0.37612639F)), Splat(1.1283792F));
+  return hn::IfThenElse(
+      hn::Lt(square, Splat(0.0625F)), hn::Mul(x, series),
+      hn::CopySign(hn::Sub(Splat(1), NormalTails(hn::Mul(x, Splat(1.41421356F)))), x));
+}
+
+// Highway's logarithm is undefined at and below 0.
+HWY_INLINE Vec Log(Vec x) {
+  HWY_ALIGN float lanes[kLanes];
+  hn::Store(x, Tag(), lanes);
+  for (float& lane : lanes) lane = std::log(lane);
+  return hn::Load(Tag(), lanes);
+}
+
+HWY_INLINE Vec QuickGelu(Vec x) { return hn::Mul(x, Logistic(hn::Mul(x, Splat(1.702F)))); }
+HWY_INLINE Vec Silu(Vec x) { return hn::Mul(x, Logistic(x)); }
+HWY_INLINE Vec Tanh(Vec x) { return KeepNaN(x, hn::Tanh(Tag(), x)); }
+HWY_INLINE Vec Sqrt(Vec x) { return hn::Sqrt(x); }
+HWY_INLINE Vec Neg(Vec x) { return hn::Neg(x); }
+HWY_INLINE Vec Abs(Vec x) { return hn::Abs(x); }
+HWY_INLINE Vec Floor(Vec x) { return hn::Floor(x); }
+HWY_INLINE Vec HardSwish(Vec x) {
+  return hn::Mul(x, hn::Mul(Relu6(hn::Add(x, Splat(3))), Splat(1.0F / 6)));
+}
+
+template <Vec (*kFunction)(Vec)>
+void Map(const float* in, float* out, int64_t count, int64_t rows, int64_t stride) {
   for (int64_t start = 0; start < rows * stride; start += stride) {
     const int64_t end = start + count;
-    if constexpr (kKind == UnaryKind::kLog) {
-      // Highway's logarithm is undefined at and below 0.
-      for (int64_t i = start; i < end; ++i) out[i] = std::log(in[i]);
-    } else {
-      for (int64_t i = start; i < end; i += kLanes) {
-        Store(Apply<kKind>(Load(in + i, end - i)), out + i, end - i);
-      }
+    for (int64_t i = start; i < end; i += kLanes) {
+      Store(kFunction(Load(in + i, end - i)), out + i, end - i);
     }
   }
+}
+
+inline void Unary(UnaryKind kind, const float* in, float* out, int64_t count, int64_t rows,
+                  int64_t stride) {
+  const auto run = [=](auto map) { map(in, out, count, rows, stride); };
+  // clang-format off
+  switch (kind) {
+    case UnaryKind::kRelu: return run(Map<Relu>);
+    case UnaryKind::kGelu: return run(Map<Gelu>);
+    case UnaryKind::kGeluTanh: return run(Map<GeluTanh>);
+    case UnaryKind::kQuickGelu: return run(Map<QuickGelu>);
+    case UnaryKind::kSilu: return run(Map<Silu>);
+    case UnaryKind::kSigmoid: return run(Map<Logistic>);
+    case UnaryKind::kTanh: return run(Map<Tanh>);
+    case UnaryKind::kErf: return run(Map<Erf>);
+    case UnaryKind::kExp: return run(Map<Exp>);
+    case UnaryKind::kLog: return run(Map<Log>);
+    case UnaryKind::kSqrt: return run(Map<Sqrt>);
+    case UnaryKind::kNeg: return run(Map<Neg>);
+    case UnaryKind::kAbs: return run(Map<Abs>);
+    case UnaryKind::kHardSwish: return run(Map<HardSwish>);
+    case UnaryKind::kRelu6: return run(Map<Relu6>);
+    case UnaryKind::kFloor: return run(Map<Floor>);
+  }
+  // clang-format on
 }
 
 template <BinaryKind kKind>
@@ -180,12 +211,13 @@ inline void AddScaled(const float* in, float weight, float* out, int64_t count) 
 }
 
 template <BinaryKind kKind>
-void PoolWith(Block window, int64_t lines, int64_t columns, int64_t channels, float* out) {
+void PoolWith(const float* window, int64_t line_stride, int64_t lines, int64_t columns,
+              int64_t channels, float* out) {
   for (int64_t c = 0; c < channels; c += kLanes) {
     // -0 leaves any number as it is.
     Vec result = Splat(kKind == BinaryKind::kMax ? -INFINITY : -0.0F);
     for (int64_t y = 0; y < lines; ++y) {
-      const float* line = window.first + y * window.stride + c;
+      const float* line = window + y * line_stride + c;
       for (int64_t x = 0; x < columns; ++x) {
         result = Apply<kKind>(result, Load(line + x * channels, channels - c));
       }
@@ -194,10 +226,10 @@ void PoolWith(Block window, int64_t lines, int64_t columns, int64_t channels, fl
   }
 }
 
-inline void Pool(bool largest, Block window, int64_t lines, int64_t columns, int64_t channels,
-                 float* out) {
-  largest ? PoolWith<BinaryKind::kMax>(window, lines, columns, channels, out)
-          : PoolWith<BinaryKind::kAdd>(window, lines, columns, channels, out);
+inline void Pool(bool largest, const float* window, int64_t line_stride, int64_t lines,
+                 int64_t columns, int64_t channels, float* out) {
+  largest ? PoolWith<BinaryKind::kMax>(window, line_stride, lines, columns, channels, out)
+          : PoolWith<BinaryKind::kAdd>(window, line_stride, lines, columns, channels, out);
 }
 
 inline float Sum(const float* in, int64_t count) {

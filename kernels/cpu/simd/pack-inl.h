@@ -6,7 +6,7 @@
 #define LAYERTAP_KERNELS_CPU_SIMD_PACK_INL_H_
 #endif
 
-#include "layertap/kernels/cpu/simd_multiply-inl.h"
+#include "layertap/kernels/cpu/simd/multiply-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace layertap::cpu::HWY_NAMESPACE {
@@ -24,7 +24,8 @@ HWY_INLINE void TransposeSquare(const float* from, int64_t stride, float* to) {
 }
 
 inline void PackPanel(const float* b, int64_t depth_stride, int64_t column_stride, int64_t depth,
-                      int64_t columns, float* panel) {
+                      int64_t columns, Word* words) {
+  float* panel = AsFloats(words);
   if (column_stride == 1) {
     for (int64_t k = 0; k < depth; ++k) {
       for (int64_t n = 0; n < kPanelColumns; n += kLanes) {
@@ -49,12 +50,11 @@ inline void PackPanel(const float* b, int64_t depth_stride, int64_t column_strid
 }
 
 // Rows can be so short that a call of memcpy for each would take longer than its copy.
-inline void CopyRows(Block from, int64_t rows, int64_t count, float* to, int64_t stride) {
+inline void CopyRows(Block from, int64_t rows, int64_t count, Word* to, int64_t stride) {
   for (int64_t row = 0; row < rows; ++row, from.first += from.stride, to += stride) {
-    const auto copy = [&](int64_t i)
-                          HWY_ATTR { hn::StoreU(hn::LoadU(Tag(), from.first + i), Tag(), to + i); };
+    const auto copy = [&](int64_t i) HWY_ATTR { StoreWords(LoadWords(from.first + i), to + i); };
     if (count < kLanes) {
-      hwy::CopyBytes(from.first, to, count * sizeof(float));
+      hwy::CopyBytes(from.first, to, count * sizeof(Word));
     } else {
       for (int64_t i = 0; i + kLanes < count; i += kLanes) copy(i);
       // The last vector overlaps the one before, since partial ones are slow without AVX-512.

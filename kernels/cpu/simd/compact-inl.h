@@ -11,7 +11,7 @@
 #define LAYERTAP_KERNELS_CPU_SIMD_COMPACT_INL_H_
 #endif
 
-#include "layertap/kernels/cpu/simd_winograd-inl.h"
+#include "layertap/kernels/cpu/simd/winograd-inl.h"
 
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
 HWY_BEFORE_NAMESPACE();

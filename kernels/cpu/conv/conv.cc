@@ -1,0 +1,76 @@
+// Makes a convolution's kernel from the algorithm that ChooseMethod names.
+#include "layertap/kernels/cpu/conv/conv.h"
+
+#include "layertap/kernels/cpu/method.h"
+
+namespace layertap::cpu {
+namespace {
+
+// In the order [ky, kx, channel].
+Packing PackFilters(const GemmLayout& layout, const Shape& weight) {
+  const int64_t filters = weight[0];
+  const int64_t channels = weight[1];
+  const int64_t window = weight[2] * weight[3];
+  const int64_t depth = window * channels;
+  const auto pack = [=](const float* plain, std::byte* packed) -> absl::Status {
+    Buffer reordered;
+    if (window > 1) {
+      LAYERTAP_ASSIGN_OR_RETURN(reordered, AllocateHost(filters * depth * 4));
+      auto* to = reinterpret_cast<float*>(reordered.get());
+      for (int64_t i = 0; i < filters * window; ++i) {
+        const float* from = plain + i / window * depth + i % window;
+        for (int64_t c = 0; c < channels; ++c) to[i * channels + c] = from[c * window];
+      }
+      plain = to;
+    }
+    layout.Pack(plain, 1, depth, reinterpret_cast<Word*>(packed));
+    return absl::OkStatus();
+  };
+  return {absl::StrCat("conv/", layout.name()), layout.words() * 4, pack};
+}
+
+CpuKernel FinishWinograd(CpuKernel kernel, const op::Conv& op, const KernelSpec& spec,
+                         Context context) {
+  kernel.may_overwrite_last = op.epilogue.residual;
+  if (op.epilogue.activation && op.epilogue.activation != UnaryKind::kRelu) {
+    kernel.run = [context, convolve = std::move(kernel.run), kind = *op.epilogue.activation,
+                  count = ElementCount(spec.result.shape)](const KernelArgs& args) {
+      LAYERTAP_RETURN_IF_ERROR(convolve(args));
+      context.simd.unary(kind, Out(args), Out(args), count, 1, count);
+      return absl::OkStatus();
+    };
+  }
+  return kernel;
+}
+
+}  // namespace
+
+absl::StatusOr<CpuKernel> Make(const op::Conv& op, const KernelSpec& spec, Context context) {
+  const Method method = ChooseMethod(spec, context);
+  const auto as_one_product = [&](auto make) {
+    const Shape& weight = spec.operands[1].shape;
+    const GemmLayout layout(context.simd, method.format, weight[1] * weight[2] * weight[3],
+                            weight[0]);
+    CpuKernel kernel = make(op, spec, layout, context);
+    kernel.weight_packing = PackFilters(layout, weight);
+    kernel.may_overwrite_last = op.epilogue.residual && ReadsResidualFirst(layout);
+    return kernel;
+  };
+  switch (method.algorithm) {
+    case Algorithm::kGemm:
+      return as_one_product(MakeWindowConv);
+    case Algorithm::kRoundedWindows:
+      return as_one_product(MakeRoundedWindowConv);
+    case Algorithm::kStrips:
+      return as_one_product(MakeStripConv);
+    case Algorithm::kWinograd:
+      return FinishWinograd(MakeWinogradConv(op, spec, method.format, context), op, spec, context);
+    case Algorithm::kCompactWinograd:
+      return FinishWinograd(MakeCompactWinogradConv(op, spec, context), op, spec, context);
+    case Algorithm::kOneDnn:
+      return MakeOneDnnConv(op, spec, context);
+  }
+  return Internal("a convolution has no algorithm");
+}
+
+}  // namespace layertap::cpu

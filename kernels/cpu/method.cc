@@ -1,0 +1,70 @@
+#include "layertap/kernels/cpu/method.h"
+
+namespace layertap::cpu {
+namespace {
+
+// With fewer outputs or terms, converting the rows costs much of what 16 bits save. And the small
+// layers at the start of a network are those whose features bf16 would change most.
+const NumberFormat& LayerFormat(const Context& context, int64_t terms, int64_t outputs,
+                                bool reads_picture = false) {
+  const int64_t side = std::min(terms, outputs);
+  if (context.precision == Precision::kF32 || side < 32) return context.simd.f32;
+  // A picture's faint detail needs more digits than bf16 has.
+  return side < 128 || reads_picture ? context.simd.int16 : context.simd.bf16;
+}
+
+// With fewer channels or pixels, the transforms cost more than they save.
+bool SuitsWinograd(const op::Conv& op, const Shape& weight, const Shape& out) {
+  return weight[2] == 3 && weight[3] == 3 && op.stride == op::Conv().stride &&
+         op.dilation == op::Conv().dilation && weight[0] % 16 == 0 && weight[1] % 16 == 0 &&
+         out[1] >= 7 && out[2] >= 7;
+}
+
+// Whether the transformed filters would overflow the L2 cache, and an image use each only a few
+// times. That kernel has only f32.
+bool SuitsCompactWinograd(const Shape& weight, const Shape& out, const Context& context) {
+  return context.simd.winograd_compact != nullptr && context.precision == Precision::kF32 &&
+         weight[0] % kCompactFilters == 0 &&
+         kWinogradPoints * weight[0] * weight[1] * 4 > (1 << 20) &&
+         CeilDiv(out[1], 4) * CeilDiv(out[2], 4) <= 2 * kGroupTiles;
+}
+
+// Writing the result column by column has a cost. Only tall windows that overlap repay it, and
+// only while a column fills several tiles and its strip stays in the cache.
+bool SuitsStrips(const op::Conv& op, const Shape& weight, const Shape& out) {
+  constexpr int64_t kMostStripFloats = 1 << 14;
+  return op.dilation == op::Conv().dilation && weight[2] >= 5 && weight[2] > op.stride[0] &&
+         out[1] >= 4 * kTileRows &&
+         (out[1] - 1) * op.stride[0] + weight[2] <= kMostStripFloats / (weight[3] * weight[1]);
+}
+
+}  // namespace
+
+Method ChooseMethod(const KernelSpec& spec, const Context& context) {
+  using enum Algorithm;
+  const Simd& simd = context.simd;
+  const Shape& out = spec.result.shape;
+  if (const auto* attention = std::get_if<op::Attention>(&spec.op)) {
+    const int64_t side = std::min(spec.operands[1].shape[1], out[2] / attention->heads);
+    return {kGemm, context.precision == Precision::kBF16 && side >= 32 ? simd.bf16 : simd.f32};
+  }
+  if (std::holds_alternative<op::MatMul>(spec.op)) return {kGemm, simd.f32};
+  const Shape& weight = spec.operands[1].shape;
+  const auto* conv = std::get_if<op::Conv>(&spec.op);
+  if (conv == nullptr) return {kGemm, LayerFormat(context, weight[1], weight[0])};
+
+  if (conv->groups > 1) return {kOneDnn, simd.f32};
+  if (SuitsWinograd(*conv, weight, out)) {
+    if (SuitsCompactWinograd(weight, out, context)) return {kCompactWinograd, simd.f32};
+    return {kWinograd, LayerFormat(context, weight[1], weight[0])};
+  }
+  const int64_t window = weight[2] * weight[3];
+  const bool reads_picture = weight[1] <= 4;
+  const NumberFormat& format = LayerFormat(context, weight[1] * window, weight[0], reads_picture);
+  if (reads_picture && SuitsStrips(*conv, weight, out)) return {kStrips, format};
+  // Where windows overlap, it saves work to round the images first, and copy the windows as words.
+  const bool overlap = window > conv->stride[0] * conv->stride[1];
+  return {&format == &simd.bf16 && weight[1] % 2 == 0 && overlap ? kRoundedWindows : kGemm, format};
+}
+
+}  // namespace layertap::cpu
