@@ -1,5 +1,6 @@
 #include "layertap/tests/kernels/cases.h"
 
+#include <cmath>
 #include <functional>
 
 #include "layertap/graph/draft.h"
@@ -263,13 +264,24 @@ void AddMovement(Table& table) {
   });
 }
 
+void AddUnaryKinds(Table& table) {
+  for (const op::UnaryKind kind : op::kUnaryKinds) {
+    const std::string name(op::Unary::KindName(kind));
+    const bool needs_positive = std::isnan(op::Evaluate(kind, -1.0));
+    table.Add(name, {3, 37}, [&](const Value& x) {
+      return AddNameless(op::Unary{kind}, {needs_positive ? Abs(x) + 0.5 : x * 4},
+                         Where::current());
+    });
+  }
+}
+
 }  // namespace
 
 const std::vector<ConformanceCase>& ConformanceCases() {
   static const std::vector<ConformanceCase> cases = [] {
     Table table;
     for (const auto add : {AddElementwise, AddConvolutions, AddResiduals, AddProducts, AddMaps,
-                           AddLines, AddMovement}) {
+                           AddLines, AddMovement, AddUnaryKinds}) {
       add(table);
     }
     return table.cases;

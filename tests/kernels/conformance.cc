@@ -1,5 +1,6 @@
 // Every op on every backend, against the reference interpreter.
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "layertap/graph/draft.h"
@@ -30,6 +31,52 @@ TEST_P(Conformance, EachCaseMatchesTheReference) {
     const TensorMap inputs = RandomInputs(model, 3);
     EXPECT_TRUE(IsClose(Must(Must(Executor::Create(model, options)).Run(inputs)),
                         Expected(model, inputs), GetParam().op_tolerance));
+  }
+}
+
+TEST_P(Conformance, EachUnaryKindGivesKnownValuesAloneAndAfterALayerAndKeepsANaN) {
+  // At -1.5, 0.75 and 6.5, from Python's math and statistics modules.
+  const std::map<std::string_view, std::vector<double>> known = {
+      {"relu", {0, 0.75, 6.5}},
+      {"gelu", {-0.100210802, 0.580029486, 6.5}},
+      {"gelu_tanh", {-0.100428423, 0.579960555, 6.5}},
+      {"quick_gelu", {-0.108337802, 0.586390058, 6.49989807}},
+      {"silu", {-0.273638286, 0.509384024, 6.49024232}},
+      {"sigmoid", {0.182425524, 0.679178699, 0.998498818}},
+      {"tanh", {-0.905148254, 0.635148952, 0.999995479}},
+      {"erf", {-0.966105146, 0.711155634, 1}},
+      {"exp", {0.22313016, 2.11700002, 665.141633}},
+      {"log", {NAN, -0.287682072, 1.87180218}},
+      {"sqrt", {NAN, 0.866025404, 2.54950976}},
+      {"neg", {1.5, -0.75, -6.5}},
+      {"abs", {1.5, 0.75, 6.5}},
+      {"hard_swish", {-0.375, 0.46875, 6.5}},
+      {"relu6", {0, 0.75, 6}},
+      {"floor", {-2, 0, 6}},
+  };
+  for (const op::UnaryKind kind : op::kUnaryKinds) {
+    const std::string_view name = op::Unary::KindName(kind);
+    SCOPED_TRACE(name);
+    ASSERT_TRUE(known.contains(name)) << "add this kind's values";
+    GraphBuilder b;
+    const Value x = b.Input("x", DType::kF32, {kBatch, 1});
+    const Value same =
+        LinearWith(b.root() / "fc", x, b.root().Constant("one", Floats({1, 1}, {1})));
+    b.Output("alone", AddNameless(op::Unary{kind}, {x}, Where::current()));
+    b.Output("after", AddNameless(op::Unary{kind}, {same}, Where::current()));
+    const Executor executor = Must(Executor::Create(Seeded(b), GetParam().Options()));
+    for (const auto& [output, tensor] :
+         Must(executor.Run({{"x", Floats({4, 1}, {-1.5, 0.75, 6.5, NAN})}}))) {
+      const std::vector<float> y = tensor.ToFloats();
+      for (size_t i = 0; i < y.size(); ++i) {
+        const double expected = i < 3 ? known.at(name)[i] : NAN;
+        if (std::isnan(expected)) {
+          EXPECT_TRUE(std::isnan(y[i])) << output << " " << i;
+        } else {
+          EXPECT_NEAR(y[i], expected, 2e-6 * std::abs(expected)) << output;
+        }
+      }
+    }
   }
 }
 
