@@ -17,6 +17,8 @@ double Larger(double a, double b) { return a > b || std::isnan(a) ? a : b; }
 
 }  // namespace
 
+double Apply(op::Unary::Kind kind, double x) { return op::Evaluate(kind, x); }
+
 double Apply(op::Binary::Kind kind, double a, double b) {
   using enum op::Binary::Kind;
   switch (kind) {
@@ -113,7 +115,7 @@ class Loops {
     });
   }
   void operator()(const op::Unary& op) const {
-    Each([&](int64_t i) { return op::Evaluate<double>(op.kind, In(0)[i]); });
+    Each([&](int64_t i) { return Apply(op.kind, In(0)[i]); });
   }
   void operator()(const op::Binary& op) const {
     const Shape a = BroadcastStrides(ShapeOf(0), shape_);
@@ -301,7 +303,7 @@ class Loops {
   double Finish(const op::Epilogue& epilogue, double sum, int64_t channel, int64_t i) const {
     if (epilogue.HasBias(args_.operands.size())) sum += In(2)[channel];
     if (epilogue.residual) sum += In(args_.operands.size() - 1)[i];
-    return epilogue.activation ? op::Evaluate(*epilogue.activation, sum) : sum;
+    return epilogue.activation ? Apply(*epilogue.activation, sum) : sum;
   }
 
   template <typename Element>

@@ -9,6 +9,7 @@
 namespace layertap::reference {
 
 // One element.
+double Apply(op::Unary::Kind kind, double x);
 double Apply(op::Binary::Kind kind, double a, double b);
 
 // On host memory, at once. It takes any op but Input, in either layout.
