@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
-#include <numbers>
 
 #include "layertap/kernels/geometry.h"
 
@@ -15,48 +14,10 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // NaN wins, as in PyTorch.
 double Larger(double a, double b) { return a > b || std::isnan(a) ? a : b; }
-double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
 }  // namespace
 
-double Apply(op::Unary::Kind kind, double x) {
-  using enum op::Unary::Kind;
-  switch (kind) {
-    case kRelu:
-      return Larger(x, 0);
-    case kGelu:
-      return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
-    case kGeluTanh:
-      return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
-    case kQuickGelu:
-      return x * Logistic(1.702 * x);
-    case kSilu:
-      return x * Logistic(x);
-    case kSigmoid:
-      return Logistic(x);
-    case kTanh:
-      return std::tanh(x);
-    case kErf:
-      return std::erf(x);
-    case kExp:
-      return std::exp(x);
-    case kLog:
-      return std::log(x);
-    case kSqrt:
-      return std::sqrt(x);
-    case kNeg:
-      return -x;
-    case kHardSwish:
-      return x * Apply(kRelu6, x + 3) / 6;
-    case kRelu6:
-      return -Larger(-Larger(x, 0), -6);
-    case kFloor:
-      return std::floor(x);
-    case kAbs:
-      break;
-  }
-  return std::abs(x);
-}
+double Apply(op::Unary::Kind kind, double x) { return op::Evaluate(kind, x); }
 
 double Apply(op::Binary::Kind kind, double a, double b) {
   using enum op::Binary::Kind;
