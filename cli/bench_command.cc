@@ -5,6 +5,7 @@
 #include "layertap/cli/commands.h"
 #include "layertap/cli/flags.h"
 #include "layertap/core/errors.h"
+#include "layertap/core/option_names.h"
 #include "layertap/data/json.h"
 #include "layertap/diagnostics/benchmark.h"
 
@@ -72,7 +73,7 @@ absl::Status Run(const BenchArguments& arguments, Console& console) {
                             OpenExtractor(arguments.extractor, console));
   const Model& model = opened.extractor.model;
   LAYERTAP_ASSIGN_OR_RETURN(const Executor executor, Executor::Create(model, devices));
-  for (const std::string& note : executor.notes()) console.Say(note);
+  for (const std::string& note : executor.notes()) console.Say(WithFlags(note));
 
   BenchmarkOptions options{.seconds = arguments.seconds};
   if (devices.batch_size > 0) options.rows = devices.batch_size;

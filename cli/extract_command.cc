@@ -9,6 +9,7 @@
 #include "layertap/cli/interrupts.h"
 #include "layertap/cli/job_report.h"
 #include "layertap/core/errors.h"
+#include "layertap/core/option_names.h"
 #include "layertap/data/sources/arrays.h"
 #include "layertap/job/job.h"
 #include "layertap/job/shard.h"
@@ -26,8 +27,8 @@ JobObserver Observe(Console& console) {
                 console.Show(
                     {kPhases[static_cast<int>(progress.phase)], progress.done, progress.total});
               },
-          .on_message = [&console](std::string_view line) { console.Say(line); },
-          .on_warning = [&console](std::string_view line) { console.Warn(line); }};
+          .on_message = [&console](std::string_view line) { console.Say(WithFlags(line)); },
+          .on_warning = [&console](std::string_view line) { console.Warn(WithFlags(line)); }};
 }
 
 absl::StatusOr<JobOptions> ToJobOptions(const ExtractArguments& arguments) {

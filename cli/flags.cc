@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "layertap/core/errors.h"
+#include "layertap/core/option_names.h"
 #include "layertap/core/text.h"
 #include "layertap/data/paths.h"
 #include "layertap/data/sources/arrays.h"
@@ -119,7 +120,7 @@ absl::StatusOr<OpenedModel> OpenModel(const ModelArguments& arguments, Console& 
   for (const std::string& shape : arguments.input_shapes) {
     LAYERTAP_RETURN_IF_ERROR(AddInputShape(shape, options.input_shapes));
   }
-  options.callbacks.on_message = [&](std::string_view line) { console.Say(line); };
+  options.callbacks.on_message = [&](std::string_view line) { console.Say(WithFlags(line)); };
   options.callbacks.on_download = [&](const DownloadProgress& download) {
     if (download.finished) {
       console.Say(
@@ -132,7 +133,7 @@ absl::StatusOr<OpenedModel> OpenModel(const ModelArguments& arguments, Console& 
   std::vector<std::string> files;
   options.on_file = [&](const std::string& path) { files.push_back(path); };
   LAYERTAP_ASSIGN_OR_RETURN(Model model, LoadModel(arguments.model, options));
-  for (const std::string& note : model.notes()) console.Say(Printable(note));
+  for (const std::string& note : model.notes()) console.Say(Printable(WithFlags(note)));
   return OpenedModel{std::move(model), std::move(files)};
 }
 

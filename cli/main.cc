@@ -13,6 +13,7 @@
 #include "layertap/cli/flags.h"
 #include "layertap/cli/last_resort.h"
 #include "layertap/core/memory.h"
+#include "layertap/core/option_names.h"
 #include "layertap/core/text.h"
 
 namespace layertap::cli {
@@ -47,8 +48,8 @@ Exit Execute(const CommandArguments& arguments) {
   Console console;
   const absl::Status status = CatchOutOfMemory([&] { return Run(arguments, console); });
   if (status.ok()) return Exit::kDone;
-  console.Warn(
-      absl::StrCat(status.message(), absl::IsResourceExhausted(status) ? MemoryLimit(status) : ""));
+  console.Warn(absl::StrCat(WithFlags(status.message()),
+                            absl::IsResourceExhausted(status) ? MemoryLimit(status) : ""));
   return IsBadUsage(status) ? Exit::kBadUsage : Exit::kFailed;
 }
 

@@ -3,6 +3,7 @@
 #include "layertap/cli/output.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/file.h"
+#include "layertap/core/option_names.h"
 #include "layertap/core/text.h"
 #include "layertap/pictures/gallery.h"
 #include "layertap/pictures/page.h"
@@ -19,7 +20,7 @@ absl::Status Run(const ViewArguments& arguments, Console& console) {
   pictures::GalleryOptions options = {
       .inputs = arguments.inputs,
       .member = arguments.member,
-      .on_message = [&](std::string_view line) { console.Say(line); },
+      .on_message = [&](std::string_view line) { console.Say(WithFlags(line)); },
       .on_progress = [&](int64_t done, int64_t all) { console.Show({"extracting", done, all}); }};
   LAYERTAP_ASSIGN_OR_RETURN(options.executor, ToExecutorOptions(arguments.device));
   LAYERTAP_ASSIGN_OR_RETURN(options.apply_exif,

@@ -16,7 +16,7 @@ absl::Status CheckColumn(const FeatureLayout& layout, const Column& column) {
   const FeatureFormat format = layout.format;
   const auto refuse = [&](std::string_view why) {
     return InvalidArgument("the tap's name ", Quote(column.name), why,
-                           ": rename it with -t NAME=NODE");
+                           ": rename it with options.taps=NAME=NODE");
   };
   if (column.name.empty() || !IsUtf8(column.name)) return refuse(" is not UTF-8 text");
   if (layout.FileOf(column).size() > kMaxFileName) return refuse(" is too long for a file");

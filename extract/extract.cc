@@ -52,8 +52,9 @@ class Extraction {
     }
     for (const auto& [node, form] : class_token_masks_) {
       const Mark mark =
-          form == PaddingMask::Form::kBias ? Mark::kBiasOfClassToken : Mark::kFlagsOfClassToken;
-      draft_.AddAlias(MarkName(mark), Naming::kCopied, copies_[node], false, Where::current());
+          form == PaddingMask::Form::kFlags ? Mark::kFlagsOfClassToken : Mark::kBiasOfClassToken;
+      const Value mask = form == PaddingMask::Form::kPenalty ? copies_[node] * -1 : copies_[node];
+      draft_.AddAlias(MarkName(mark), Naming::kCopied, mask, false, Where::current());
     }
     for (const Selection& tap : taps_) {
       const absl::StatusOr<Value> value = Pooled(tap);

@@ -27,8 +27,9 @@ int GridSize(std::string_view pool) {
 
 absl::Status Needs(std::string_view what, const Value& x) {
   const std::string roles = ToString(x.type().roles);
-  return InvalidArgument("it needs ", what, ", but the value is ", ToString(x.type()), " ",
-                         roles.empty() ? "with no axis roles: state them with --roles" : roles);
+  return InvalidArgument(
+      "it needs ", what, ", but the value is ", ToString(x.type()), " ",
+      roles.empty() ? "with no axis roles: state them with options.roles" : roles);
 }
 
 absl::StatusOr<Value> Patches(const Value& tokens) {

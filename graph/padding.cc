@@ -17,32 +17,34 @@ namespace {
 
 using Form = PaddingMask::Form;
 
-// A key with a bias below this gets no attention. Models use -10,000 or less.
-constexpr float kHiddenBias = -100;
+// A key with a bias below this gets no attention. Most models use -10,000 or less.
+constexpr float kHiddenBias = -20;
 
 enum class MaskName {
   kNone,
-  kStandard,  // As transformers and TensorFlow's BERT name it.
-  kLikely,
+  kStandard,   // As transformers names it.
+  kLikely,     // 0 means padding, unless the graph turns it round.
   kEitherWay,  // Libraries disagree on whether 1 or 0 means padding.
 };
 
 MaskName ReadName(const Node& input) {
   const Dims& dims = input.type.dims;
-  const bool fits = (dims.size() == 2 || (dims.size() == 3 && dims[2] == 1)) && dims[0] == kBatch;
+  const bool fits = dims.size() >= 2 && dims[0] == kBatch &&
+                    std::ranges::count(dims, Dim(1)) + 2 >= std::ssize(dims);
   const std::string name = absl::AsciiStrToLower(input.name.substr(0, input.name.find(':')));
   const auto has = [&](std::string_view part) { return absl::StrContains(name, part); };
   // Longformer's marks the tokens that attend to all others.
   if (!fits || has("global_attention_mask")) return MaskName::kNone;
-  if (has("attention_mask") || has("input_mask")) return MaskName::kStandard;
-  if (has("attn_mask") || name == "mask" || name == "masks") return MaskName::kLikely;
+  if (has("attention_mask")) return MaskName::kStandard;
+  if (has("input_mask") || has("attn_mask") || name == "mask" || name == "masks")
+    return MaskName::kLikely;
   return has("padding_mask") || has("pad_mask") ? MaskName::kEitherWay : MaskName::kNone;
 }
 
 bool IsForDecoder(const Node& input) { return absl::StrContainsIgnoreCase(input.name, "decoder"); }
 
-bool IsSum(const Node& node) {
-  return node.As<op::Binary>() && node.As<op::Binary>()->kind == op::Binary::Kind::kAdd;
+bool IsBinary(const Node& node, op::Binary::Kind kind) {
+  return node.As<op::Binary>() && node.As<op::Binary>()->kind == kind;
 }
 
 bool SlidesWindow(const Node& node) {
@@ -53,6 +55,7 @@ bool SlidesWindow(const Node& node) {
 
 Value RealTokens(const Value& mask, Form form) {
   if (form == Form::kFlags) return Greater(Abs(Flatten(ToFloat(mask))), 0);
+  if (form == Form::kPenalty) return RealTokens(mask * -1, Form::kBias);
   // A causal or a windowed bias hides a real token from some queries, and padding from all.
   return Greater(Max(Reshape(mask, {kBatch, -1, mask.size(-1)}), {.axes = {1}}), kHiddenBias);
 }
@@ -82,7 +85,7 @@ PaddingFinder::PaddingFinder(const Graph& graph) : graph_(graph), needs_input_(g
 void PaddingFinder::FindBiases() {
   std::vector<bool> multiplied(graph_.size());
   // For scores, the mask that has been added to them.
-  std::vector<NodeId> added(graph_.size(), kNoNode);
+  std::vector<PaddingMask> added(graph_.size());
   std::vector<NodeId> all;
   for (NodeId id = 0; id < graph_.size(); ++id) {
     const Node& node = graph_.nodes[id];
@@ -98,16 +101,20 @@ void PaddingFinder::FindBiases() {
       const Dims& dims = graph_.nodes[operand].type.dims;
       if (!keeps_scores || !multiplied[id] || dims.empty() || dims.back() != node.type.dims.back())
         continue;
-      const bool is_mask = IsSum(node) && needs_input_[operand] && !multiplied[operand] &&
-                           dims.size() > 1 && dims[0] == kBatch;
-      if (added[id] == kNoNode) added[id] = is_mask ? operand : added[operand];
+      const bool subtracted = IsBinary(node, op::Binary::Kind::kSub) && operand == in[1];
+      const bool is_mask = (subtracted || IsBinary(node, op::Binary::Kind::kAdd)) &&
+                           needs_input_[operand] && !multiplied[operand] && dims.size() > 1 &&
+                           dims[0] == kBatch;
+      if (added[id].node != kNoNode) continue;
+      added[id] = is_mask ? PaddingMask{operand, subtracted ? Form::kPenalty : Form::kBias}
+                          : added[operand];
     }
     const auto* softmax = node.As<op::Softmax>();
     if (softmax == nullptr) continue;
-    const NodeId bias = std::exchange(added[id], kNoNode);
-    if (bias == kNoNode || softmax->axis != std::ssize(node.type.dims) - 1) continue;
+    const PaddingMask bias = std::exchange(added[id], {});
+    if (bias.node == kNoNode || softmax->axis != std::ssize(node.type.dims) - 1) continue;
     biases_[id] = bias;
-    all.push_back(bias);
+    all.push_back(bias.node);
   }
   feeds_bias_ = graph_.Needed(all);
 }
@@ -148,9 +155,31 @@ PaddingFinder::AxisId PaddingFinder::Root(AxisId axis) const {
   return axis;
 }
 
+PaddingFinder::AxisId PaddingFinder::TokensOf(NodeId mask) const {
+  const Dims& dims = graph_.nodes[mask].type.dims;
+  return IdOf(
+      mask, std::ranges::max_element(dims.begin() + 1, dims.end(), {}, &Dim::size) - dims.begin());
+}
+
+bool PaddingFinder::MayBeInverted(NodeId mask) const {
+  using enum op::Binary::Kind;
+  std::set<NodeId> same = {mask};
+  for (NodeId id = mask + 1; id < graph_.size(); ++id) {
+    const Node& node = graph_.nodes[id];
+    if (std::ranges::none_of(node.operands, [&](NodeId operand) { return same.contains(operand); }))
+      continue;
+    if (node.operands.size() == 1 && !node.As<op::Unary>()) {
+      same.insert(id);
+    } else if (!IsBinary(node, kMul) && !IsBinary(node, kDiv) && !IsBinary(node, kMax)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 std::vector<NodeId> PaddingFinder::MasksUsedOn(AxisId root) const {
   std::vector<NodeId> used = masks_;
-  std::erase_if(used, [&](NodeId mask) { return Root(IdOf(mask, 1)) != root; });
+  std::erase_if(used, [&](NodeId mask) { return Root(TokensOf(mask)) != root; });
   return used;
 }
 
@@ -159,12 +188,13 @@ std::vector<NodeId> PaddingFinder::SpareMasksFor(AxisId root) const {
   for (const NodeId mask : masks_) {
     const Node& own = graph_.nodes[mask];
     const auto is_used_on = [&](NodeId input) {
-      return Root(IdOf(input, 1)) == Root(IdOf(mask, 1));
+      return Root(IdOf(input, 1)) == Root(TokensOf(mask));
     };
     const auto fits = [&](NodeId input) {
       const Node& other = graph_.nodes[input];
       return Root(IdOf(input, 1)) == root && other.type.dims.size() > 1 &&
-             other.type.dims[1] == own.type.dims[1] && IsForDecoder(other) == IsForDecoder(own);
+             other.type.dims[1] == own.type.dims[TokensOf(mask) % kMaxRank] &&
+             IsForDecoder(other) == IsForDecoder(own);
     };
     if (!feeds_bias_[mask] && std::ranges::none_of(other_inputs_, is_used_on) &&
         std::ranges::any_of(other_inputs_, fits)) {
@@ -184,7 +214,7 @@ absl::StatusOr<std::optional<PaddingMask>> PaddingFinder::MaskOf(AxisId root) co
   if (named.size() == 1 && is_plain(graph_.nodes[named[0]])) return PaddingMask{named[0]};
   for (const auto& [softmax, bias] : biases_) {
     const int keys = static_cast<int>(graph_.nodes[softmax].As<op::Softmax>()->axis);
-    if (Root(IdOf(softmax, keys)) == root) return PaddingMask{bias, Form::kBias};
+    if (Root(IdOf(softmax, keys)) == root) return bias;
   }
   if (named.empty()) named = SpareMasksFor(root);
   const auto is_on_root = [&](NodeId id) { return Root(IdOf(id, 1)) == root; };
@@ -199,7 +229,8 @@ absl::StatusOr<std::optional<PaddingMask>> PaddingFinder::MaskOf(AxisId root) co
     return InvalidArgument("both ", Quote(first.name), " and ", Quote(graph_.nodes[named[1]].name),
                            " may tell which tokens are padding: tap it without a pool");
   }
-  if (ReadName(first) == MaskName::kEitherWay) {
+  const MaskName name = ReadName(first);
+  if (name == MaskName::kEitherWay || (name == MaskName::kLikely && MayBeInverted(named[0]))) {
     return InvalidArgument("the model does not show whether 0 or 1 means padding in ",
                            Quote(first.name), ": tap it without a pool");
   }

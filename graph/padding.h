@@ -14,8 +14,9 @@ namespace layertap {
 
 struct PaddingMask {
   enum class Form {
-    kFlags,  // An input [batch, tokens] that is 0 at padding.
-    kBias,   // What attention adds to its scores, [batch, ..., tokens]: far below 0 at padding.
+    kFlags,    // An input [batch, tokens] that is 0 at padding.
+    kBias,     // What attention adds to its scores, [batch, ..., tokens]: far below 0 at padding.
+    kPenalty,  // What it subtracts from them: far above 0 at padding.
   };
 
   NodeId node = kNoNode;
@@ -40,6 +41,10 @@ class PaddingFinder {
   using AxisId = int;
   static AxisId IdOf(NodeId node, int axis) { return node * kMaxRank + axis; }
 
+  // The axis of a mask input along which its tokens lie.
+  AxisId TokensOf(NodeId mask) const;
+  // Whether the graph does more with a mask input than multiply or divide by it.
+  bool MayBeInverted(NodeId mask) const;
   void FindBiases();
   void FollowAxes(NodeId id);
   // The one axis that stands for all that have the same positions as `axis`.
@@ -58,7 +63,7 @@ class PaddingFinder {
   // The values that are marked kLostMask.
   std::vector<NodeId> without_mask_;
   // By the softmax that it goes into.
-  std::map<NodeId, NodeId> biases_;
+  std::map<NodeId, PaddingMask> biases_;
   std::vector<bool> feeds_bias_;
   // A forest of the axes that have the same positions. Root shortens its paths.
   mutable std::vector<AxisId> parents_;

@@ -116,7 +116,7 @@ class RowWriter {
     observer_.on_message(
         absl::StrCat("warning: ", Quote(column.name), " of ", PathOf(result),
                      fault == Fault::kOverflow
-                         ? " overflows f16 and is stored as infinity: use --output-dtype f32"
+                         ? " overflows f16 and is stored as infinity: use options.output_dtype=f32"
                          : " holds NaN or infinity"));
   }
 

@@ -23,10 +23,11 @@ absl::StatusOr<Preprocessing> OwnPreprocessing(const Model& model, const ImagePo
   const bool scales = IsFloat(port.dtype);
   if ((scales && (!changes.mean || !changes.std)) || !changes.interpolation ||
       (!changes.fit && !changes.resize)) {
-    return InvalidArgument("the model has no preprocessing of its own: give ",
-                           scales ? "all of --mean, --std, " : "",
-                           "--interpolation and either --fit or --resize; or for ONNX, "
-                           "--preprocess-like MODEL");
+    return InvalidArgument(
+        "the model has no preprocessing of its own: give ",
+        scales ? "all of options.mean, options.std, " : "",
+        "options.interpolation and either options.fit or options.resize; or for ONNX, "
+        "options.preprocess_like=MODEL");
   }
   return Preprocessing{.height = port.height,
                        .width = port.width,
@@ -42,8 +43,8 @@ absl::Status CheckChanges(const PreprocessingChanges& changes, const ImagePort& 
   const std::array<float, 3> deviation = changes.std.value_or(std::array<float, 3>{1, 1, 1});
   for (int c = 0; c < 3; ++c) {
     if (mean[c] > 1) {
-      return InvalidArgument("--mean is for pixels from 0 to 1, so it cannot be ", mean[c],
-                             ": divide it and --std by 255");
+      return InvalidArgument("options.mean is for pixels from 0 to 1, so it cannot be ", mean[c],
+                             ": divide it and options.std by 255");
     }
     // Either std may be meant as "leave the pixels as they are".
     const bool plain =
@@ -51,15 +52,16 @@ absl::Status CheckChanges(const PreprocessingChanges& changes, const ImagePort& 
     if (!IsFloat(port.dtype) && !plain) {
       return InvalidArgument(
           "the model takes ", DTypeName(port.dtype),
-          " pixels from 0 to 255 and scales them itself: leave out --mean and --std");
+          " pixels from 0 to 255 and scales them itself: leave out options.mean and options.std");
     }
     if (port.channels == 1 && (mean[c] != mean[0] || deviation[c] != deviation[0])) {
       return InvalidArgument(
-          "the model takes one channel, so --mean and --std take one number each");
+          "the model takes one channel, so options.mean and options.std take one number each");
     }
   }
   if (port.channels == 1 && changes.channels.value_or(Channels::kGrey) != Channels::kGrey) {
-    return InvalidArgument("the model takes one channel, so it gets grey: leave out --channels");
+    return InvalidArgument(
+        "the model takes one channel, so it gets grey: leave out options.channels");
   }
   return absl::OkStatus();
 }
@@ -67,14 +69,15 @@ absl::Status CheckChanges(const PreprocessingChanges& changes, const ImagePort& 
 absl::Status ChangeFit(const PreprocessingChanges& changes, Preprocessing& p) {
   const Fit fit = changes.fit.value_or(changes.resize ? Fit::kCrop : p.fit);
   if (changes.resize && fit != Fit::kCrop) {
-    return InvalidArgument("--resize is the size before a crop, so it goes only with --fit crop");
+    return InvalidArgument(
+        "options.resize is the size before a crop, so it goes only with options.fit=crop");
   }
   const bool cropped_before = p.fit == Fit::kCrop || p.fit == Fit::kStretchCrop;
   const int64_t short_side = std::min(p.height, p.width);
   if (changes.resize || (fit == Fit::kCrop && !cropped_before)) {
     const int64_t resize = changes.resize.value_or(short_side);
     if (resize < short_side || resize > kMaxImageSide) {
-      return InvalidArgument("--resize must be from the image size, ", short_side, ", to ",
+      return InvalidArgument("options.resize must be from the image size, ", short_side, ", to ",
                              kMaxImageSide, ", not ", resize);
     }
     p.resize_height = resize * p.height / short_side;

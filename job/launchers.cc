@@ -116,9 +116,9 @@ absl::StatusOr<Shard> PlaceInArray(const Environment& environment) {
   const std::optional<int64_t> id = number("SLURM_ARRAY_TASK_ID");
   if (!id || count == 0 || count > kMaxShards) {
     return InvalidArgument(
-        "in a Slurm job array, --shard auto needs SLURM_ARRAY_TASK_ID and a "
+        "in a Slurm job array, options.shard=auto needs SLURM_ARRAY_TASK_ID and a "
         "SLURM_ARRAY_TASK_COUNT of up to ",
-        kMaxShards, ": pass them on, or write --shard K/N");
+        kMaxShards, ": pass them on, or write options.shard=K/N");
   }
   const int64_t first = number("SLURM_ARRAY_TASK_MIN").value_or(0);
   int64_t step = number("SLURM_ARRAY_TASK_STEP").value_or(1);
@@ -130,7 +130,7 @@ absl::StatusOr<Shard> PlaceInArray(const Environment& environment) {
     return InvalidArgument("the ", count, " tasks of this Slurm job array are not a range (", first,
                            " to ", last, " in steps of ", step, "), so task ", *id,
                            " cannot tell which part is its own: submit --array=0-", count - 1,
-                           ", or write --shard K/N");
+                           ", or write options.shard=K/N");
   }
   return Shard{static_cast<int>((*id - first) / step), static_cast<int>(count)};
 }
@@ -163,8 +163,9 @@ absl::StatusOr<Shard> LaunchedShard(const Environment& environment) {
                         !Text(environment, "SLURM_ARRAY_TASK_COUNT").empty();
   if (launcher == nullptr && !in_array) {
     return InvalidArgument(
-        "--shard auto found no rank in the environment: start it with mpirun, srun or torchrun, or "
-        "write --shard K/N",
+        "options.shard=auto found no rank in the environment: start it with mpirun, srun or "
+        "torchrun, or "
+        "write options.shard=K/N",
         Text(environment, "SLURM_PROCID").empty()
             ? ""
             : ". A Slurm batch script is one process, whatever --ntasks says: put srun before "

@@ -66,15 +66,16 @@ class Opener {
       return Opening{.plan = std::move(plan), .is_new = false, .todo = std::move(share)};
     }
     if (state.others_running && !plan.complete) {
-      return FailedPrecondition("another job is writing ", Quote(folder_.path()), ", and ",
-                                differences.empty()
-                                    ? "its inputs, --member, --prune or --max-pixels differ"
-                                    : differences);
+      return FailedPrecondition(
+          "another job is writing ", Quote(folder_.path()), ", and ",
+          differences.empty()
+              ? "its inputs, options.member, options.prune or options.max_pixels differ"
+              : differences);
     }
     if (IsSameCommandOnAnotherProcessor(plan, spec)) {
       return FailedPrecondition(
           "the job in ", Quote(folder_.path()), " cannot go on here: ", differences,
-          ", and bf16 becomes f32 on a processor that lacks it. Continue with --precision ",
+          ", and bf16 becomes f32 on a processor that lacks it. Continue with options.precision ",
           plan.spec.precision, " on a processor that has that, or choose another folder");
     }
     // A shard that starts late must not take the finished work of its fellows for an old result.
@@ -85,7 +86,7 @@ class Opener {
     if (!differences.empty()) {
       return FailedPrecondition(Quote(folder_.path()),
                                 " holds a result with other settings: ", differences,
-                                ". Choose another folder, or add --overwrite to replace it");
+                                ". Choose another folder, or add options.overwrite to replace it");
     }
     WarnOfIdleOverwrite(plan);
     return Continue(std::move(plan), spec, options_.shard);
@@ -151,10 +152,11 @@ class Opener {
     const int64_t rows = Count(kept).rows;
     if (!options_.overwrite || rows == 0) return;
     options_.observer.on_warning(absl::StrCat(
-        "--overwrite has no effect, and keeps ", Counted(rows, "row"), ": ", Quote(folder_.path()),
+        "options.overwrite has no effect, and keeps ", Counted(rows, "row"), ": ",
+        Quote(folder_.path()),
         kept.complete ? " holds this very job, which other shards may just have finished"
                       : " holds this very job, unfinished",
-        ". To compute them again, ", kept.complete ? "run it without --shard, or " : "",
+        ". To compute them again, ", kept.complete ? "run it without options.shard, or " : "",
         "choose another folder"));
   }
 
@@ -163,7 +165,7 @@ class Opener {
       return StartAfresh(folder_.FilesInManifest().value_or(std::vector<WrittenFile>()));
     return FailedPrecondition("the result in ", Quote(folder_.path()),
                               " cannot be continued, since ", why,
-                              ". Choose another folder, or add --overwrite to replace it");
+                              ". Choose another folder, or add options.overwrite to replace it");
   }
 
   // Fails if one of these files of the folder is an input, or a part of the model.
@@ -203,9 +205,9 @@ class Opener {
     // Such rows could not be computed again, and the other taps' files still have them.
     if (const int64_t gone = std::ranges::count_if(
             plan.outcomes, [&](const Outcome& row) { return row.vanished && is_lost(row); })) {
-      return FailedPrecondition("a feature file in ", Quote(folder_.path()), " is missing, and ",
-                                gone,
-                                " of its inputs have vanished: put either back, or add --prune");
+      return FailedPrecondition(
+          "a feature file in ", Quote(folder_.path()), " is missing, and ", gone,
+          " of its inputs have vanished: put either back, or add options.prune");
     }
     if (plan.finished.rows > 0) {
       options_.observer.on_message(absl::StrCat("a feature file in ", Quote(folder_.path()),

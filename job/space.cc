@@ -50,7 +50,7 @@ absl::Status CheckSpace(const DiskSpace& disk, const std::string& folder) {
   return absl::ResourceExhaustedError(
       absl::StrCat("the job needs ", FormatBytes(disk.needed), " in ", Quote(folder),
                    ", merge space included, and only ", FormatBytes(disk.free),
-                   " is free: make room, pool the taps, or use --output-dtype f16"));
+                   " is free: make room, pool the taps, or use options.output_dtype=f16"));
 }
 
 absl::Status CheckOpenFiles(const Plan& plan) {
@@ -64,7 +64,7 @@ absl::Status CheckOpenFiles(const Plan& plan) {
     if (errno != EMFILE && errno != ENFILE) return FileError("open", "/");
     return FailedPrecondition("merging ", feature_files, " feature files needs ", needed,
                               " more open files, and this process may open ", opened.size() - 1,
-                              ": raise `ulimit -n`, or use --format safetensors");
+                              ": raise `ulimit -n`, or use options.format=safetensors");
   }
   return absl::OkStatus();
 }

@@ -22,8 +22,8 @@ absl::StatusOr<InputRecipe> RecipeForInputs(const Model& model,
   if (arrays > 0) return ReadyArrays();
   if (model.preprocessing()) return *model.preprocessing();
   return InvalidArgument(
-      "the model has no preprocessing: give it .npy arrays; or for images, --preprocess-like "
-      "MODEL or all of --mean, --std, --interpolation and --fit");
+      "the model has no preprocessing: give it .npy arrays; or for images, options.preprocess_like "
+      "MODEL or all of options.mean, options.std, options.interpolation and options.fit");
 }
 
 absl::StatusOr<FeatureSpec> MakeSpec(const Extractor& extractor, const JobOptions& options) {
@@ -117,7 +117,7 @@ absl::StatusOr<Listing> ListInputs(const Assignment& assignment, const Plan* ear
   }
   const bool images = !std::holds_alternative<ReadyArrays>(assignment.spec.recipe);
   if (!images && !options.member.empty())
-    return InvalidArgument("--member does not go with arrays");
+    return InvalidArgument("options.member does not go with arrays");
   LAYERTAP_ASSIGN_OR_RETURN(Listing listing, images ? ListImages(options.inputs, listing_options)
                                                     : ListArrays(options.inputs, assignment.model.inputs()));
   if (listing.items.size() > 0) return listing;

@@ -78,7 +78,9 @@ absl::Status FindWeights(Match& match) {
     absl::StrAppend(&problems, "\n  ", parameter.name, ": ", problem);
     is_quantised |= tensor != nullptr && absl::IsUnimplemented(tensor->dtype.status());
     if (tensor != nullptr && parameter.name == match.variant.Layout().positions) {
-      problems += " (if it was trained at a size that is not square, give that as --image-size)";
+      problems +=
+          " (if it was trained at a size that is not square, give that as options.image_size; if "
+          "the class token has no position, give options.model_args no_embed_class=true)";
     }
   }
   if (problems.empty()) return absl::OkStatus();
@@ -147,6 +149,16 @@ absl::StatusOr<Match> Fit(const Network& network, const Architecture& architectu
   if (status.ok()) status = FindWeights(match);
   if (status.ok()) status = CheckLeftovers(match);
   if (status.ok()) return match;
+  // The user's own head may take another width than the backbone gives.
+  if (source == WeightSource::kSeparate && !architecture.stated.contains("num_classes")) {
+    Architecture headless = architecture;
+    headless.stated.emplace("num_classes");
+    headless.EditDesign().classes = 0;
+    headless.notes.emplace_back(
+        "the weights' head does not fit the backbone, so the model ends before it");
+    if (absl::StatusOr<Match> backbone = Fit(network, headless, source); backbone.ok())
+      return backbone;
+  }
   return nested ? WithContext(status, "under ", Quote(network.label())) : status;
 }
 
@@ -176,7 +188,7 @@ absl::StatusOr<Match> TheOneThatFits(const std::vector<Network>& networks,
   fitting.reserve(matches.size());
   for (const Match& match : matches) fitting.push_back(match.network);
   return InvalidArgument("the checkpoint holds ", matches.size(), " networks that fit ",
-                         architecture.name, ": give --weights-key with one of ",
+                         architecture.name, ": give options.weights_key with one of ",
                          ListLabels(fitting));
 }
 

@@ -46,7 +46,7 @@ absl::Status RefuseAdapter(const std::string& path) {
       Quote(path),
       " describes an adapter, such as LoRA, which changes the weights and is not applied here. "
       "Merge it with PEFT's merge_and_unload() and save the result, or for the model without it, "
-      "give the base's file with --weights");
+      "give the base's file with options.weights");
 }
 
 bool IsOfTimm(Config config) {
@@ -139,6 +139,12 @@ std::vector<std::string> WeightNames() {
           "pytorch_model.bin.index.json"};
 }
 
+std::vector<std::string> SideFilesOf(const FindFile& find) {
+  absl::StatusOr<Config> config = ReadConfigOf(find, nullptr);
+  if (!config.ok() || IsOfTimm(*config)) return {};
+  return {kAdapter, "processor_config.json"};
+}
+
 absl::StatusOr<Architecture> ReadArchitectureOf(const FindFile& find, const Arguments& arguments,
                                                 const OnFile& on_file) {
   absl::StatusOr<Config> config = ReadConfigOf(find, on_file);
@@ -148,7 +154,7 @@ absl::StatusOr<Architecture> ReadArchitectureOf(const FindFile& find, const Argu
   LAYERTAP_RETURN_IF_ERROR(config.status());
   if (IsOfTimm(*config)) return TimmArchitecture(*config, arguments);
   if (!config->Has("model_type")) {
-    return InvalidArgument(
+    return Unimplemented(
         "its config.json is neither timm's, which has 'architecture', nor transformers', which has "
         "'model_type'");
   }

@@ -24,6 +24,10 @@ FindFile FilesIn(const std::string& folder);
 // What the weights are called unless the config says otherwise, in order of preference.
 std::vector<std::string> WeightNames();
 
+// The files that few models have and that change them, which a program that filled the hub's cache
+// may not have asked for.
+std::vector<std::string> SideFilesOf(const FindFile& find);
+
 // Each function tells `on_file`, which may be empty, of every file that it reads.
 using OnFile = std::function<void(const std::string&)>;
 

@@ -1,12 +1,16 @@
 #include "layertap/models/load.h"
 
+#include <algorithm>
+#include <filesystem>
 #include <functional>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/strip.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/memory.h"
 #include "layertap/core/text.h"
+#include "layertap/graph/graph.h"
 #include "layertap/graph/model_file.h"
 #include "layertap/models/assemble.h"
 #include "layertap/models/files.h"
@@ -27,6 +31,9 @@ using models::PathKind;
 using models::WeightNames;
 using models::WeightSource;
 
+constexpr std::string_view kOnnxAdvice =
+    ". Export the model with torch.onnx.export, and give the .onnx file instead";
+
 bool ChangesWeights(const LoadOptions& options) {
   return !options.weights.empty() || options.seed || !options.weights_key.empty() ||
          !options.model_args.empty();
@@ -36,24 +43,24 @@ bool ChangesWeights(const LoadOptions& options) {
 absl::Status RefuseChanges(std::string_view kind, const LoadOptions& options) {
   if (!ChangesWeights(options)) return absl::OkStatus();
   return InvalidArgument(kind, " takes no ",
-                         !options.model_args.empty()    ? "--model-arg"
-                         : !options.weights_key.empty() ? "--weights-key"
+                         !options.model_args.empty()    ? "options.model_args"
+                         : !options.weights_key.empty() ? "options.weights_key"
                                                         : "other weights");
 }
 
 absl::Status RefusePreprocessLike(const LoadOptions& options) {
   if (options.preprocess_like.empty()) return absl::OkStatus();
   return InvalidArgument(
-      "--preprocess-like is only for ONNX models, and for those whose own preprocessing cannot be "
+      "options.preprocess_like is only for ONNX models, and for those whose own preprocessing "
+      "cannot be "
       "followed");
 }
 
 // For an architecture or an option that is not implemented.
-absl::Status WithOnnxAdvice(const absl::Status& status) {
-  if (!absl::IsUnimplemented(status)) return status;
-  return Unimplemented(
-      status.message(),
-      ". Export the model with torch.onnx.export, and give the .onnx file instead");
+absl::Status WithOnnxAdvice(const absl::Status& status, const LoadOptions& options) {
+  // What the user has typed is more likely a slip.
+  if (!absl::IsUnimplemented(status) || !options.model_args.empty()) return status;
+  return Unimplemented(status.message(), kOnnxAdvice);
 }
 
 absl::StatusOr<Model> LoadSaved(const std::string& path, const LoadOptions& options) {
@@ -92,7 +99,7 @@ absl::StatusOr<Architecture> FindPreprocessing(const std::string& spec,
     if (!absl::IsUnimplemented(architecture.status())) return architecture;
     return InvalidArgument(architecture.status().message(),
                            ". Give the hub id or the folder of its weights instead, or all of "
-                           "--mean, --std, --interpolation and --fit");
+                           "options.mean, options.std, options.interpolation and options.fit");
   }
   if (!models::IsHubId(spec)) return NotFound("there is no such model");
   LAYERTAP_ASSIGN_OR_RETURN(models::HubRepository repository, OpenOnHub(spec, options));
@@ -119,7 +126,7 @@ absl::StatusOr<Architecture> PreprocessingLike(const LoadOptions& options) {
   absl::Status status = like.ok() ? Adjust(*like, options) : like.status();
   if (status.ok()) status = models::DescribeGaps(like->gaps);
   LAYERTAP_RETURN_IF_ERROR(
-      WithContext(status, "--preprocess-like ", Quote(options.preprocess_like)));
+      WithContext(status, "options.preprocess_like ", Quote(options.preprocess_like)));
   return like;
 }
 
@@ -148,6 +155,27 @@ absl::StatusOr<Model> WithWeights(Architecture& architecture, const FindFile& fi
                           options.weights_key);
 }
 
+// A folder that is given as the weights may have a config that describes another network.
+absl::Status CheckConfigOfWeights(const Model& model, LoadOptions options) {
+  if (options.weights.empty() || KindOf(options.weights) != PathKind::kFolder)
+    return absl::OkStatus();
+  const FindFile files = FilesIn(options.weights);
+  absl::StatusOr<Architecture> own = models::ReadArchitectureOf(files, {}, nullptr);
+  const Dims dims = model.inputs()[0].type.dims;
+  options.image_size = {static_cast<int>(dims[2].size), static_cast<int>(dims[3].size)};
+  if (!own.ok() || !Adjust(*own, options).ok()) return absl::OkStatus();
+  const absl::StatusOr<Model> theirs = WithWeights(*own, files, options);
+  const auto same_op = [](const Node& a, const Node& b) {
+    return ToString(a.op) == ToString(b.op) && a.operands == b.operands &&
+           a.type.dims == b.type.dims;
+  };
+  if (!theirs.ok() || std::ranges::equal(theirs->graph().nodes, model.graph().nodes, same_op))
+    return absl::OkStatus();
+  return InvalidArgument("the config.json in ", Quote(options.weights),
+                         " describes another network: give that folder as the model, or else the "
+                         "file of its weights as options.weights");
+}
+
 absl::StatusOr<Model> Finish(Architecture architecture, const FindFile& find,
                              const LoadOptions& options) {
   const bool borrows = !options.preprocess_like.empty() && !architecture.gaps.empty();
@@ -159,6 +187,7 @@ absl::StatusOr<Model> Finish(Architecture architecture, const FindFile& find,
   }
   LAYERTAP_RETURN_IF_ERROR(Adjust(architecture, options));
   LAYERTAP_ASSIGN_OR_RETURN(const Model model, WithWeights(architecture, find, options));
+  LAYERTAP_RETURN_IF_ERROR(CheckConfigOfWeights(model, options));
   if (!borrows) LAYERTAP_RETURN_IF_ERROR(RefusePreprocessLike(options));
   return models::WithPreprocessingOf(architecture, model);
 }
@@ -178,7 +207,11 @@ absl::StatusOr<Model> LoadOnnx(const std::string& path, onnx::ImportOptions impo
   if (size) import.image_size = {size->height, size->width};
   if (options.preprocess_like.empty()) return onnx::Import(path, import);
 
-  LAYERTAP_ASSIGN_OR_RETURN(const Architecture like, PreprocessingLike(options));
+  LAYERTAP_ASSIGN_OR_RETURN(Architecture like, PreprocessingLike(options));
+  // Whether pictures become grey follows from the file's own input.
+  if (like.channels == 1) like.channels = 3;
+  if (like.preprocessing.channels == Preprocessing::Channels::kGrey)
+    like.preprocessing.channels = Preprocessing::Channels::kRgb;
   import.image_size = {like.preprocessing.height, like.preprocessing.width};
   LAYERTAP_ASSIGN_OR_RETURN(const Model model, onnx::Import(path, import));
   return models::WithPreprocessingOf(like, model);
@@ -210,7 +243,7 @@ absl::StatusOr<Model> LoadFiles(const FindFile& find, const LoadOptions& options
   const absl::StatusOr<Architecture> architecture =
       models::ReadArchitectureOf(find, options.model_args, options.on_file);
   absl::StatusOr<Model> model = architecture.ok() ? Finish(*architecture, find, options)
-                                                  : WithOnnxAdvice(architecture.status());
+                                                  : WithOnnxAdvice(architecture.status(), options);
   if (!options.weights.empty() || options.seed) return model;
   // Weights that lack a shard or a tensor are damaged, and no reason to load another model.
   const bool is_absent =
@@ -228,19 +261,46 @@ absl::StatusOr<Model> LoadFiles(const FindFile& find, const LoadOptions& options
   return LoadOnnxAmong(find, model.status(), options);
 }
 
+absl::StatusOr<Model> LoadFolder(const std::string& folder, const LoadOptions& options) {
+  absl::StatusOr<Model> model = LoadFiles(FilesIn(folder), options);
+  const bool is_foreign = absl::IsUnimplemented(model.status()) || absl::IsNotFound(model.status());
+  if (!is_foreign || FilesIn(folder)(OnnxNames()).ok()) return model;
+  std::error_code unlisted;
+  for (const std::string& place : {folder, folder + "/onnx"}) {
+    for (const auto& entry : std::filesystem::directory_iterator(place, unlisted)) {
+      if (entry.path().extension() != ".onnx") continue;
+      return absl::Status(model.status().code(),
+                          absl::StrCat(absl::StripSuffix(model.status().message(), kOnnxAdvice),
+                                       ". Name one of its ONNX files instead, such as ",
+                                       Quote(entry.path().string())));
+    }
+  }
+  return model;
+}
+
 absl::StatusOr<Model> LoadFromHub(std::string_view id, const LoadOptions& options) {
   LAYERTAP_ASSIGN_OR_RETURN(models::HubRepository repository, OpenOnHub(id, options));
+  LAYERTAP_ASSIGN_OR_RETURN(models::HubRepository in_cache, OpenOnHub(id, options, true));
+  const FindFile cached = FilesOf(in_cache);
+  repository.LookFor(models::SideFilesOf(cached));
   bool hub_failed = false;
+  bool lacks_weights = false;
   const FindFile watched = [&](const std::vector<std::string>& names) {
     absl::StatusOr<std::string> path = repository.Fetch(names);
     hub_failed |= !path.ok() && !absl::IsNotFound(path.status());
+    if (names.back() == WeightNames().back() || names == OnnxNames()) lacks_weights = !path.ok();
     return path;
   };
   absl::StatusOr<Model> model = LoadFiles(watched, options);
-  if (model.ok()) repository.Pin();
+  // The owner may yet add weights that are missing, or mend a processor.
+  const auto is_whole = [&] {
+    return std::ranges::none_of(
+               model->notes(),
+               [](std::string_view note) { return note.starts_with(models::kGapsNote); }) &&
+           !(options.graph_only && lacks_weights);
+  };
+  if (model.ok() && is_whole()) repository.Pin();
   if (model.ok() || !hub_failed || !options.weights.empty() || options.seed) return model;
-  LAYERTAP_ASSIGN_OR_RETURN(models::HubRepository in_cache, OpenOnHub(id, options, true));
-  const FindFile cached = FilesOf(in_cache);
   const absl::StatusOr<std::string> onnx = cached(OnnxNames());
   if (!onnx.ok()) return model;
   // Other weights would give another model, so the cache must know that there are none.
@@ -255,11 +315,11 @@ absl::StatusOr<Model> LoadFromHub(std::string_view id, const LoadOptions& option
 
 absl::StatusOr<Model> LoadNamed(std::string_view spec, const LoadOptions& options) {
   absl::StatusOr<Architecture> architecture = ArchitectureNamed(spec);
-  LAYERTAP_RETURN_IF_ERROR(WithOnnxAdvice(architecture.status()));
+  LAYERTAP_RETURN_IF_ERROR(WithOnnxAdvice(architecture.status(), options));
   if (!options.model_args.empty()) {
     for (const auto& argument : options.model_args) architecture->stated.insert(argument.first);
-    LAYERTAP_RETURN_IF_ERROR(WithOnnxAdvice(
-        models::ApplyTimmArguments(models::Config(options.model_args), *architecture)));
+    LAYERTAP_RETURN_IF_ERROR(
+        models::ApplyTimmArguments(models::Config(options.model_args), *architecture));
   }
   if (options.weights.empty() && !options.seed && !options.graph_only) {
     const std::string& assumed = architecture->assumed_release;
@@ -267,7 +327,8 @@ absl::StatusOr<Model> LoadNamed(std::string_view spec, const LoadOptions& option
                                ? (assumed.empty() ? std::string(spec.substr(5)) : assumed)
                                : "resnet50.a1_in1k";
     return InvalidArgument(
-        "an architecture has no weights of its own: give a checkpoint with --weights, or use a hub "
+        "an architecture has no weights of its own: give a checkpoint with options.weights, or use "
+        "a hub "
         "id such as timm/",
         id);
   }
@@ -281,7 +342,7 @@ absl::StatusOr<Model> LoadFile(const std::string& path, const LoadOptions& optio
     if (!path.ends_with(suffix)) continue;
     return InvalidArgument(
         "this file is not a whole model. Give the folder with its config.json, "
-        "or an architecture such as timm:resnet50 with --weights FILE");
+        "or an architecture such as timm:resnet50 with options.weights=FILE");
   }
   LAYERTAP_ASSIGN_OR_RETURN(Model model, LoadSaved(path, options));
   LAYERTAP_RETURN_IF_ERROR(RefusePreprocessLike(options));
@@ -296,7 +357,7 @@ absl::StatusOr<Model> LoadFile(const std::string& path, const LoadOptions& optio
 
 absl::StatusOr<Model> Load(const std::string& spec, const LoadOptions& options) {
   const PathKind kind = KindOf(spec);
-  if (kind == PathKind::kFolder) return LoadFiles(FilesIn(spec), options);
+  if (kind == PathKind::kFolder) return LoadFolder(spec, options);
   if (kind == PathKind::kFile) return LoadFile(spec, options);
   if (NamesArchitecture(spec)) return LoadNamed(spec, options);
   if (spec.ends_with(".ltap") || spec.ends_with(".onnx")) return NotFound("there is no such file");
@@ -310,7 +371,8 @@ absl::StatusOr<Model> Load(const std::string& spec, const LoadOptions& options) 
     return NotFound(kNoModel);
   }
   LAYERTAP_ASSIGN_OR_RETURN(models::HubRepository repository, OpenOnHub(spec, options));
-  const absl::Status config = repository.Fetch({"config.json"}).status();
+  const absl::Status config =
+      repository.Fetch({"config.json", OnnxNames()[0], OnnxNames()[1]}).status();
   return config.ok() ? LoadFromHub(spec, options) : NotFound(kNoModel, "\n", config.message());
 }
 

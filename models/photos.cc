@@ -44,9 +44,9 @@ std::string Describe(const Preprocessing& p) {
 absl::Status DescribeGaps(const PreprocessingGaps& gaps) {
   absl::Status first;
   std::vector<std::string> flags;
-  for (const auto& [gap, flag] :
-       {std::pair(&gaps.geometry, "--fit"), std::pair(&gaps.interpolation, "--interpolation"),
-        std::pair(&gaps.colours, "--mean and --std")}) {
+  for (const auto& [gap, flag] : {std::pair(&gaps.geometry, "options.fit"),
+                                  std::pair(&gaps.interpolation, "options.interpolation"),
+                                  std::pair(&gaps.colours, "options.mean and options.std")}) {
     first.Update(*gap);
     if (!gap->ok()) flags.emplace_back(flag);
   }
@@ -61,8 +61,7 @@ absl::StatusOr<Model> WithPreprocessingOf(const Architecture& architecture, cons
                                        " input channels, so it takes arrays and no photos"));
   }
   if (!architecture.gaps.empty()) {
-    return model.WithNote(absl::StrCat("the model's preprocessing cannot be followed: ",
-                                       DescribeGaps(architecture.gaps).message()));
+    return model.WithNote(absl::StrCat(kGapsNote, DescribeGaps(architecture.gaps).message()));
   }
   Preprocessing p = architecture.preprocessing;
   const bool averaged = architecture.channels == 1 && !(IsUniform(p.mean) && IsUniform(p.std));

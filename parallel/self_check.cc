@@ -61,7 +61,7 @@ absl::Status CheckFirstBatch(const Executor& executor, const TensorMap& inputs,
   if (!absl::IsDataLoss(status)) return status;
   return DataLoss("the GPU's first batch is wrong: ", status.message(),
                   ". Run `layertap doctor`, or use ",
-                  precision == Precision::kF32 ? "--devices cpu" : "--precision f32");
+                  precision == Precision::kF32 ? "options.devices=cpu" : "options.precision=f32");
 }
 
 }  // namespace layertap

@@ -104,7 +104,7 @@ absl::StatusOr<std::vector<NodeMarks>> MarkNodes(const Model& model, const std::
   std::set<std::string> expanded;
   for (const std::string& scope : options.expand) {
     const auto names = MatchNodes(model, ScopeBehind(graph, scope).value_or(scope));
-    LAYERTAP_RETURN_IF_ERROR(WithContext(names.status(), "--expand"));
+    LAYERTAP_RETURN_IF_ERROR(WithContext(names.status(), "options.expand"));
     expanded.insert(names->begin(), names->end());
   }
   std::vector<NodeId> wanted;
@@ -234,7 +234,7 @@ class DotWriter {
   static absl::Status TooLarge(int64_t count, std::string_view things, int most) {
     return InvalidArgument("the drawing would have ", FormatCount(count), " ", things,
                            ", and the limit is ", FormatCount(most),
-                           ": give a lower --depth, fewer taps, or less to --expand");
+                           ": give a lower options.depth, fewer taps, or less to options.expand");
   }
 
  private:

@@ -4,10 +4,12 @@
 #include <cmath>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/option_names.h"
 #include "layertap/core/text.h"
 #include "layertap/data/number_text.h"
 #include "layertap/data/sources/arrays.h"
 #include "layertap/data/sources/listing.h"
+#include "layertap/extract/pixels.h"
 #include "layertap/graph/graph.h"
 #include "layertap/pictures/paint.h"
 #include "layertap/stream/feature_stream.h"
@@ -65,7 +67,7 @@ absl::Status AddBatch(const ItemList& items, std::span<const int32_t> positions,
   for (const StreamedItem& item : batch.items) {
     std::string path = items.ShownPath(items[positions[item.number]]);
     if (!item.status.ok()) {
-      gallery.skipped.emplace_back(std::move(path), item.status.message());
+      gallery.skipped.emplace_back(std::move(path), WithFlags(item.status.message()));
       continue;
     }
     const int64_t row = next_row++;
@@ -133,14 +135,16 @@ absl::StatusOr<Gallery> MakeGallery(const Extractor& extractor, const GalleryOpt
   const std::optional<Preprocessing>& preprocessing = extractor.model.preprocessing();
   if (!preprocessing) {
     return InvalidArgument(
-        "the model has no preprocessing: give --preprocess-like MODEL, or all of --mean, --std, "
-        "--interpolation and --fit");
+        "the model has no preprocessing: give options.preprocess_like=MODEL, or all of "
+        "options.mean, options.std, "
+        "options.interpolation and options.fit");
   }
   if (std::ssize(extractor.origins) > kMaxTaps) {
     return InvalidArgument("a page shows at most ", kMaxTaps, " taps, and there are ",
                            extractor.origins.size());
   }
   LAYERTAP_RETURN_IF_ERROR(CheckOneRowEach(extractor.model));
+  LAYERTAP_RETURN_IF_ERROR(FindImagePort(extractor.model).status());
   LAYERTAP_ASSIGN_OR_RETURN(std::vector<TapLayout> layouts, LayOutTaps(extractor.model));
   Gallery gallery = {.height = preprocessing->height, .width = preprocessing->width};
   for (TapLayout& layout : layouts) gallery.taps.push_back({std::move(layout)});

@@ -43,7 +43,8 @@ int64_t CellAxis::CellAt(int64_t pixel) const {
 CellGrid LocateCells(const Graph& graph, NodeId node, std::array<int64_t, 2> cells) {
   const NodeId input = graph.Inputs()[0];
   const auto side = [&](NodeId id, int axis) { return graph.nodes[id].type.dims[2 + axis].size; };
-  const std::array<int64_t, 2> pixels = {graph.preprocessing->height, graph.preprocessing->width};
+  const auto& images = std::get<Preprocessing>(graph.recipes.at(graph.nodes[input].name));
+  const std::array<int64_t, 2> pixels = {images.height, images.width};
   const auto fitted = [&](const CellAxis& known, int axis, int64_t count) {
     return known.cells == count ? known : CellAxis::Even(count, pixels[axis]);
   };

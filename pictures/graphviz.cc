@@ -61,9 +61,9 @@ absl::StatusOr<bool> Await(pid_t child) {
     if (std::chrono::steady_clock::now() > deadline) {
       kill(child, SIGKILL);
       waitpid(child, &status, 0);
-      return absl::DeadlineExceededError(
-          absl::StrCat("Graphviz did not finish in ", kMaxLayoutSeconds,
-                       " s: give a lower --depth, or write a .dot file and lay it out yourself"));
+      return absl::DeadlineExceededError(absl::StrCat(
+          "Graphviz did not finish in ", kMaxLayoutSeconds,
+          " s: give a lower options.depth, or write a .dot file and lay it out yourself"));
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }

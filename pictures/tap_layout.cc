@@ -18,7 +18,7 @@ absl::StatusOr<TapLayout> LayOutAttention(const Graph& graph, NodeId node) {
   if (!roles.class_token || roles.grid_height == 0) {
     return InvalidArgument(
         "attention is shown for a class token and a grid of patches: if it has both, state them "
-        "with --roles tokens,cls,grid=HxW");
+        "with options.roles=tokens,cls,grid=HxW");
   }
   return TapLayout{.kind = Kind::kAttention,
                    .grid = LocateCells(graph, node, {roles.grid_height, roles.grid_width}),
@@ -50,7 +50,7 @@ absl::StatusOr<TapLayout> LayOutFeatures(const Graph& graph, NodeId node) {
   if (std::ranges::max(shape) == ElementCount(shape))
     return TapLayout{.channels = ElementCount(shape)};
   return InvalidArgument("it is ", ToString(type),
-                         ", with no known grid: state one with --roles (nchw, nhwc or "
+                         ", with no known grid: state one with options.roles (nchw, nhwc or "
                          "tokens,grid=HxW), or make it a vector with a pool such as :flat");
 }
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <string>
 
-#include "absl/strings/str_replace.h"
+#include "layertap/core/option_names.h"
 #include "layertap/python/values.h"
 
 namespace layertap::python {
@@ -33,32 +33,6 @@ PyObject* ExceptionType(absl::StatusCode code, About about) {
     default:
       return about == About::kValues ? PyExc_RuntimeError : PyExc_OSError;
   }
-}
-
-// The library's messages name the command line's flags: "--image-size" becomes "image_size=".
-// What stands in quotes is the user's own text, and stays.
-std::string WithKeywords(std::string_view message) {
-  std::string text;
-  while (!message.empty()) {
-    const bool starts_word = text.empty() || text.back() == ' ' || text.back() == '(';
-    size_t length = 1;
-    if (starts_word && message.starts_with("--")) {
-      length = message.find_first_not_of("-abcdefghijklmnopqrstuvwxyz");
-      const std::string_view flag = message.substr(0, length).substr(2);
-      text +=
-          absl::StrReplaceAll(
-              flag, {{"input-shape", "input_shapes"}, {"model-arg", "model_args"}, {"-", "_"}}) +
-          "=";
-    } else if (starts_word && message.substr(0, message.find_first_of(" ,;.\n")) == "-t") {
-      length = 2;
-      text += "taps=";
-    } else {
-      if (starts_word && message[0] == '\'') length = message.find('\'', 1);
-      text += message.substr(0, length);
-    }
-    message.remove_prefix(std::min(length, message.size()));
-  }
-  return text;
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 
 #include "absl/strings/str_join.h"
 #include "layertap/core/errors.h"
+#include "layertap/core/option_names.h"
 #include "layertap/core/text.h"
 #include "layertap/core/version.h"
 #include "layertap/extract/extract.h"
@@ -83,7 +84,7 @@ Model Load(const nb::str& spec, const nb::str& weights,
   for (bool ready = false; !ready;) {
     ready = WaitBriefly(result);
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    for (const std::string& line : mailbox->Take()) on_message(ToText(line));
+    for (const std::string& line : mailbox->Take()) on_message(ToText(WithKeywords(line)));
   }
   return ValueOrRaise(result.get(), About::kReading);
 }
@@ -121,7 +122,7 @@ nb::list Nodes(const Model& model, const std::optional<nb::str>& pattern) {
 
 nb::list Notes(const std::vector<std::string>& notes) {
   nb::list list;
-  for (const std::string& note : notes) list.append(ToText(Printable(note)));
+  for (const std::string& note : notes) list.append(ToText(Printable(WithKeywords(note))));
   return list;
 }
 
@@ -195,7 +196,7 @@ class Runner {
                      About::kReading);
     nb::dict skipped;
     for (const auto& [number, why] : result.skipped)
-      skipped[nb::int_(number)] = ToText(why.message());
+      skipped[nb::int_(number)] = ToText(WithKeywords(why.message()));
     return nb::make_tuple(ToArrays(result.features), skipped);
   }
 

@@ -201,7 +201,7 @@ absl::StatusOr<Preprocessing::PixelRange> ParsePixelRange(std::string_view text)
     return range;
   }
   return InvalidArgument(
-      "--pixel-range takes a number and a higher one, such as 0,4095, or 'image', not ",
+      "options.pixel_range takes a number and a higher one, such as 0,4095, or 'image', not ",
       Quote(text));
 }
 
@@ -221,7 +221,8 @@ absl::StatusOr<std::array<uint8_t, 3>> ParseBackground(std::string_view text) {
                       : absl::SimpleAtoi(parts[c], &value)) ||
         value > 255) {
       return InvalidArgument(
-          "--background takes white, black, #RRGGBB or three whole numbers from 0 to 255, not ",
+          "options.background takes white, black, #RRGGBB or three whole numbers from 0 to 255, "
+          "not ",
           Quote(text));
     }
     colour[c] = value;

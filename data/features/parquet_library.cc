@@ -12,7 +12,7 @@ absl::StatusOr<const ParquetLibrary*> LoadParquetLibrary() {
   const absl::StatusOr<std::string> path = FindInstalledFile("liblayertap_parquet.so", "data");
   if (!path.ok()) {
     return NotFound("Parquet needs its library, and ", path.status().message(),
-                    ": copy it there, or choose --format npy");
+                    ": copy it there, or choose options.format=npy");
   }
   // Arrow's libraries take about 60 MB, and crash later if they could only just be loaded.
   if (dlopen(path->c_str(), RTLD_LAZY | RTLD_NOLOAD) == nullptr && !HasRoomFor(96 << 20)) {

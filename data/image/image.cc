@@ -15,7 +15,7 @@ absl::StatusOr<Image> Image::Allocate(int64_t width, int64_t height, const Decod
   }
   if (width * height > options.max_pixels) {
     return InvalidArgument("its size of ", width, "x", height, " is over the limit of ",
-                           options.max_pixels, " pixels (--max-pixels)");
+                           options.max_pixels, " pixels (options.max_pixels)");
   }
   if (options.before_allocation) options.before_allocation(width * height);
   LAYERTAP_ASSIGN_OR_RETURN(TensorBuffer buffer,

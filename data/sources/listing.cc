@@ -115,7 +115,7 @@ class Lister {
     const auto is_tar = [](const Source& source) { return source.kind == Source::Kind::kTar; };
     if (!options_.member.empty() && std::ranges::none_of(listing_.items.sources(), is_tar)) {
       return InvalidArgument(
-          "--member picks among the pictures in a tar archive, and no input is one");
+          "options.member picks among the pictures in a tar archive, and no input is one");
     }
     std::ranges::sort(listing_.other_files);
     return std::move(listing_);

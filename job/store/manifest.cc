@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/hash.h"
+#include "layertap/core/option_names.h"
 #include "layertap/core/text.h"
 #include "layertap/data/file_io.h"
 #include "layertap/data/json.h"
@@ -197,7 +198,7 @@ absl::Status WriteSkipped(const Plan& plan, const std::string& path) {
     if (!plan.outcomes[index].skipped()) return "";
     Json fields;
     AddPath(plan, plan.items[index], fields);
-    fields["reason"] = AsUtf8(plan.reasons.at(index));
+    fields["reason"] = AsUtf8(WithFlags(plan.reasons.at(index)));
     return JsonLine(fields);
   });
 }

@@ -33,7 +33,7 @@ absl::StatusOr<int64_t> StageFeatures(const ResultFolder& folder, Plan& plan, in
     if (!whole && outcome.vanished) {
       return DataLoss(
           "the row of ", Quote(path), " in ", Quote(folder.path()),
-          " has changed on disk, and that input has vanished: put it back, or add --prune");
+          " has changed on disk, and that input has vanished: put it back, or add options.prune");
     }
     if (!whole) {
       outcome = {};

@@ -58,7 +58,8 @@ std::vector<std::pair<std::string_view, size_t>> CountMatches(
   for (const auto& entry : tensors) {
     const std::string_view key = entry.first;
     for (size_t start = key.size() - std::min(key.size(), longest); start < key.size(); ++start) {
-      if ((start == 0 || key[start - 1] == '.') && wanted.contains(key.substr(start))) {
+      if ((start == 0 || absl::StrContains("._/:", key[start - 1])) &&
+          wanted.contains(key.substr(start))) {
         ++matches[key.substr(0, start)];
       }
     }
@@ -174,7 +175,7 @@ absl::StatusOr<std::vector<Network>> FindNetworks(const Contents& contents,
     return std::vector{Network(tensors, architecture, std::string(ranked[0].first))};
   }
   if (!key.empty() && !NarrowByKey(networks, tensors, key)) {
-    return InvalidArgument("--weights-key ", Quote(key), " selects no ", architecture.name,
+    return InvalidArgument("options.weights_key ", Quote(key), " selects no ", architecture.name,
                            " in the checkpoint, which has ", ListLabels(networks));
   }
   const std::string ema = architecture.library == Library::kTimm ? EmaKey(contents) : "";
@@ -183,11 +184,12 @@ absl::StatusOr<std::vector<Network>> FindNetworks(const Contents& contents,
       key.empty()) {
     return InvalidArgument("timm would take the EMA weights under ", Quote(ema),
                            ", which are no state dict of ", architecture.name,
-                           ": give --weights-key with one of ", ListLabels(networks));
+                           ": give options.weights_key with one of ", ListLabels(networks));
   }
   if (networks.size() > kMaxNetworks) {
     return InvalidArgument("the checkpoint holds more than ", kMaxNetworks,
-                           " networks: give --weights-key with one of ", ListLabels(networks));
+                           " networks: give options.weights_key with one of ",
+                           ListLabels(networks));
   }
   return networks;
 }

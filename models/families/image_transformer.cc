@@ -107,7 +107,7 @@ absl::Status ImageTransformer::AdaptPositions(Evidence& evidence,
       prefixes[0] + own.height * own.width == count) {
     return InvalidArgument(
         "the weights' positions suit training at ", pixels(own), " or at ",
-        Sides(InputSize(architecture)), ": say which with --model-arg ",
+        Sides(InputSize(architecture)), ": say which with options.model_args ",
         architecture.library == Library::kTransformers ? "image_size" : "img_size",
         "=[HEIGHT,WIDTH]");
   }

@@ -101,12 +101,13 @@ constexpr Rename kTransformers5Vit[] = {
     {".output.dense.", ".mlp.fc2."}};
 
 WeightLayout Vit::Layout(const Architecture& architecture) const {
-  WeightLayout layout = {.heads = {classifier, second_classifier},
-                         .spellings = {kOriginalVit, kMmpretrainVit},
-                         .foreign = {"reg_token", "storage_tokens", "dist_token", "norm_pre.",
-                                     "fc_norm.", "rope", "rope_embed", "rel_pos_bias"},
-                         .positions = names.positions,
-                         .chunked_blocks = true};
+  WeightLayout layout = {
+      .heads = {classifier, second_classifier},
+      .spellings = {kOriginalVit, kMmpretrainVit},
+      .foreign = {"reg_token", "storage_tokens", "dist_token", "norm_pre.", "fc_norm.", "rope",
+                  "rope_embed", "rel_pos_bias", "pre_logits"},
+      .positions = names.positions,
+      .chunked_blocks = true};
   if (architecture.library == Library::kTorchvision) layout.spellings = {kPublishedTorchvisionVit};
   if (architecture.library == Library::kTransformers) layout.spellings = {kTransformers5Vit};
   if (norm_after_pool) layout.foreign.emplace_back("norm.");

@@ -118,6 +118,16 @@ absl::StatusOr<std::string> HubRepository::Fetch(const std::vector<std::string>&
                   commit_.substr(0, 7), " (`hf download ", id_, "` fetches the newest)");
 }
 
+void HubRepository::LookFor(const std::vector<std::string>& names) const {
+  HubRepository hasty = *this;
+  hasty.options_.attempts = 1;
+  hasty.options_.timeout_seconds = std::min(options_.timeout_seconds, 5);
+  for (const std::string& name : names) {
+    const absl::Status status = hasty.Fetch({name}).status();
+    if (!status.ok() && !absl::IsNotFound(status)) return;
+  }
+}
+
 void HubRepository::Pin() const {
   if (commit_.empty() || IsCommit(revision_) || !PinnedCommit().empty()) return;
   const absl::Status status = WriteSmallFile(Folder() + "/refs/" + revision_, commit_);

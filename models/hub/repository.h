@@ -32,6 +32,10 @@ class HubRepository {
   // The code kNotFound means that the hub has none of them.
   absl::StatusOr<std::string> Fetch(const std::vector<std::string>& names);
 
+  // Fetches those of `names` that the hub has and the cache knows nothing of. It tries once, and
+  // does nothing if the hub is out of reach, since a cached model must load without it.
+  void LookFor(const std::vector<std::string>& names) const;
+
   // Notes the commit in the cache as that of the revision, so that later loads take it without
   // asking the hub. Call it only once the model has loaded: otherwise its owner could not mend it.
   void Pin() const;

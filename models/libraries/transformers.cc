@@ -58,8 +58,8 @@ absl::StatusOr<Architecture> TransformersArchitecture(const Config& json,
   for (const auto& [key, value] : own) {
     architecture.stated.insert(key);
     if (key == "model_type" || std::ranges::find(read, key) == read.end()) {
-      return InvalidArgument("--model-arg ", Quote(key), " is no field that changes a ", type.name,
-                             " model", SuggestNames(key, read));
+      return InvalidArgument("options.model_args ", Quote(key), " is no field that changes a ",
+                             type.name, " model", SuggestNames(key, read));
     }
   }
   return architecture;

@@ -51,8 +51,8 @@ bool Suits(const Subgraph& graph, const Translation& translation, int64_t rows) 
   });
 }
 
-// Two small numbers of rows, and then the smallest first sizes that the values for one row have,
-// since a batch that the exporter fixed is among those.
+// Enough rows to pass the bounds of most slices, two small numbers, and then the smallest first
+// sizes that the values for one row have, since a batch that the exporter fixed is among those.
 std::vector<int64_t> TrialSizes(const Graph& one) {
   constexpr int64_t kMaxTrialRows = 256;
   const std::vector<bool> invariant = one.Invariant();
@@ -62,7 +62,7 @@ std::vector<int64_t> TrialSizes(const Graph& one) {
     const int64_t first = invariant[id] || dims.empty() ? 1 : dims[0].size;
     if (first > 3 && first <= kMaxTrialRows) firsts.insert(first);
   }
-  std::vector<int64_t> sizes = {3, 2};
+  std::vector<int64_t> sizes = {67, 3, 2};
   sizes.insert(sizes.end(), firsts.begin(),
                std::next(firsts.begin(), std::min(kMaxTries, firsts.size())));
   return sizes;

@@ -74,7 +74,8 @@ absl::StatusOr<Input> Settle(const Declaration& input,
   };
   if (!input.sizes || is_open(settled.shape)) {
     return InvalidArgument(
-        Describe(input), " has open sizes: fix them with --image-size, --input-shape or an array");
+        Describe(input),
+        " has open sizes: fix them with options.image_size, options.input_shapes or an array");
   }
   LAYERTAP_RETURN_IF_ERROR(WithContext(CheckShape(settled.shape), Describe(input)));
   return settled;
@@ -93,6 +94,7 @@ std::vector<ImportOptions> WithImageLayouts(const std::vector<Declaration>& decl
            (declared[axis].fixed == 0 || declared[axis].fixed == shape[axis]);
   };
   std::vector<Shape> fitting;
+  if (declared.size() == 3) fitting.push_back({1, height, width});
   // If none fits, the error shows the first with the right channels.
   std::optional<Shape> nearest;
   for (const size_t axis : {1, 3}) {
@@ -117,7 +119,7 @@ absl::StatusOr<std::vector<Input>> SettleInputs(const std::vector<Declaration>& 
   LAYERTAP_ASSIGN_OR_RETURN(const auto given, GivenShapes(declarations, options));
   const std::string_view advice =
       options.image_size
-          ? ": an image has 1 or 3 channels, first or last, and --image-size gives its size"
+          ? ": an image has 1 or 3 channels, first or last, and options.image_size gives its size"
           : "";
   std::vector<Declaration> fitted = declarations;
   std::map<std::string, int64_t> symbols;

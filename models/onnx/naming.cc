@@ -108,12 +108,13 @@ class Namer {
     if (inputs.size() == 1 && dims.size() == 4 && dims[1] == Dim(3)) {
       names_.emplace("images", Binding{inputs[0]});
     }
-    names_.emplace("@embedding",
-                   Unavailable(absl::StrCat(
-                       "an ONNX file does not say which tensor is the embedding: name one with -t",
-                       file_.outputs.empty() ? ""
-                                             : absl::StrCat(", such as the output ",
-                                                            Quote(Spelling(file_.outputs[0]))))));
+    names_.emplace(
+        "@embedding",
+        Unavailable(absl::StrCat(
+            "an ONNX file does not say which tensor is the embedding: name one with options.taps",
+            file_.outputs.empty()
+                ? ""
+                : absl::StrCat(", such as the output ", Quote(Spelling(file_.outputs[0]))))));
   }
 
   // Each tensor is an output for now, which keeps them all, and in the file's order. A node gets

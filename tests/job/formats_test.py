@@ -16,6 +16,7 @@ from PIL import Image
 from tests.job import harness as h
 from tests.job.make_finished_fixture import TINY_FLAGS, TINY_MODEL, tall_photo
 from tests.job.make_format_fixture import FORMATS
+from tests.job.reading import read_features
 
 KEPT = Path("tests/job").absolute()
 
@@ -38,7 +39,7 @@ def test_an_unfinished_folder_is_resumed(kind, version):
     files = sorted(Path("photos").glob("*.png"))
     assert h.paths(kind) == list(map(str, files)) and list(h.skipped(kind)) == ["photos/empty.jpg"]
     expected = [h.expected_map(file) for file in files]
-    np.testing.assert_allclose(h.features(kind)["map"], expected, atol=1e-4)
+    np.testing.assert_allclose(read_features(kind)["map"], expected, atol=1e-4)
     assert h.manifest(kind)["format_version"] == 2
     assert h.opened(["photos", "--format", kind], model="image.ltap", out=kind) == []
 
@@ -47,18 +48,18 @@ def test_an_unfinished_folder_is_resumed(kind, version):
 def test_a_finished_folder_keeps_its_rows_but_that_of_a_picture_which_was_misread(kind):
     unpack("format_1_finished.tar")
     flags, out = ["photos", "--format", kind], f"out-{kind}"
-    before = h.features(out)["map"]
+    before = read_features(out)["map"]
     dry = h.run(h.command(*flags, "--dry-run", model="image.ltap", out=out)).stdout
     assert "5 done" in dry and h.manifest(out)["format_version"] == 1
     assert h.computed(extract(*flags, out=out)) == 1
     # The archive's photos have moved, so the misread row cannot be told from another file's.
     assert [item["row"] for item in h.items(out) if item.get("vanished")] == [1, 4]
-    after = h.features(out)["map"]
+    after = read_features(out)["map"]
     assert (after[:5] == before).all() and np.ptp(before[4][0]) == 0 < np.ptp(after[5][0])
 
     os.utime(h.write("photos/001.png", h.photo(1)), (1_700_000_000, 1_700_000_000))
     assert "nothing to compute" in extract(*flags, out=out)
-    assert h.manifest(out)["vanished_rows"] == 1 and (h.features(out)["map"] == after).all()
+    assert h.manifest(out)["vanished_rows"] == 1 and (read_features(out)["map"] == after).all()
     os.rename("photos/001.png", "photos/001b.png")
     assert "nothing to compute" in extract(*flags, out=out) and h.manifest(out)["rows"] == 6
 
@@ -70,10 +71,10 @@ def test_the_rows_of_archives_and_arrays_are_kept():
         ("out-ready", TINY_MODEL, ["ready.npy"]),
         ("out-arrays", "pair.ltap", ["x=x.npy", "ids=ids.npy"]),
     ]:
-        before, items = h.features(out), h.items(out)
+        before, items = read_features(out), h.items(out)
         assert "nothing to compute" in extract(*inputs, model=model, out=out)
         assert h.items(out) == items
-        np.testing.assert_equal(h.features(out), before)
+        np.testing.assert_equal(read_features(out), before)
 
 
 def test_wrong_rows_are_not_taken_over():

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.job import harness as h
+from tests.job.reading import read_features
 
 FORMATS = ["npy", "safetensors", "parquet"]
 
@@ -24,8 +25,8 @@ def test_each_format_reads_back_and_can_be_added_to(kind, dtype):
     assert h.computed(h.extract(*flags)) == 3
     h.extract("photos", out="plain")
     h.assert_rows_are(files, "plain")
-    assert sorted(h.features()) == ["map", "pooled"]
-    for name, features in h.features().items():
+    assert sorted(read_features()) == ["map", "pooled"]
+    for name, features in read_features().items():
         expected = np.load(f"plain/{name}.npy").astype("f2" if dtype == "f16" else "f4")
         np.testing.assert_array_equal(features, expected, strict=True)
 
@@ -37,7 +38,7 @@ def test_parquet_of_several_row_groups_can_be_added_to():
     h.extract("a.npy", "--format=parquet", "--output-dtype=f16", **flags)
     h.extract("b.npy", "a.npy", "--format=parquet", "--output-dtype=f16", **flags)
     assert pq.ParquetFile("out/features.parquet").num_row_groups > 1
-    assert (h.features()["y"] == [[4], [1], [2], [3]]).all()
+    assert (read_features()["y"] == [[4], [1], [2], [3]]).all()
 
 
 def test_the_manifest_describes_the_result():
@@ -73,7 +74,7 @@ def test_the_manifest_describes_the_result():
         "vanished_rows": 0,
         "non_finite_rows": 0,
     }
-    assert h.features()["../a b"].shape == (2, 4, 6, 6)
+    assert read_features()["../a b"].shape == (2, 4, 6, 6)
     assert "only in case" in h.extract("photos", "-t", "a=conv", "-t", "A=conv", status=1)
     assert "rename" in h.extract("photos", "-t", "path=conv", "--format=parquet", status=1)
 

@@ -116,15 +116,15 @@ absl::StatusOr<std::optional<ValueRange>> ChooseRange(const Samples& samples,
     const int bits = std::max<int>(std::bit_width(static_cast<unsigned>(extent.high)), 8);
     return absl::OutOfRangeError(absl::StrCat(
         "its 16-bit values reach only ", extent.high, ", so it is either very dark or uses fewer ",
-        "bits: say which values mean black and white with --pixel-range, such as 0,",
+        "bits: say which values mean black and white with options.pixel_range, such as 0,",
         (1 << (bits + bits % 2)) - 1, " or 0,65535"));
   }
   if (IsUnsigned(format, 1) || IsUnsigned(format, 2)) return std::nullopt;
   constexpr std::array<std::string_view, 3> kNumbers = {"unsigned", "signed", "floating-point"};
-  return absl::OutOfRangeError(
-      absl::StrCat("its ", 8 * format.bytes, "-bit ", kNumbers[static_cast<int>(format.number)],
-                   " values, from ", extent.low, " to ", extent.high,
-                   ", have no agreed range: say which mean black and white with --pixel-range"));
+  return absl::OutOfRangeError(absl::StrCat(
+      "its ", 8 * format.bytes, "-bit ", kNumbers[static_cast<int>(format.number)],
+      " values, from ", extent.low, " to ", extent.high,
+      ", have no agreed range: say which mean black and white with options.pixel_range"));
 }
 
 // The value of an opaque pixel. An alpha channel may use as few of its bits as the colours do.

@@ -38,6 +38,8 @@ Value Div(Call& c) {
 }
 
 Value Mod(Call& c) {
+  // The remainder of a large f64 would be that of its rounded value.
+  if (TermOf(c.In(0)).dtype == DType::kF64) c.draft.RequireExact(c.In(0));
   const Value ratio = c.In(0) / c.In(1);
   return c.In(0) - (c.Int("fmod", 0) != 0 ? Truncate(ratio) : Floor(ratio)) * c.In(1);
 }
