@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import layertap
 import numpy as np
 import pytest
 from PIL import Image
@@ -53,6 +54,25 @@ def test_an_input_of_one_channel_gets_the_grey_of_pillow(shape):
     np.testing.assert_array_equal(seen(shape, "uint8", *PLAIN), grey)
     floats = seen(shape, "float32", *STRETCH, "--mean=0.25", "--std=0.5")
     np.testing.assert_array_equal(floats, (np.float32(grey) / 255 - 0.25) / 0.5)
+
+
+@pytest.mark.parametrize("shape", [FIRST, LAST, [1, 1, 6, 10], [1, 6, 10]])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "uint8", "int32"])
+def test_python_gives_an_input_the_same_values_as_a_job(shape, dtype):
+    options = {"fit": "stretch", "interpolation": "bicubic"}
+    options |= {"channels": "bgr"} if 3 in shape else {}
+    options |= {"mean": 0.25, "std": 0.3} if "float" in dtype else {}
+    expected = seen(shape, dtype, *[f"--{name}={value}" for name, value in options.items()])
+    extractor = layertap.Extractor("m.onnx", "y", devices="cpu", **options)
+    np.testing.assert_array_equal(extractor(PNG)["y"], expected, strict=True)
+
+
+def test_a_borrowed_preprocessing_is_grey_only_for_an_input_of_one_channel():
+    grey = onnx_writer.save_cast("grey.onnx", [1, 6, 10], "float32")
+    h.run([h.LAYERTAP, "export", grey, "-ty", *PLAIN, "-o", "grey.ltap"])
+    for shape in (LAST, [1, 6, 10]):
+        borrowed = seen(shape, "float32", "--preprocess-like=grey.ltap")
+        np.testing.assert_array_equal(borrowed, seen(shape, "float32", *PLAIN))
 
 
 def test_flags_that_an_input_could_not_follow_are_refused():

@@ -121,3 +121,18 @@ def test_a_model_with_13_channels_says_why_it_takes_no_photos():
     case = next(case for case in CASES if case["name"] == "13_channels.safetensors")
     weights = f"--weights={LAYOUTS / case['name']}"
     assert "13 input channels" in refusal(VIT, *h.make_photos(1), weights, *case["arguments"])
+
+
+@pytest.mark.parametrize("prefix", ["backbone_", "backbone/"])
+def test_any_prefix_and_a_head_of_another_width_leave_the_backbone_as_it_is(prefix):
+    weights = load_file(LAYOUTS / "fc_norm.safetensors")
+    own_head = {"head.weight": np.ones((2, 99), np.float32), "head.bias": np.ones(2, np.float32)}
+    save_file({prefix + name: x for name, x in (weights | own_head).items()}, "w.safetensors")
+    expected = features(VIT, *flags(LAYOUTS / "fc_norm.safetensors"))
+    assert_close(features(VIT, *flags("w.safetensors")), expected)
+
+
+def test_a_layer_before_the_head_is_not_left_out():
+    weights = load_file(LAYOUTS / "fc_norm.safetensors")
+    save_file(weights | {"pre_logits.fc.bias": np.ones(4, np.float32)}, "w.safetensors")
+    assert "no place for 'pre_logits.fc.bias'" in refusal(VIT, *flags("w.safetensors"))

@@ -185,10 +185,10 @@ TEST(LoadModel, SaysWhatAModelCanBe) {
   EXPECT_TRUE(FailsWith(LoadModel(""), {"hub id"}));
   EXPECT_TRUE(FailsWith(LoadModel("out/model.ltap"), {"no such file"}));
   EXPECT_TRUE(FailsWith(LoadModel(NewFolder()), {"has no config.json"}));
-  EXPECT_TRUE(FailsWith(LoadModel(Tiny("timm_vit/model.safetensors")), {"--weights"}));
-  EXPECT_TRUE(FailsWith(LoadModel("timm:resnet50"), {"--weights"}));
+  EXPECT_TRUE(FailsWith(LoadModel(Tiny("timm_vit/model.safetensors")), {"options.weights"}));
+  EXPECT_TRUE(FailsWith(LoadModel("timm:resnet50"), {"options.weights"}));
   EXPECT_TRUE(
-      FailsWith(LoadModel("timm:resnet50.a1_in1k"), {"--weights", "timm/resnet50.a1_in1k"}));
+      FailsWith(LoadModel("timm:resnet50.a1_in1k"), {"options.weights", "timm/resnet50.a1_in1k"}));
   EXPECT_TRUE(FailsWith(LoadModel("torchvision:resnet50.V3"), {"resnet50.IMAGENET1K_V1"}));
 }
 

@@ -196,3 +196,35 @@ def test_who_loads_an_onnx_file_is_not_told_to_export_one():
     folder = copy_of("hf_deit", {"config.json": {"model_type": "bert"}})
     h.write(folder / "model.onnx", b"")
     assert "an ONNX model takes no --model-arg" in refusal(folder, array(), "--model-arg=depth=1")
+
+
+def test_a_cache_that_lacks_a_side_file_is_not_trusted(hub):
+    adapted = copy_of("hf_deit")
+    features(f"owner/{adapted.name}", array())
+    shutil.rmtree(next(Path("cache").rglob(".no_exist")))
+    (adapted / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    assert "adapter" in refusal(f"owner/{adapted.name}", array())
+
+
+def test_a_commit_that_lacks_its_weights_or_a_sound_processor_is_not_pinned(hub):
+    broken, late = copy_of("hf_deit"), copy_of("hf_deit")
+    (broken / PROCESSOR).write_text("{cut")
+    (late / "model.safetensors").unlink()
+    refusal(f"owner/{broken.name}", photo())
+    h.run([h.LAYERTAP, "nodes", f"owner/{late.name}"])
+    assert list(Path("cache").rglob("refs/*")) == []
+
+
+def test_a_folder_of_weights_whose_config_describes_another_network_is_refused():
+    same, other = copy_of("hf_deit"), copy_of("hf_deit", {"config.json": {"hidden_act": "relu"}})
+    model = TINY / "hf_deit"
+    assert_close(features(model, array(), "--weights", same), features(model, array()))
+    assert "describes another network" in refusal(model, array(), "--weights", other)
+
+
+def test_a_folder_with_an_onnx_file_of_another_name_is_told_to_name_it():
+    folder = copy_of("hf_deit", {"config.json": {"model_type": "bert"}})
+    h.write(folder / "onnx/model_fp16.onnx", b"")
+    message = refusal(folder, array())
+    assert "onnx/model_fp16.onnx" in message and "torch.onnx.export" not in message
+    assert "onnx" not in refusal(TINY / "timm_vit", array(), "--model-arg=global_pol=max")

@@ -84,11 +84,12 @@ def files_of(model):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_we_load_what_it_downloaded_without_a_request(requests, model):
+def test_we_load_what_it_downloaded_and_ask_only_once_for_side_files(requests, model):
     in_python(f"for name in {files_of(model)}: hub.hf_hub_download('owner/{model}', name)")
     requests.clear()
-    assert load(f"owner/{model}") == load(TINY / model)
-    assert requests == []
+    for _ in range(2):
+        assert load(f"owner/{model}") == load(TINY / model)
+    assert len(requests) == (2 if model.startswith("hf_") else 0)
 
 
 @pytest.mark.parametrize("model", MODELS)

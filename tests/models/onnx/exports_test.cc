@@ -176,7 +176,7 @@ TEST(Onnx, ActivationsJoinTheirConvolutions) {
 
 TEST(Onnx, StatedRolesLetPoolsWork) {
   const Model model = Load("timm_vit_dynamo");
-  EXPECT_TRUE(FailsWith(Extract(model, {"blocks.0:cls"}), {"no axis roles", "--roles"}));
+  EXPECT_TRUE(FailsWith(Extract(model, {"blocks.0:cls"}), {"no axis roles", "options.roles"}));
   const TensorMap out = Compute(Must(Extract(model, {"blocks.0", "blocks.0:cls", "blocks.0:map"},
                                              {.roles = {"tokens,cls,grid=4x4"}})));
   const std::vector<float> tokens = Must(out.Get("blocks.0")).ToFloats();

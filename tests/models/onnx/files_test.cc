@@ -170,13 +170,14 @@ TEST(OnnxInputs, AnImageSizeFitsEachLayoutAndType) {
                        Node("y", "Conv", "'t', 'w'")),
             "f32[batch, 4, 6, 1]");
   EXPECT_TRUE(FailsWith(Import(Input("x", {0, 8, 8, 3}) + cast, {.image_size = {{4, 6}}}),
-                        {"cannot take [1, 4, 6, 3]", "--image-size"}));
+                        {"cannot take [1, 4, 6, 3]", "options.image_size"}));
 }
 
 TEST(OnnxInputs, AShapeFixesTheOpenSizesAndThoseOfTheSameName) {
   const std::string graph = Input("a", {0, 0}) + Input("b", {0, 0}) + Node("y", "Add", "'a', 'b'");
   EXPECT_EQ(ToString(Must(Import(graph, {{{"a", {9, 7}}}})).inputs()[1].type), "f32[batch, 7]");
-  EXPECT_TRUE(FailsWith(Import(graph), {"input 'a' ['n', 't'] has open sizes", "--input-shape"}));
+  EXPECT_TRUE(
+      FailsWith(Import(graph), {"input 'a' ['n', 't'] has open sizes", "options.input_shapes"}));
   EXPECT_TRUE(FailsWith(Import(graph, {{{"", {9, 7}}}}), {"2 inputs", "NAME="}));
   EXPECT_TRUE(FailsWith(Import(graph, {{{"c", {9, 7}}}}), {"no input 'c'"}));
   EXPECT_TRUE(FailsWith(Import(graph, {{{"a", {9}}}}), {"cannot take [9]"}));

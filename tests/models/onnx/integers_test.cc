@@ -26,6 +26,20 @@ absl::StatusOr<Integers> OnIntegers(const std::string& nodes, const Integers& ro
   return RunRow(model, row);
 }
 
+TEST(OnnxIntegers, TheRemainderOfALargeDoubleIsNotThatOfItsRoundedValue) {
+  const std::string nodes = Node("d", "Cast", "'x'", Int("to", kDouble)) +
+                            Node("square", "Mul", "'d', 'd'") +
+                            Node("y", "Mod", "'square', 'd'", Int("fmod", 1));
+  EXPECT_EQ(Must(OnIntegers(nodes, {7})), Integers{0});
+  EXPECT_TRUE(FailsWith(OnIntegers(nodes, {4097}), {"2^24"}));
+}
+
+TEST(OnnxRows, ASliceOfTheOpenAxisIsRefusedThoughASmallBatchPassesItWhole) {
+  const std::string first_four =
+      Ints("from", {0}) + Ints("to", {4}) + Node("y", "Slice", "'x', 'from', 'to'");
+  EXPECT_TRUE(FailsWith(TapY(Input("x", {0, 2}) + first_four), {"rows"}));
+}
+
 TEST(OnnxIntegers, AnInputIsExactUpToTheLimitAndRefusedBeyondIt) {
   const std::string minus_one = Ints("k", {1}) + Node("y", "Sub", "'x', 'k'");
   EXPECT_EQ(Must(OnIntegers(minus_one, {kLimit, -7})), (Integers{kLimit - 1, -8}));

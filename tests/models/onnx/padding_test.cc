@@ -72,6 +72,32 @@ TEST(OnnxPadding, APoolIsRefusedWhereNoMaskTellsThePadding) {
   EXPECT_TRUE(FailsWith(Tap(Tokens() + mask + Input("input_mask", {0, 4}), "y:max"), {"both"}));
 }
 
+TEST(OnnxPadding, AMaskThatIsSubtractedOrHasFurtherAxesIsFollowed) {
+  const Tensor x = Floats({1, 3, 1}, {1, 2, 50});
+  const auto mean = [&](const std::string& graph, const std::string& name, const Tensor& mask) {
+    const Model model = Must(Tap(Input("x", {0, 3, 1}) + graph, "y:mean"));
+    const Executor executor = Must(Executor::Create(model, {.devices = "cpu:0"}));
+    return Must(Must(executor.Run({{"x", x}, {name, mask}})).Get("out"));
+  };
+  const std::string attention =
+      Input("input_mask", {0, 1, 3}) +
+      Node("keys", "Transpose", "'x'", IntList("perm", {0, 2, 1})) +
+      Node("scores", "MatMul", "'x', 'keys'") + Node("masked", "Sub", "'scores', 'input_mask'") +
+      Node("weights", "Softmax", "'masked'") + Node("y", "Identity", "'x'");
+  EXPECT_TRUE(
+      IsClose(mean(attention, "input_mask", Floats({1, 1, 3}, {0, 0, 50})), Floats({1, 1}, {1.5})));
+  const std::string spare = Input("attention_mask", {0, 1, 3}) + Node("y", "Identity", "'x'");
+  EXPECT_TRUE(
+      IsClose(mean(spare, "attention_mask", Floats({1, 1, 3}, {1, 1, 0})), Floats({1, 1}, {1.5})));
+}
+
+TEST(OnnxPadding, AnInputThatIsOnlyCalledAMaskIsNotGuessedAt) {
+  const std::string inputs = Input("x", {0, 4, 1}) + Input("mask", {0, 4, 1});
+  EXPECT_EQ(Inputs(Tap(inputs + Node("y", "Mul", "'x', 'mask'"), "y:mean")), "x mask");
+  EXPECT_TRUE(
+      FailsWith(Tap(inputs + Node("y", "Sub", "'x', 'mask'"), "y:mean"), {"whether 0 or 1"}));
+}
+
 TEST(OnnxPadding, AnExtractorThatHasLostTheMaskRefusesToPool) {
   const Model extractor = Must(Tap(Tokens() + Input("attention_mask", {0, 4}), "y"));
   EXPECT_TRUE(FailsWith(Extract(extractor, {"out:mean"}), {"lost the mask", "the whole model"}));
