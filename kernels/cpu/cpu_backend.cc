@@ -87,9 +87,7 @@ class ObservedKernel final : public Kernel {
   KernelObserver observer_;
 };
 
-absl::StatusOr<std::unique_ptr<Kernel>> CompileKernel(const KernelSpec& spec, ThreadPool& pool,
-                                                      Precision precision) {
-  const Context context{BestSimd(), pool, precision};
+absl::StatusOr<std::unique_ptr<Kernel>> CompileKernel(const KernelSpec& spec, Context context) {
   const auto make = [&](const auto& op) -> absl::StatusOr<CpuKernel> {
     if constexpr (requires { Make(op, spec, context); }) {
       return Make(op, spec, context);
@@ -103,14 +101,13 @@ absl::StatusOr<std::unique_ptr<Kernel>> CompileKernel(const KernelSpec& spec, Th
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(int ordinal, std::shared_ptr<ThreadPool> pool, Precision precision,
-            KernelObserver observer)
+  CpuDevice(int ordinal, std::shared_ptr<ThreadPool> pool, Precision precision, CpuOptions options)
       : info_{.name = absl::StrCat("cpu:", ordinal),
               .memory_space = &kHostMemory,
               .slices_attention = true},
         pool_(std::move(pool)),
         precision_(precision),
-        observer_(std::move(observer)) {}
+        options_(std::move(options)) {}
 
   const DeviceInfo& info() const override { return info_; }
   std::vector<int64_t> BatchSizes(int64_t row_bytes, int64_t limit) const override {
@@ -127,10 +124,12 @@ class CpuDevice final : public Device {
     return std::make_unique<DoneEvent>();
   }
   absl::StatusOr<std::unique_ptr<Kernel>> Compile(const KernelSpec& spec) override {
-    LAYERTAP_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel,
-                              CompileKernel(spec, *pool_, precision_));
-    if (!observer_) return kernel;
-    return std::make_unique<ObservedKernel>(std::move(kernel), spec, observer_);
+    const bool pair =
+        BestSimd().paired.multiply != nullptr && options_.pair.value_or(HasSpareAdders());
+    const Context context{BestSimd(), *pool_, precision_, pair};
+    LAYERTAP_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, CompileKernel(spec, context));
+    if (!options_.observer) return kernel;
+    return std::make_unique<ObservedKernel>(std::move(kernel), spec, options_.observer);
   }
   void SetBusy(bool busy) override { busy ? pool_->TakeCore() : pool_->ReturnCore(); }
 
@@ -141,7 +140,7 @@ class CpuDevice final : public Device {
   DeviceInfo info_;
   std::shared_ptr<ThreadPool> pool_;
   Precision precision_;
-  KernelObserver observer_;
+  CpuOptions options_;
 };
 
 class CpuBackend final : public Backend {
@@ -165,8 +164,7 @@ class CpuBackend final : public Backend {
     std::vector<std::unique_ptr<Device>> devices;
     devices.reserve(ordinals.size());
     for (const int ordinal : ordinals) {
-      devices.push_back(
-          std::make_unique<CpuDevice>(ordinal, pool, options.precision, options_.observer));
+      devices.push_back(std::make_unique<CpuDevice>(ordinal, pool, options.precision, options_));
     }
     return devices;
   }
@@ -211,8 +209,8 @@ absl::Status ComputeOnHost(const KernelSpec& spec, std::span<const std::byte* co
                            std::byte* result) {
   ThreadPool this_thread(1);
   cpu::InlineStream stream;
-  LAYERTAP_ASSIGN_OR_RETURN(const auto kernel,
-                            cpu::CompileKernel(spec, this_thread, Precision::kF32));
+  LAYERTAP_ASSIGN_OR_RETURN(
+      const auto kernel, cpu::CompileKernel(spec, {cpu::BestSimd(), this_thread, Precision::kF32}));
   LAYERTAP_ASSIGN_OR_RETURN(const Buffer scratch, AllocateHost(kernel->scratch_bytes()));
   return kernel->Launch(stream, {operands, result, scratch.get()});
 }

@@ -3,6 +3,7 @@
 #define LAYERTAP_KERNELS_CPU_CPU_BACKEND_H_
 
 #include <memory>
+#include <optional>
 
 #include "layertap/kernels/backend.h"
 
@@ -13,7 +14,9 @@ using KernelObserver = std::function<void(const KernelSpec&, double seconds)>;
 
 struct CpuOptions {
   KernelObserver observer;
-  // For tests: whether bf16 is imitated where the instruction set is not AVX-512.
+  // For tests of what this processor would not choose. Whether f32 products are paired where the
+  // instruction set can, and whether bf16 is imitated where it is not AVX-512.
+  std::optional<bool> pair;
   bool imitate_bf16 = false;
 };
 

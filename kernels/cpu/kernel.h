@@ -60,6 +60,8 @@ struct Context {
   const Simd& simd;
   ThreadPool& pool;
   Precision precision;
+  // Whether the paired product is there, and is faster on this processor.
+  bool may_pair = false;
 };
 
 struct CpuKernel {

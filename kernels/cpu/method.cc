@@ -50,8 +50,14 @@ Method ChooseMethod(const KernelSpec& spec, const Context& context) {
   }
   if (std::holds_alternative<op::MatMul>(spec.op)) return {kGemm, simd.f32};
   const Shape& weight = spec.operands[1].shape;
+  // Weights that the graph computes are packed in each launch, which leaves no time to pair them.
+  // Winograd's products have too few rows to gain from pairs.
+  const bool pair = context.may_pair && context.precision == Precision::kF32 &&
+                    spec.operands[1].constant &&
+                    std::min(weight[0], ElementCount(weight) / weight[0]) >= 128;
   const auto* conv = std::get_if<op::Conv>(&spec.op);
-  if (conv == nullptr) return {kGemm, LayerFormat(context, weight[1], weight[0])};
+  if (conv == nullptr)
+    return {kGemm, pair ? simd.paired : LayerFormat(context, weight[1], weight[0])};
 
   if (conv->groups > 1) return {kOneDnn, simd.f32};
   if (SuitsWinograd(*conv, weight, out)) {
@@ -60,7 +66,8 @@ Method ChooseMethod(const KernelSpec& spec, const Context& context) {
   }
   const int64_t window = weight[2] * weight[3];
   const bool reads_picture = weight[1] <= 4;
-  const NumberFormat& format = LayerFormat(context, weight[1] * window, weight[0], reads_picture);
+  const NumberFormat& format =
+      pair ? simd.paired : LayerFormat(context, weight[1] * window, weight[0], reads_picture);
   if (reads_picture && SuitsStrips(*conv, weight, out)) return {kStrips, format};
   // Where windows overlap, it saves work to round the images first, and copy the windows as words.
   const bool overlap = window > conv->stride[0] * conv->stride[1];

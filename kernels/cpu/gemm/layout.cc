@@ -24,7 +24,8 @@ int64_t GemmLayout::words() const {
 
 int64_t GemmLayout::PanelStart(int64_t slab_depth, int64_t panel) const {
   const int64_t width = simd_->panel_columns;
-  if (format_->is_scaled()) return kSlabHeader + (panel * (1 + slab_depth) + 1) * width;
+  if (format_->is_scaled())
+    return kSlabHeader + (panel * (kPanelHeader + slab_depth) + kPanelHeader) * width;
   return panel * format_->Words(slab_depth) * width;
 }
 
@@ -36,7 +37,8 @@ int64_t GemmLayout::Place(int64_t k, int64_t n) const {
 }
 
 int64_t GemmLayout::SlabWords(int64_t slab_depth) const {
-  return PanelStart(slab_depth, panels()) - (format_->is_scaled() ? simd_->panel_columns : 0);
+  return PanelStart(slab_depth, panels()) -
+         (format_->is_scaled() ? kPanelHeader * simd_->panel_columns : 0);
 }
 
 const NumberFormat& GemmLayout::SlabFormat(const Word* slab) const {

@@ -184,7 +184,7 @@ struct Int16Products {
   template <int kRows>
   static HWY_INLINE void ToFloats(Vec (&sums)[kRows][kVectors], const PanelPass& pass,
                                   int64_t row) {
-    const float* header = AsFloats(pass.b - kPanelColumns);
+    const float* header = AsFloats(pass.b - kPanelHeader * kPanelColumns);
 #pragma GCC unroll 6
     for (int r = 0; r < kRows; ++r) {
       const Vec unit = Splat(AsFloats(pass.a)[(row + r + 1) * pass.a_stride - 1]);

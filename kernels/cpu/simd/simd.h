@@ -36,9 +36,10 @@ inline constexpr int64_t kPassDepth = 256;
 inline constexpr int64_t kMaxPassDepth = 1024;
 inline constexpr int64_t kMaxPanelColumns = 64;
 
-// The floats that a scaled format (slab-inl.h) keeps before a slab's panels. It also keeps one row
-// of floats before each panel's weights.
+// The floats that a scaled format (slab-inl.h) keeps before a slab's panels, and the rows of
+// floats that it keeps before each panel's weights.
 inline constexpr int64_t kSlabHeader = kPassDepth + 16;
+inline constexpr int64_t kPanelHeader = 2;
 
 // Part of a matrix, as rows that lie `stride` words apart.
 struct Block {
@@ -115,8 +116,8 @@ struct NumberFormat {
                      int64_t columns, Word* panel);
   // Converts a slab of packed panels and fills its headers, or returns false and leaves it in f32.
   bool (*scale_slab)(Word* slab, int64_t depth, int64_t panels);
-  // From rows of f32 to whole vectors of words. A scaled format reads `slab`, and writes what a
-  // row's 1 stands for as the last word of its stride. Null for f32.
+  // From rows of f32 to whole vectors of words. A scaled format reads `slab`, and has a spare
+  // word in each row for its scale. Null for f32.
   void (*convert_rows)(Block from, int64_t rows, int64_t depth, const Word* slab, Word* to,
                        int64_t stride);
   void (*multiply)(const PanelPass& pass);
@@ -139,6 +140,8 @@ struct Simd {
   // With AVX-512, the 16-bit formats need instructions of their own: see HasBF16. The other
   // instruction sets imitate those, for tests.
   NumberFormat f32, bf16, int16;
+  // Scaled f32 with fewer multiplications. Its loops are null unless the instruction set is AVX2.
+  NumberFormat paired;
 
   void (*copy_rows)(Block from, int64_t rows, int64_t count, Word* to, int64_t stride);
 
@@ -175,6 +178,8 @@ const Simd& BestSimd();
 bool HasAvx512();
 // Whether BestSimd() multiplies bf16 with instructions made for it.
 bool HasBF16();
+// Whether this processor adds vectors beside its multipliers, so that the paired product is faster.
+bool HasSpareAdders();
 
 }  // namespace layertap::cpu
 

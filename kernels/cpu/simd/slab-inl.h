@@ -68,9 +68,9 @@ class Slab {
   template <typename Body>
   HWY_INLINE void EachColumnVector(Body body) const {
     for (int64_t i = 0; i < panels_ * kVectors; ++i) {
-      float* header =
-          slab_ + kSlabHeader + i % kVectors * kLanes + i / kVectors * (1 + depth_) * kPanelColumns;
-      body(header, header + kPanelColumns);
+      float* header = slab_ + kSlabHeader + i % kVectors * kLanes +
+                      i / kVectors * (kPanelHeader + depth_) * kPanelColumns;
+      body(header, header + kPanelHeader * kPanelColumns);
     }
   }
 
