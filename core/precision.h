@@ -5,7 +5,9 @@
 
 namespace layertap {
 
-// The type in which a device multiplies. Sums, inputs and outputs are f32 in all of them.
+// How far a device may round to gain speed. A model's inputs and outputs keep their types. In 16
+// bits, a GPU also stores the values around its products so. The CPU stores all values in f32, and
+// chooses each product's number format, which may be f32 or integers: see docs/cpu-kernels.md.
 enum class Precision { kF32, kBF16, kF16 };
 
 constexpr std::string_view PrecisionName(Precision precision) {
