@@ -167,7 +167,7 @@ class Result(Frozen, Mapping[str, Array]):
                 raise self._damaged(f"line {lines} of {name}: {error!r}") from error
             if counter == "rows" and record.get("row") != lines - 1:
                 raise self._damaged(
-                    f"the rows are out of order: line {lines} of {name} is row {record.get('row')!r}"
+                    f"rows are out of order: line {lines} of {name} is row {record.get('row')!r}"
                 )
             yield record
             start = end

@@ -42,7 +42,7 @@ def extract(*arguments, status=0, env=None, **options):
 
 
 def opened(arguments, also_results=False, out="out", **options):
-    """Runs a job, and returns a path for each time that it opened a file below the current folder."""
+    """Runs a job, and returns a path for each time that it opened a file below this folder."""
     log = run(command(*arguments, out=out, **options), env=with_fault("log-opens")).stdout
     ignored = ["..", f"{out}/.layertap", f"{out}/manifest.json", *[out] * (not also_results)]
     found = map(os.path.relpath, re.findall("^opened (.*)$", log, re.MULTILINE))
