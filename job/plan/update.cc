@@ -212,20 +212,21 @@ void EraseItems(Plan& plan, const std::vector<bool>& erased) {
   const ItemList items = std::exchange(plan.items, {});
   const std::vector<Outcome> outcomes = std::exchange(plan.outcomes, {});
   const std::map<int64_t, std::string> reasons = std::exchange(plan.reasons, {});
-  std::vector<bool> lost_all(items.sources().size());
-  for (const bool kept : {false, true}) {
-    for (int64_t i = 0; i < items.size(); ++i) {
-      if (erased[i] != kept) lost_all[items[i].source] = !kept;
-    }
+  // As NextPlan has them: the listed sources, and then those of vanished rows as they are needed.
+  std::vector<int> numbers(items.sources().size());
+  for (int64_t i = 0; i < items.size(); ++i) {
+    if (outcomes[i].vanished) numbers[items[i].source] = kNoMatch;
   }
-  std::vector<int> numbers;
-  for (const Source& source : items.sources())
-    numbers.push_back(lost_all[numbers.size()] ? kNoMatch : plan.items.AddSource(source));
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    if (numbers[i] != kNoMatch) numbers[i] = plan.items.AddSource(items.sources()[i]);
+  }
   for (int64_t i = 0; i < items.size(); ++i) {
     if (erased[i]) continue;
     if (outcomes[i].skipped()) plan.reasons[plan.items.size()] = reasons.at(i);
     Item item = items[i];
-    item.source = numbers[item.source];
+    int& number = numbers[item.source];
+    if (number == kNoMatch) number = plan.items.AddSource(items.sources()[item.source]);
+    item.source = number;
     plan.items.Add(item);
     plan.outcomes.push_back(outcomes[i]);
   }

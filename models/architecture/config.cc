@@ -15,7 +15,7 @@ bool IsIntegerIn(const Json& value, int64_t least, int64_t most) {
   return value.is_number_integer() && value.get<int64_t>() >= least && value.get<int64_t>() <= most;
 }
 
-Json ParseArgument(const std::string& text) {
+void ParseArgument(const std::string& text, Json& value) {
   const std::string from_python = absl::StrReplaceAll(text, {{"True", "true"},
                                                              {"False", "false"},
                                                              {"None", "null"},
@@ -23,34 +23,36 @@ Json ParseArgument(const std::string& text) {
                                                              {")", "]"},
                                                              {"'", "\""}});
   for (const std::string* literal : {&text, &from_python}) {
-    const absl::StatusOr<Json> parsed = ParseJsonObject(absl::StrCat("{\"\":", *literal, "}"));
-    if (parsed.ok() && parsed->size() == 1) return parsed->front();
+    const auto parsed = ParseJsonObject(absl::StrCat("{\"\":", *literal, "}"));
+    if (parsed.ok() && (*parsed)->size() == 1) return CopyJson((*parsed)->front(), value);
   }
-  return text;
+  value = text;
 }
 
 }  // namespace
 
 Config::Config(const Arguments& arguments) {
-  auto object = std::make_shared<Json>(Json::object());
-  for (const auto& [name, text] : arguments) (*object)[name] = ParseArgument(text);
+  auto object = NewJsonObject();
+  for (const auto& [name, text] : arguments) ParseArgument(text, (*object)[name]);
   object_ = std::move(object);
 }
 
 absl::StatusOr<Config> Config::Read(const std::string& path) {
-  LAYERTAP_ASSIGN_OR_RETURN(Json json, ReadJsonObject(path));
-  return Config(std::make_shared<Json>(std::move(json)));
+  LAYERTAP_ASSIGN_OR_RETURN(auto json, ReadJsonObject(path));
+  return Config(std::move(json));
 }
 
 Config Config::Overridden(const Config& overrides) const {
-  auto object = std::make_shared<Json>(*object_);
-  object->update(*overrides.object_);
+  auto object = NewJsonObject();
+  CopyJson(*object_, *object);
+  for (const auto& [key, value] : overrides.object_->items()) CopyJson(value, (*object)[key]);
   return Config(std::move(object));
 }
 
 Config Config::Only(std::initializer_list<std::string_view> keys) const {
-  auto object = std::make_shared<Json>(Json::object());
-  for (const std::string_view key : keys) (*object)[std::string(key)] = Member(*object_, key);
+  auto object = NewJsonObject();
+  for (const std::string_view key : keys)
+    CopyJson(Member(*object_, key), (*object)[std::string(key)]);
   return Config(std::move(object));
 }
 

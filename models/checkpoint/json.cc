@@ -1,7 +1,7 @@
 #include "layertap/models/checkpoint/json.h"
 
 #include <nlohmann/json.hpp>
-#include <utility>
+#include <sstream>
 
 #include "layertap/core/errors.h"
 #include "layertap/core/file.h"
@@ -48,23 +48,46 @@ struct Limits final : Json::json_sax_t {
   absl::Status status;
 };
 
+void Empty(Json& value) {
+  if (!value.is_structured()) return;
+  for (Json& child : value) Empty(child);
+  value.clear();
+}
+
 }  // namespace
 
-absl::StatusOr<Json> ParseJsonObject(std::string_view text, std::vector<std::string>* keys) {
+std::shared_ptr<Json> NewJsonObject() {
+  return {new Json(Json::value_t::object), [](Json* json) {
+            Empty(*json);
+            delete json;
+          }};
+}
+
+void CopyJson(const Json& from, Json& to) {
+  Empty(to);
+  to = from.is_structured() ? Json(from.type()) : from;
+  if (!from.is_structured()) return;
+  for (auto child = from.begin(); child != from.end(); ++child)
+    CopyJson(*child, from.is_object() ? to[child.key()] : to.emplace_back());
+}
+
+absl::StatusOr<std::shared_ptr<const Json>> ParseJsonObject(std::string_view text,
+                                                            std::vector<std::string>* keys) {
   if (std::ssize(text) > kMaxJsonBytes) {
     return InvalidArgument("more than ", FormatBytes(kMaxJsonBytes), " of JSON");
   }
   Limits limits;
   limits.keys = keys;
   if (!Json::sax_parse(text, &limits)) return limits.status;
-  Json json = Json::parse(text, nullptr, false);
-  if (!json.is_object()) return InvalidArgument("not a JSON object");
-  return absl::StatusOr<Json>(std::in_place, std::move(json));
+  std::shared_ptr<Json> json = NewJsonObject();
+  std::istringstream{std::string(text)} >> *json;
+  if (!json->is_object()) return InvalidArgument("not a JSON object");
+  return json;
 }
 
-absl::StatusOr<Json> ReadJsonObject(const std::string& path) {
+absl::StatusOr<std::shared_ptr<const Json>> ReadJsonObject(const std::string& path) {
   LAYERTAP_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxJsonBytes));
-  absl::StatusOr<Json> json = ParseJsonObject(text);
+  auto json = ParseJsonObject(text);
   LAYERTAP_RETURN_IF_ERROR(WithContext(json.status(), Quote(path)));
   return json;
 }

@@ -3,6 +3,7 @@
 #define LAYERTAP_MODELS_CHECKPOINT_JSON_H_
 
 #include <cstdint>
+#include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
@@ -18,11 +19,16 @@ inline constexpr int kMaxJsonDepth = 32;
 
 using Json = nlohmann::json;
 
+// nlohmann allocates while it destroys a tree, and so aborts where memory has run out. A tree that
+// is held by this pointer, and filled by the functions below, is taken apart without that.
+std::shared_ptr<Json> NewJsonObject();
+void CopyJson(const Json& from, Json& to);
+
 // Both fail unless the document is an object. Of members with one key, the last counts. `keys` gets
 // the object's keys as they stand in the text, with those that repeat.
-absl::StatusOr<Json> ParseJsonObject(std::string_view text,
-                                     std::vector<std::string>* keys = nullptr);
-absl::StatusOr<Json> ReadJsonObject(const std::string& path);
+absl::StatusOr<std::shared_ptr<const Json>> ParseJsonObject(
+    std::string_view text, std::vector<std::string>* keys = nullptr);
+absl::StatusOr<std::shared_ptr<const Json>> ReadJsonObject(const std::string& path);
 
 // The member `key`, or a null if it is absent or `object` is no object.
 const Json& Member(const Json& object, std::string_view key);

@@ -88,7 +88,7 @@ absl::StatusOr<Contents> ParseSafetensors(std::span<const std::byte> file,
   const std::string_view text = reader.Take(reader.Number(8));
   if (reader.overrun()) return DataLoss("the file is cut off within its header");
   std::vector<std::string> keys;
-  const absl::StatusOr<Json> header = ParseJsonObject(text, &keys);
+  const auto header = ParseJsonObject(text, &keys);
   LAYERTAP_RETURN_IF_ERROR(WithContext(header.status(), "the safetensors header"));
 
   std::vector<Entry> entries;
@@ -96,7 +96,7 @@ absl::StatusOr<Contents> ParseSafetensors(std::span<const std::byte> file,
   for (const std::string& name : keys) {
     if (name == "__metadata__") continue;
     if (!names.insert(name).second) return DataLoss("two tensors are named ", Quote(name));
-    absl::StatusOr<Entry> entry = ParseEntry(name, Member(*header, name));
+    absl::StatusOr<Entry> entry = ParseEntry(name, Member(**header, name));
     if (!entry.ok()) return WithContext(entry.status(), "the tensor ", Quote(name));
     entries.push_back(*std::move(entry));
   }

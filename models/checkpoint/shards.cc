@@ -10,8 +10,8 @@
 namespace layertap::models {
 
 absl::StatusOr<ShardIndex> ReadShardIndex(const std::string& path) {
-  LAYERTAP_ASSIGN_OR_RETURN(const Json json, ReadJsonObject(path));
-  const Json& map = Member(json, "weight_map");
+  LAYERTAP_ASSIGN_OR_RETURN(const auto json, ReadJsonObject(path));
+  const Json& map = Member(*json, "weight_map");
   if (!map.is_object()) {
     return InvalidArgument(Quote(path), " is not an index of shards: it has no weight_map");
   }

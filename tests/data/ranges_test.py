@@ -43,7 +43,7 @@ WRITERS = {
 def test_few_bits_in_16_need_a_range(tool, writer, channels, bits):
     values, white = noise(9, 7, channels, bits=16) >> (16 - bits), 2**bits - 1
     data = WRITERS[writer](values)
-    assert f"--pixel-range, such as 0,{white} " in tool.decode(data)
+    assert f"options.pixel_range, such as 0,{white} " in tool.decode(data)
     assert_same(tool.decode(data, pixel_range=(0, white)), scaled(values, 0, white))
     assert tool.adjusted
     assert_same(tool.decode(data, pixel_range="image"), scaled(values, values.min(), values.max()))
@@ -58,7 +58,7 @@ def test_a_picture_that_is_black_or_reaches_a_quarter_needs_no_range(tool, brigh
 
 def test_an_opaque_alpha_does_not_count_as_brightness(tool):
     values = noise(9, 7, 4, bits=12) | np.uint16([0, 0, 0, 65535])
-    assert "--pixel-range" in tool.decode(png(values))
+    assert "options.pixel_range" in tool.decode(png(values))
     result = tool.decode(png(values), pixel_range=(0, 4095), background=(9, 9, 9))
     assert_same(result, scaled(values[..., :3], 0, 4095))
 
@@ -100,14 +100,14 @@ def test_a_tiff_may_state_its_least_value_or_its_bits_in_ome(tool):
 def test_a_stated_range_that_the_values_exceed_is_not_believed(tool):
     values = noise(9, 7, 1, bits=16)
     assert_same(tool.decode(tiff(values, tags={281: [255]})), high_bytes(values))
-    assert "--pixel-range" in tool.decode(tiff(values >> 4, tags={281: [255]}))
+    assert "options.pixel_range" in tool.decode(tiff(values >> 4, tags={281: [255]}))
 
 
 def test_a_png_that_was_scaled_up_from_its_significant_bits_may_be_dark(tool):
     dim = noise(9, 7, 1, bits=9) << 4
     assert_same(tool.decode(png(dim, 12)), high_bytes(dim))
     # These would also be 12 bits that were not scaled up.
-    assert "--pixel-range" in tool.decode(png(dim >> 5 << 4, 12))
+    assert "options.pixel_range" in tool.decode(png(dim >> 5 << 4, 12))
 
 
 @pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8", "u4", "u8", "f2", "f4", "f8"])
@@ -117,7 +117,7 @@ def test_other_numbers_are_read_with_a_range(tool, dtype, order):
     for channels in (1, 3):
         values = (noise(9, 7, channels) * 0.8 + low).astype(dtype)
         data = tiff(values, order=order)
-        assert "--pixel-range" in tool.decode(data)
+        assert "options.pixel_range" in tool.decode(data)
         assert_same(tool.decode(data, pixel_range=(low + 10, 90)), scaled(values, low + 10, 90))
 
 

@@ -116,7 +116,7 @@ TEST(Json, StopsAtItsLimits) {
 TEST(Json, KeepsTheLastOfTwoMembersAndListsBothKeys) {
   std::vector<std::string> keys;
   const models::Json json =
-      Must(models::ParseJsonObject(R"({"b":1, "a":{"c":2}, "b":[3,"x"]})", &keys));
+      *Must(models::ParseJsonObject(R"({"b":1, "a":{"c":2}, "b":[3,"x"]})", &keys));
   EXPECT_EQ(keys, (std::vector<std::string>{"b", "a", "b"}));
   EXPECT_EQ(models::Describe(models::Member(json, "b")), "[3, 'x']");
   const auto nested = [](int depth) {

@@ -127,7 +127,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
     """Serves the folder FOLDER as the model owner/FOLDER."""
 
     def do_HEAD(self):
-        _, _, folder, _, _, name = self.path.split("/")
+        _, _, folder, _, _, name = self.path.split("/", 5)
         body = Path(folder, name).read_bytes() if Path(folder, name).exists() else b""
         self.send_response(200 if body else 404)
         self.send_header("X-Repo-Commit", "a" * 40)

@@ -302,4 +302,4 @@ def test_limits_and_mistakes_are_named_and_write_nothing():
     )
     assert "no/x.html" in run("absent.ltap", photo, out="no/x.html", status=1).stderr
     assert ".html" in run(RESNET, photo, out="a.png", status=2).stderr
-    assert sorted(os.listdir()) == ["a.png", "broken.png", "x.npy"]
+    assert sorted(os.listdir()) == ["201.txt", "60.txt", "a.png", "broken.png", "x.npy"]

@@ -219,7 +219,7 @@ def test_a_bad_model_is_named(model):
             layertap.load(spec, **options)
     with pytest.raises(TypeError, match="layertap.Model, a name or a path, not dict"):
         layertap.Extractor({})
-    with pytest.raises(ValueError, match="images need one row each"):
+    with pytest.raises(ValueError, match="each item needs one row"):
         layertap.Extractor(model, "cls_token")(PHOTOS)
 
 

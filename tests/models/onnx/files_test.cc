@@ -198,7 +198,7 @@ TEST(OnnxOps, UnsupportedOnesAreListedTogetherAndOnlyIfATapNeedsThem) {
   EXPECT_FALSE(FailsWith(Extract(model, {"a"}), {"Bar"}));
   ASSERT_EQ(model.notes().size(), 1);
   EXPECT_NE(model.notes()[0].find("before 'y'"), std::string::npos);
-  EXPECT_TRUE(FailsWith(Extract(model, {"@embedding"}), {"-t", "'y'"}));
+  EXPECT_TRUE(FailsWith(Extract(model, {"@embedding"}), {"options.taps", "'y'"}));
 }
 
 TEST(OnnxOps, AnIndexIsCheckedOrElseRefused) {
