@@ -168,7 +168,7 @@ class Job {
         observer_.on_message(Quote(*changed) +
                              " has changed under the job, which lists its inputs again");
       }
-      LAYERTAP_ASSIGN_OR_RETURN(opening, ReopenJob(folder_, std::move(plan), assignment_));
+      LAYERTAP_ASSIGN_OR_RETURN(opening, ReopenJob(folder_, std::exchange(plan, {}), assignment_));
       LAYERTAP_RETURN_IF_ERROR(Follow(opening));
     }
     Note(plan);

@@ -199,8 +199,9 @@ class Opener {
     const auto is_lost = [](const Outcome& row) {
       return row.done() && row.part == kFinishedFiles;
     };
-    std::vector<bool> superseded;
-    for (const Outcome& row : plan.outcomes) superseded.push_back(row.superseded && is_lost(row));
+    std::vector<bool> superseded(plan.outcomes.size());
+    std::transform(plan.outcomes.begin(), plan.outcomes.end(), superseded.begin(),
+                   [&](const Outcome& row) { return row.superseded && is_lost(row); });
     EraseItems(plan, superseded);
     // Such rows could not be computed again, and the other taps' files still have them.
     if (const int64_t gone = std::ranges::count_if(

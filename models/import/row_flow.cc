@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
+#include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "layertap/core/text.h"
 #include "layertap/kernels/geometry.h"
@@ -74,6 +76,7 @@ class RowFlow {
         constants_(graph_),
         in_turn_(rows),
         spreads_(graph_.size()),
+        work_(graph_.size()),
         faults_(graph_.size(), kNoNode),
         counts_rows_(graph_.size()) {
     std::iota(in_turn_.begin(), in_turn_.end(), 0);
@@ -142,6 +145,7 @@ class RowFlow {
       if (faults_[id] == kNoNode) faults_[id] = faults_[operand];
       has_rows |= !spreads_[operand].rows.empty();
     }
+    work_[id] = WorkOf(node);
     if (!has_rows || faults_[id] != kNoNode) return;
     std::optional<Spread> spread;
     if (!counts_rows_[id])
@@ -152,6 +156,16 @@ class RowFlow {
     } else {
       faults_[id] = id;
     }
+  }
+
+  size_t WorkOf(const Node& node) const {
+    if (node.As<op::Reshape>() || node.As<op::Slice>() || node.As<op::Gather>() ||
+        node.As<op::Transpose>())
+      return work_[node.operands[0]];
+    std::vector<size_t> operands(node.operands.size());
+    std::ranges::transform(node.operands, operands.begin(), [&](NodeId id) { return work_[id]; });
+    const bool has_kind = node.As<op::Literal>() || node.As<op::Unary>() || node.As<op::Binary>();
+    return absl::HashOf(node.op.index(), has_kind ? ToString(node.op) : "", operands);
   }
 
   // For an op that leaves the rows where they are.
@@ -223,8 +237,18 @@ class RowFlow {
     const std::vector<NodeId>& in = node.operands;
     std::vector<int> rows;
     if (const auto* concat = node.As<op::Concat>()) {
+      // A row must get the same arithmetic in whichever part it lies.
+      std::map<int, std::set<size_t>> work_by_row;
       for (const NodeId part : in) {
+        const size_t before = rows.size();
         if (!AppendRows(part, concat->axis, rows)) return std::nullopt;
+        for (size_t i = before; i < rows.size(); ++i) {
+          if (rows[i] != kNoRow) work_by_row[rows[i]].insert(work_[part]);
+        }
+      }
+      for (const auto& [row, work] : work_by_row) {
+        if (work != work_by_row.begin()->second) return std::nullopt;
+        work_[id] = work.size() == 1 ? *work.begin() : absl::HashOf(work);
       }
       return Simplified({StrideOf(id, concat->axis), std::move(rows)});
     }
@@ -285,6 +309,8 @@ class RowFlow {
   // 0, 1, 2 and so on.
   std::vector<int> in_turn_;
   std::vector<Spread> spreads_;
+  // A hash of the arithmetic that has led to each value, whatever its rows and their arrangement.
+  std::vector<size_t> work_;
   std::vector<NodeId> faults_;
   // Whether a value has a number in it that changes with the number of rows.
   std::vector<bool> counts_rows_;

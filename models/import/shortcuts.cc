@@ -49,7 +49,7 @@ std::optional<Value> FoldingDraft::Shortcut(const Op& op, std::vector<Value>& in
   if (const auto* made = std::get_if<op::Constant>(&op)) {
     return FromNumbers(made->tensor->dtype(), made->shape, ToNumbers(*made->tensor));
   }
-  const Value x = in[0];
+  Value x = in[0];
   // `x` itself if it has these sizes, or else an empty value if one of them is 0.
   const auto resized = [&](const Dims& dims, bool may_be_empty) -> std::optional<Value> {
     if (dims == x.dims()) return x;

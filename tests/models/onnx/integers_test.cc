@@ -38,6 +38,16 @@ TEST(OnnxRows, ASliceOfTheOpenAxisIsRefusedThoughASmallBatchPassesItWhole) {
   const std::string first_four =
       Ints("from", {0}) + Ints("to", {4}) + Node("y", "Slice", "'x', 'from', 'to'");
   EXPECT_TRUE(FailsWith(TapY(Input("x", {0, 2}) + first_four), {"rows"}));
+  const std::string halves = Ints("from", {0}) + Ints("to", {4}) + Ints("end", {1000}) +
+                             Node("head", "Slice", "'x', 'from', 'to'") +
+                             Node("tail", "Slice", "'x', 'to', 'end'") +
+                             Node("negated", "Neg", "'head'");
+  const auto joined = [&](const std::string& first) {
+    return TapY(Input("x", {0, 2}) + halves +
+                Node("y", "Concat", first + ", 'tail'", Int("axis", 0)));
+  };
+  EXPECT_TRUE(FailsWith(joined("'negated'"), {"its position"}));
+  EXPECT_TRUE(IsOk(joined("'head'")));
 }
 
 TEST(OnnxIntegers, AnInputIsExactUpToTheLimitAndRefusedBeyondIt) {
