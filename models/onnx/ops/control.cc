@@ -55,7 +55,8 @@ Value Loop(Call& c) {
 }
 
 std::vector<Value> Items(Call& c) {
-  const std::optional<std::vector<Value>>& items = TermOf(c.In(0)).items;
+  const Value sequence = c.In(0);
+  const std::optional<std::vector<Value>>& items = TermOf(sequence).items;
   if (!items) c.Invalid("it takes a sequence");
   return items && c.draft.Spend(std::ssize(*items)) ? *items : std::vector<Value>();
 }
