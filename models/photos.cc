@@ -9,18 +9,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "layertap/core/status_macros.h"
+#include "layertap/extract/pixels.h"
 
 namespace layertap::models {
 namespace {
 
 bool IsUniform(const std::array<float, 3>& colour) {
   return colour[0] == colour[1] && colour[1] == colour[2];
-}
-
-// As timm's data loader does for a model with one channel.
-void Average(std::array<float, 3>& colour) {
-  if (IsUniform(colour)) return;
-  colour.fill(static_cast<float>((double{colour[0]} + colour[1] + colour[2]) / 3));
 }
 
 std::string Describe(const std::array<float, 3>& colour) {
@@ -63,13 +58,9 @@ absl::StatusOr<Model> WithPreprocessingOf(const Architecture& architecture, cons
   if (!architecture.gaps.empty()) {
     return model.WithNote(absl::StrCat(kGapsNote, DescribeGaps(architecture.gaps).message()));
   }
-  Preprocessing p = architecture.preprocessing;
-  const bool averaged = architecture.channels == 1 && !(IsUniform(p.mean) && IsUniform(p.std));
-  if (architecture.channels == 1) {
-    p.channels = Preprocessing::Channels::kGrey;
-    Average(p.mean);
-    Average(p.std);
-  }
+  const Preprocessing& own = architecture.preprocessing;
+  const bool averaged = architecture.channels == 1 && !(IsUniform(own.mean) && IsUniform(own.std));
+  const Preprocessing p = AdaptToPort(own, {.channels = static_cast<int>(architecture.channels)});
   LAYERTAP_ASSIGN_OR_RETURN(Model result, model.WithPreprocessing(p));
   if (!architecture.assumed_release.empty()) {
     result = result.WithNote(absl::StrCat(
