@@ -150,9 +150,10 @@ class Job {
       LAYERTAP_RETURN_IF_ERROR(LockFolder());
       LAYERTAP_RETURN_IF_ERROR(CatchUp(opening));
       if (plan.complete || Count(plan).pending > 0) break;
-      LAYERTAP_ASSIGN_OR_RETURN(const std::optional<std::string> changed,
-                                just_checked ? std::nullopt : FindChangedInput(plan, observer_));
+      // A plan of format 1 is listed again in any case.
       const bool of_format_1 = plan.format_version != kFolderFormatVersion;
+      LAYERTAP_ASSIGN_OR_RETURN(const std::optional<std::string> changed,
+                                just_checked || of_format_1 ? std::nullopt : FindChangedInput(plan, observer_));
       if (!changed && !of_format_1) {
         DropReplacedRows(plan);
         LAYERTAP_RETURN_IF_ERROR(Merge(folder_, plan, observer_));
@@ -164,7 +165,7 @@ class Job {
             Quote(*changed), " keeps changing while the job reads it. The work ",
             "so far is saved: run the same command once the inputs are at rest");
       }
-      if (!of_format_1) {
+      if (changed) {
         observer_.on_message(Quote(*changed) +
                              " has changed under the job, which lists its inputs again");
       }
