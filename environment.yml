@@ -23,6 +23,8 @@ dependencies:
   - libarrow=24.0.0=*cpu
   - libparquet=24.0.0=*cpu
   - zlib=1.3.2
+  - libutf8proc=2.11.3
+  - pcre2=10.47
   - onnx=1.21.0
   - python=3.12
   - nanobind=2.12.0

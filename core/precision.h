@@ -8,10 +8,14 @@ namespace layertap {
 // How far a device may round to gain speed. A model's inputs and outputs keep their types. In 16
 // bits, a GPU also stores the values around its products so. The CPU stores all values in f32, and
 // chooses each product's number format, which may be f32 or integers: see docs/cpu-kernels.md.
-enum class Precision { kF32, kBF16, kF16 };
+// In kTF32, a GPU stores f32, and rounds the operands of its products to 11 bits.
+enum class Precision { kF32, kBF16, kF16, kTF32 };
+
+// In the order of the enum.
+inline constexpr std::string_view kPrecisionNames[] = {"f32", "bf16", "f16", "tf32"};
 
 constexpr std::string_view PrecisionName(Precision precision) {
-  return precision == Precision::kF32 ? "f32" : precision == Precision::kBF16 ? "bf16" : "f16";
+  return kPrecisionNames[static_cast<int>(precision)];
 }
 
 }  // namespace layertap

@@ -179,7 +179,9 @@ class CpuBackend final : public Backend {
 
  private:
   absl::Status Check(Precision precision) const {
-    if (precision == Precision::kF16) return Unimplemented("the CPU runs f32 or bf16, not f16");
+    if (precision == Precision::kF16 || precision == Precision::kTF32) {
+      return Unimplemented("the CPU runs f32 or bf16, not ", PrecisionName(precision));
+    }
     if (precision == Precision::kBF16 && !HasBF16() && (!options_.imitate_bf16 || HasAvx512())) {
       return Unimplemented("this processor has no bf16 instructions (AVX-512 BF16)");
     }
