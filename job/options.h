@@ -21,7 +21,7 @@ struct Shard {
 };
 
 struct JobOptions {
-  // Images, folders, path lists and tar archives; or else FILE.npy and NAME=FILE.npy.
+  // Images, folders, path lists, tar archives and tables; or else FILE.npy and NAME=FILE.npy.
   std::vector<std::string> inputs;
   std::string output;
   // For the manifest and for messages.
@@ -49,6 +49,14 @@ struct JobOptions {
   std::string member;
   // What the model was read from (LoadOptions::on_file). The job refuses to replace one of these.
   std::vector<std::string> model_files;
+
+  // The column of paths or encoded pictures. With it, inputs that are named as tables are read.
+  std::string column;
+  // Empty, or the columns with the left, top, right and bottom of the part of each row's picture.
+  std::vector<std::string> box;
+  // For a table that a program wrote for this job: what results and messages call it. Its relative
+  // paths then start at the current folder.
+  std::string table_name;
 };
 
 }  // namespace layertap
