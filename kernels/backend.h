@@ -45,6 +45,11 @@ struct ArraySpec {
   // Only with DeviceInfo::slices_attention: if not 0, the array is a slice along its last axis of
   // one that is this wide.
   int64_t pitch = 0;
+  // Element i belongs to row i / row_stride % KernelSpec::rows, or if this is 0 to every row.
+  int64_t row_stride = 0;
+  // Only with DeviceInfo::raises_alarms. Of an operand: it needs no scan, since an earlier kernel
+  // has raised the alarms of its rows. Of a result: this kernel must scan it.
+  bool scanned = false;
 };
 
 // One op at fixed sizes, after the runtime's passes. A backend never sees Input, Constant, Literal,
@@ -56,6 +61,8 @@ struct KernelSpec {
   // Only with DeviceInfo::fuses_residual_norm: the LayerNorm has a fourth operand. It writes the
   // sum of that and the first here, and normalises the sum.
   std::optional<ArraySpec> sum;
+  // Of the program.
+  int64_t rows = 1;
 };
 
 // The form in which a kernel wants a constant. It must not depend on the number of rows.
@@ -74,7 +81,12 @@ struct KernelArgs {
   std::byte* result = nullptr;
   std::byte* scratch = nullptr;
   std::byte* sum = nullptr;
+  // AlarmBytes of them, if any kernel of the program scans.
+  std::byte* alarms = nullptr;
 };
+
+// A word for each row, one that stands for all rows, and one that is raised along with any other.
+constexpr int64_t AlarmBytes(int64_t rows) { return 4 * (rows + 2); }
 
 // A point in a stream's queue.
 class Event {
@@ -110,6 +122,8 @@ class Kernel {
   virtual int64_t scratch_bytes() const { return 0; }
   // Whether the result may take the place of the last operand, which then has its type and shape.
   virtual bool may_overwrite_last() const { return false; }
+  // Whether it scans the operand itself, since it could hide a value that is not finite.
+  virtual bool scans(int /*operand*/) const { return false; }
   // `args` is read during the call.
   virtual absl::Status Launch(Stream& stream, const KernelArgs& args) = 0;
 };
@@ -127,6 +141,11 @@ struct DeviceInfo {
   // See KernelSpec::sum and ArraySpec::pitch.
   bool fuses_residual_norm = false;
   bool slices_attention = false;
+  // Whether kernels can scan an array, and raise the alarm of each row that has a value which is
+  // not finite. Such a row's outputs become NaN: see runtime/alarms.h.
+  bool raises_alarms = false;
+  // Whether what a Linear adds as its residual stays f32, along with the sum.
+  bool wide_residuals = true;
   // "NVIDIA H100, compute capability 9.0, 85 GB". It may be empty.
   std::string description;
 };
@@ -142,11 +161,22 @@ class Device {
 
   // Not cleared. Running out gives kResourceExhausted. Any thread may call this one.
   virtual absl::StatusOr<Buffer> Allocate(int64_t bytes) = 0;
-  // Host memory that this device's streams can copy to and from without blocking.
+  // Host memory that this device's streams can copy to and from without blocking. Any thread may
+  // call this one too.
   virtual absl::StatusOr<Buffer> AllocateStaging(int64_t bytes) = 0;
   virtual absl::StatusOr<std::unique_ptr<Stream>> NewStream() = 0;
   virtual absl::StatusOr<std::unique_ptr<Event>> NewEvent() = 0;
   virtual absl::StatusOr<std::unique_ptr<Kernel>> Compile(const KernelSpec& spec) = 0;
+  // Only with DeviceInfo::raises_alarms. Without `output`, a kernel that clears the alarms. With
+  // it, one whose result is that array, which it fills with NaN in the rows that have an alarm.
+  virtual absl::StatusOr<std::unique_ptr<Kernel>> CompileAlarms(
+      int64_t /*rows*/, const std::optional<ArraySpec>& /*output*/) {
+    return absl::UnimplementedError("only GPUs raise alarms");
+  }
+
+  // What the user should hear since the last call, such as that a slower kernel stands in for a
+  // faster one. The notes do not name the device.
+  virtual std::vector<std::string> TakeNotes() { return {}; }
 
   // Called when the worker finds rows to do, and when it has none left.
   virtual void SetBusy(bool /*busy*/) {}
@@ -158,6 +188,9 @@ struct OpenOptions {
   // As in ExecutorOptions.
   int threads = 0;
   Precision precision = Precision::kF32;
+  // With empty `ordinals`, whether to leave out the devices that others have filled or hold alone.
+  // Finding that out takes memory on every GPU.
+  bool only_free = true;
 };
 
 // Any thread may call it.
@@ -176,6 +209,20 @@ class Backend {
   virtual absl::StatusOr<std::vector<Buffer>> Replicate(
       int64_t bytes, const std::function<absl::Status(std::byte*)>& fill,
       std::span<const Device* const> devices) = 0;
+
+  // What the user should hear of the latest Open, and of Replicate, since the last call.
+  virtual std::vector<std::string> TakeNotes() { return {}; }
+
+  // For memory that is shared with another library, such as PyTorch: a stream on the device, by the
+  // number under which such a library knows it. It lasts as long as the backend.
+  virtual absl::StatusOr<uintptr_t> SharedStream(int /*ordinal*/) {
+    return absl::UnimplementedError("only GPUs share streams");
+  }
+  // Blocks until that stream is empty, or with `all_streams` until no stream of the device has
+  // work.
+  virtual absl::Status AwaitShared(int /*ordinal*/, bool /*all_streams*/) {
+    return absl::UnimplementedError("only GPUs share streams");
+  }
 };
 
 // 1, 2, 4 and so on below `largest`, and then `largest`.

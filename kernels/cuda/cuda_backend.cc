@@ -46,8 +46,12 @@ class GpuDevice final : public Device {
     return buffer;
   }
   absl::StatusOr<Buffer> AllocateStaging(int64_t bytes) override {
-    LAYERTAP_RETURN_IF_ERROR(Enter().status());
-    return AllocatePinned(ordinal(), bytes);
+    absl::StatusOr<Buffer> buffer;
+    LAYERTAP_RETURN_IF_ERROR(OnGpu(ordinal(), [&] {
+      buffer = AllocatePinned(ordinal(), bytes);
+      return absl::OkStatus();
+    }));
+    return buffer;
   }
   absl::StatusOr<std::unique_ptr<Stream>> NewStream() override {
     LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Context> context, Enter());

@@ -29,6 +29,7 @@ class HookedBackend final : public Backend {
                                                 std::span<const Device* const> devices) override {
     return inner_->Replicate(bytes, fill, devices);
   }
+  std::vector<std::string> TakeNotes() override { return inner_->TakeNotes(); }
 
  private:
   std::shared_ptr<Backend> inner_;
