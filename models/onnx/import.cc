@@ -6,6 +6,7 @@
 #include "layertap/core/text.h"
 #include "layertap/models/onnx/batch.h"
 #include "layertap/models/onnx/naming.h"
+#include "layertap/models/onnx/traced.h"
 
 namespace layertap::onnx {
 namespace {
@@ -58,7 +59,8 @@ void RefuseSharedBiases(const Subgraph& graph, Stage& stage) {
 }  // namespace
 
 absl::StatusOr<Model> Import(const std::string& path, const ImportOptions& options) {
-  LAYERTAP_ASSIGN_OR_RETURN(const File file, ReadOnnxFile(path, options.fetch));
+  LAYERTAP_ASSIGN_OR_RETURN(File file, ReadOnnxFile(path, options.fetch));
+  if (IsTraced(file)) return ImportTraced(std::move(file), options);
   LAYERTAP_ASSIGN_OR_RETURN(Translation translation, TranslateFitting(file, options));
   Stage& stage = translation.stage;
   RefuseSharedBiases(file.graph, stage);

@@ -22,12 +22,10 @@ class Namer {
   absl::StatusOr<Model> Run() && {
     AddModulePaths();
     AddUsualNames();
-    LAYERTAP_ASSIGN_OR_RETURN(Graph graph, Canonicalize(ToSketch()));
-    graph.unavailable.reasons.resize(stage_.reasons.size());
-    for (const auto& [reason, index] : stage_.reasons) graph.unavailable.reasons[index] = reason;
-    for (const auto& [name, binding] : names_) {
-      if (binding.node == kNoNode) graph.unavailable.names[name] = binding.causes;
-    }
+    const auto after_its_tensor = [](const Node& node) {
+      return absl::StrCat(node.name, "/", OpLabel(node.op));
+    };
+    LAYERTAP_ASSIGN_OR_RETURN(Graph graph, NameNodes(std::move(stage_), names_, after_its_tensor));
     KeepOwnOutputs(graph);
     LAYERTAP_ASSIGN_OR_RETURN(Model model, Model::FromGraph(std::move(graph)));
     for (std::string& note : notes_) model = model.WithNote(std::move(note));
@@ -117,41 +115,6 @@ class Namer {
                 : absl::StrCat(", such as the output ", Quote(Spelling(file_.outputs[0]))))));
   }
 
-  // Each tensor is an output for now, which keeps them all, and in the file's order. A node gets
-  // the name of its first tensor, and one that only helps gets "TENSOR/op".
-  Sketch ToSketch() {
-    Graph& old = stage_.graph;
-    std::vector<const std::string*> own_names(old.size());
-    for (const auto& [name, binding] : stage_.tensors) {
-      if (binding.node == kNoNode) continue;
-      old.outputs.push_back({name, binding.node});
-      if (own_names[binding.node] == nullptr) own_names[binding.node] = &name;
-    }
-    const std::vector<bool> needed = old.Needed(old.OutputNodes());
-    Sketch sketch = {.imply_scopes = false};
-    std::vector<NodeId> moved(old.size());
-    for (NodeId id = 0; id < old.size(); ++id) {
-      if (!needed[id]) continue;
-      Node& node = old.nodes[id];
-      if (node.name.size() > kMaxNameBytes / 2) node.name.clear();
-      node.name = own_names[id] ? *own_names[id] : absl::StrCat(node.name, "/", OpLabel(node.op));
-      for (NodeId& operand : node.operands) operand = moved[operand];
-      moved[id] = sketch.graph.size();
-      sketch.graph.nodes.push_back(std::move(node));
-      sketch.origins.push_back({own_names[id] ? Naming::kFixed : Naming::kAutomatic});
-    }
-    for (const auto& [name, node] : old.outputs)
-      sketch.graph.outputs.push_back({name, moved[node]});
-    for (const auto& [name, binding] : names_) {
-      if (binding.node == kNoNode) continue;
-      sketch.aliases.push_back({name, Naming::kCopied, {moved[binding.node]}});
-    }
-    for (const auto& [id, mark] : stage_.marks) {
-      if (needed[id]) sketch.aliases.push_back({MarkName(mark), Naming::kCopied, {moved[id]}});
-    }
-    return sketch;
-  }
-
   // If none is available, the last tensor that is stands in.
   void KeepOwnOutputs(Graph& graph) {
     const std::vector<bool> invariant = graph.Invariant();
@@ -187,6 +150,45 @@ class Namer {
 };
 
 }  // namespace
+
+absl::StatusOr<Graph> NameNodes(Stage stage, const std::map<std::string, Binding>& names,
+                                absl::FunctionRef<std::string(const Node&)> name_of_helper) {
+  Graph& old = stage.graph;
+  std::vector<const std::string*> own_names(old.size());
+  for (const auto& [name, binding] : stage.tensors) {
+    if (binding.node == kNoNode) continue;
+    old.outputs.push_back({name, binding.node});
+    if (own_names[binding.node] == nullptr) own_names[binding.node] = &name;
+  }
+  const std::vector<bool> needed = old.Needed(old.OutputNodes());
+  Sketch sketch = {.imply_scopes = false};
+  std::vector<NodeId> moved(old.size());
+  for (NodeId id = 0; id < old.size(); ++id) {
+    if (!needed[id]) continue;
+    Node& node = old.nodes[id];
+    if (node.name.size() > kMaxNameBytes / 2) node.name.clear();
+    node.name = own_names[id] ? *own_names[id] : name_of_helper(node);
+    for (NodeId& operand : node.operands) operand = moved[operand];
+    moved[id] = sketch.graph.size();
+    sketch.graph.nodes.push_back(std::move(node));
+    sketch.origins.push_back({own_names[id] ? Naming::kFixed : Naming::kAutomatic});
+  }
+  for (const auto& [name, node] : old.outputs) sketch.graph.outputs.push_back({name, moved[node]});
+  for (const auto& [name, binding] : names) {
+    if (binding.node == kNoNode) continue;
+    sketch.aliases.push_back({name, Naming::kCopied, {moved[binding.node]}});
+  }
+  for (const auto& [id, mark] : stage.marks) {
+    if (needed[id]) sketch.aliases.push_back({MarkName(mark), Naming::kCopied, {moved[id]}});
+  }
+  LAYERTAP_ASSIGN_OR_RETURN(Graph graph, Canonicalize(std::move(sketch)));
+  graph.unavailable.reasons.resize(stage.reasons.size());
+  for (const auto& [reason, index] : stage.reasons) graph.unavailable.reasons[index] = reason;
+  for (const auto& [name, binding] : names) {
+    if (binding.node == kNoNode) graph.unavailable.names[name] = binding.causes;
+  }
+  return graph;
+}
 
 absl::StatusOr<Model> ToModel(const Subgraph& file, Stage stage) {
   return Namer(file, std::move(stage)).Run();

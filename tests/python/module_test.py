@@ -54,6 +54,7 @@ def test_the_public_names_are_those_of_the_manual():
         "Port",
         "RayExtractor",
         "Result",
+        "from_torch",
         "load",
         "open",
     }

@@ -70,22 +70,24 @@ def lt_fuzzer(name, deps, seeds = []):
     )
     native.cc_binary(name = name, data = seeds, tags = ["manual"], deps = [name + "_fuzz"])
 
-def lt_py_test(name, data = [], tags = [], peers = False, env = {}, **kwargs):
-    """Runs NAME.py under pytest, from the root of the runfiles.
+def lt_py_test(name, srcs = None, data = [], tags = [], peers = False, env = {}, **kwargs):
+    """Runs pytest in one process, from the root of the runfiles.
 
     Args:
       name: The target's name.
+      srcs: Its test files, by default NAME.py.
       data: The files that it reads.
       tags: As for sh_test.
       peers: Whether it runs in the environment that has PyTorch, timm, transformers and ONNX.
       env: As for sh_test.
       **kwargs: As for sh_test.
     """
+    srcs = srcs or [name + ".py"]
     native.sh_test(
         name = name,
         srcs = ["//tools/bazel:run_pytest.sh"],
-        args = ["$(rootpath %s.py)" % name],
-        data = data + [name + ".py"],
+        args = ["$(rootpath %s)" % file for file in srcs],
+        data = data + srcs,
         env = env | ({"LAYERTAP_TEST_WITH_PEERS": "1"} if peers else {}),
         tags = tags + ["end_to_end"],
         **kwargs

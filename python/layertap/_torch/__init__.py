@@ -1,0 +1,63 @@
+"""`from_torch`. The other files of this folder import PyTorch, so they are imported on demand."""
+
+import importlib.util
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from .._arguments import PathLike
+from .._model import Model
+
+_NEEDED = ("torch", "onnx", "onnxscript")
+
+
+def from_torch(
+    module: Any,
+    example: Any,
+    *,
+    preprocess_like: PathLike | Any | None = None,
+    fit: Literal["crop", "stretch", "pad"] | None = None,
+    resize: int | None = None,
+    interpolation: Literal["bilinear", "bicubic", "nearest", "lanczos", "box", "hamming"]
+    | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    channels: Literal["rgb", "bgr"] | None = None,
+    pixel_range: Sequence[float] | Literal["image"] | None = None,
+    background: Sequence[int] | str | None = None,
+) -> Model:
+    """Makes a Model of a PyTorch module, in which each submodule that is called is a tap.
+
+    The Model computes what the module does in evaluation mode, for any number of rows. It is
+    checked against forward hooks, has its own copy of the weights, and runs without PyTorch. The
+    module is left as it was, but no other thread may use it during the call.
+
+    Args:
+        module: An `nn.Module`, also inside DataParallel, DistributedDataParallel or torch.compile.
+        example: A tensor, a tuple of arguments, or a dict of them by keyword. Tensors have the
+            batch on their first axis. Their other sizes, and all other arguments, become fixed.
+        preprocess_like: A model whose preprocessing to take: what `load` takes, or a timm module.
+            A timm module has its own by default.
+        fit, resize, interpolation, mean, std, channels, pixel_range, background: The preprocessing,
+            or changes to it, as for `Extractor`.
+    """
+    missing = [name for name in _NEEDED if importlib.util.find_spec(name) is None]
+    if missing:
+        raise ModuleNotFoundError(
+            f"from_torch needs {', '.join(missing)}: install Layertap with its extra 'torch', "
+            f"or run `pip install {' '.join(missing)}`",
+            name=missing[0],
+        )
+    from . import check, export, loading
+
+    changes = loading.Changes.of(
+        fit, resize, interpolation, mean, std, channels, pixel_range, background
+    )
+    # The mapping of the weights outlives their file's name.
+    with tempfile.TemporaryDirectory(prefix="layertap-", ignore_cleanup_errors=True) as folder:
+        like = loading.preprocessing_source(module, preprocess_like, Path(folder))
+        exported = export.export(module, example, folder)
+        model = loading.load(exported, like, changes, is_optional=preprocess_like is None)
+    check.against_hooks(model, exported.reference)
+    return model
