@@ -53,11 +53,11 @@ class Batch {
   void Fail(const absl::Status& status);
 
   // Only for the holder of a claim, who writes only its own rows.
-  const Snapshot& snapshot() const { return *snapshot_; }
+  const std::shared_ptr<const Snapshot>& snapshot() const { return snapshot_; }
   const Tensor& input(size_t i) const { return inputs_[i]; }
-  // Nobody else sees the tensor before the batch has ended.
-  std::byte* output(size_t i) { return const_cast<std::byte*>(outputs_[i].address()); }
-  bool is_on_host(size_t output) const { return outputs_[output].device().empty(); }
+  const Tensor& output(size_t i) const { return outputs_[i]; }
+  // Whether a computed row has an output that is not finite, if the checks look for that.
+  bool Overflowed(int64_t row) const { return checks_->Overflowed(outputs_, rows_, row); }
 
   bool ended() const;
   absl::StatusOr<TensorMap> Wait() const;

@@ -16,7 +16,8 @@ absl::StatusOr<OpenDevices> OpenList(std::string_view list, const ExecutorOption
   for (const auto& [kind, ordinals] : groups) {
     LAYERTAP_ASSIGN_OR_RETURN(const std::shared_ptr<Backend> backend, FindBackend(kind, options));
     auto opened = backend->Open({ordinals, options.threads, options.precision});
-    if (kind == "cpu" && options.precision == Precision::kBF16 &&
+    if (kind == "cpu" &&
+        (options.precision == Precision::kBF16 || options.precision == Precision::kTF32) &&
         absl::IsUnimplemented(opened.status())) {
       ExecutorOptions in_f32 = options;
       in_f32.precision = Precision::kF32;
@@ -24,7 +25,9 @@ absl::StatusOr<OpenDevices> OpenList(std::string_view list, const ExecutorOption
       open.notes.push_back(absl::StrCat("running in f32, since ", opened.status().message()));
       return open;
     }
+    for (std::string& note : backend->TakeNotes()) open.notes.push_back(std::move(note));
     LAYERTAP_ASSIGN_OR_RETURN(auto devices, std::move(opened));
+    open.every_gpu = groups.size() == 1 && kind == "cuda" && ordinals.empty();
     for (auto& device : devices) open.entries.push_back({backend, std::move(device)});
     absl::StrAppend(&open.kinds, open.kinds.empty() ? "" : "+", kind);
   }
@@ -49,20 +52,20 @@ absl::StatusOr<std::shared_ptr<Backend>> FindBackend(const std::string& kind,
 absl::StatusOr<OpenDevices> Open(const ExecutorOptions& options) {
   if (options.devices != "auto") return OpenList(options.devices, options);
   absl::StatusOr<OpenDevices> gpus = OpenList("cuda", options);
-  if (gpus.ok()) {
-    std::string names;
-    for (const auto& [backend, device] : gpus->entries) {
-      absl::StrAppend(&names, names.empty() ? "" : ", ", device->info().name, " (",
-                      device->info().description, ")");
-    }
-    gpus->notes.push_back(absl::StrCat("using every usable GPU: ", names));
-    return gpus;
-  }
+  return gpus.ok() ? std::move(gpus) : OpenCpuInstead(options, gpus.status());
+}
+
+absl::StatusOr<OpenDevices> OpenCpuInstead(const ExecutorOptions& options,
+                                           const absl::Status& no_gpu) {
   absl::StatusOr<OpenDevices> cpu = OpenList("cpu", options);
-  if (!cpu.ok()) return cpu;
+  if (!cpu.ok()) {
+    return absl::Status(
+        cpu.status().code(),
+        absl::StrCat(cpu.status().message(), ", and no GPU is usable, since ", no_gpu.message()));
+  }
   const size_t threads = cpu->entries.size();
   cpu->notes.push_back(absl::StrCat("using the CPU with ", threads, " thread",
-                                    threads == 1 ? "" : "s", ", since ", gpus.status().message()));
+                                    threads == 1 ? "" : "s", ", since ", no_gpu.message()));
   return cpu;
 }
 

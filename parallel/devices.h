@@ -20,8 +20,10 @@ struct OpenDevices {
   std::vector<Entry> entries;
   // "cpu", or "cpu+reference" for a mixture.
   std::string kinds;
+  // Whether these are all the usable GPUs, and not ones that the user named.
+  bool every_gpu = false;
   std::vector<std::string> notes;
-  // The one asked for, unless that is bf16 and the processor lacks it.
+  // The one asked for, unless that is bf16 or tf32 and the processor lacks it.
   Precision precision = Precision::kF32;
 };
 
@@ -30,6 +32,9 @@ absl::StatusOr<std::shared_ptr<Backend>> FindBackend(const std::string& kind,
                                                      const ExecutorOptions& options);
 
 absl::StatusOr<OpenDevices> Open(const ExecutorOptions& options);
+// What "auto" takes where `no_gpu` tells why it takes no GPU.
+absl::StatusOr<OpenDevices> OpenCpuInstead(const ExecutorOptions& options,
+                                           const absl::Status& no_gpu);
 
 }  // namespace layertap
 

@@ -8,8 +8,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/memory.h"
 #include "layertap/core/text.h"
-#include "layertap/parallel/devices.h"
-#include "layertap/parallel/worker.h"
+#include "layertap/parallel/crew.h"
 #include "layertap/runtime/passes.h"
 
 namespace layertap {
@@ -48,17 +47,26 @@ std::string SplitObstacle(const Model& model) {
   return "";
 }
 
-absl::StatusOr<BatchMemory> FindBatchMemory(const OpenDevices& devices, const std::string& kinds,
+absl::StatusOr<BatchMemory> FindBatchMemory(const Crew& crew, const std::string& kinds,
                                             const std::string& output_device) {
   if (output_device.empty()) return BatchMemory{kinds};
-  for (const auto& [backend, device] : devices.entries) {
-    if (device->info().name == output_device && device->info().discrete &&
-        backend->name() == kinds) {
-      return BatchMemory{kinds, device.get()};
+  for (const auto& worker : crew.workers()) {
+    const DeviceInfo& info = worker->device().info();
+    if (info.name == output_device && info.discrete && worker->request().backend->name() == kinds) {
+      return BatchMemory{kinds, &worker->device()};
     }
   }
   return InvalidArgument("outputs cannot be gathered on ", Quote(output_device),
                          ": it must be one of the devices in use, and all of them must be GPUs");
+}
+
+std::string DescribeGpus(const Crew& crew) {
+  std::string names;
+  for (const auto& worker : crew.workers()) {
+    const DeviceInfo& info = worker->device().info();
+    absl::StrAppend(&names, names.empty() ? "" : ", ", info.name, " (", info.description, ")");
+  }
+  return absl::StrCat("using every usable GPU: ", names);
 }
 
 }  // namespace
@@ -69,50 +77,40 @@ class Executor::State {
     if (queue_ != nullptr) queue_->Close();
   }
 
-  absl::Status Start(const Model& model, const ExecutorOptions& options) {
-    LAYERTAP_ASSIGN_OR_RETURN(OpenDevices devices, Open(options));
-    Model checked = model;
-    LAYERTAP_ASSIGN_OR_RETURN(ValueChecks checks, ValueChecks::AddTo(checked));
-    checks_ = std::make_shared<const ValueChecks>(std::move(checks));
-    LAYERTAP_ASSIGN_OR_RETURN(workload_.lowered, Lower(checked.graph(), options.optimize));
+  absl::Status Start(const Model& model, const ExecutorOptions& options, OpenDevices devices) {
     obstacle_ = SplitObstacle(model);
     workload_.splits_rows = obstacle_.empty();
     workload_.batch_size = HasBatch(model.inputs()) ? options.batch_size : 1;
-    threads_ = options.threads > 0 ? options.threads : UsableCores();
-    precision = devices.precision;
-    backend = std::move(devices.kinds);
-    notes = std::move(devices.notes);
-    if (!obstacle_.empty()) {
-      notes.push_back(absl::StrCat("each batch runs whole on one device, since ", obstacle_));
-    }
-    queue_ = std::make_shared<WorkQueue>(devices.entries.size(), options.max_pending);
-    LAYERTAP_ASSIGN_OR_RETURN(memory_, FindBatchMemory(devices, backend, options.output_device));
-    // A worker that was dropped here would wait for a queue that is still open.
-    workers_.reserve(devices.entries.size());
-    for (auto& [owner, device] : devices.entries) {
-      workers_.push_back(
-          std::make_unique<Worker>(owner, std::move(device), workers_.size(), workload_, *queue_));
-    }
-    absl::Status prepared;
-    for (const auto& worker : workers_) prepared.Update(worker->WaitUntilPrepared());
-    LAYERTAP_RETURN_IF_ERROR(prepared);
-    uploads_.resize(workers_.size());
-    return Bind(model);
-  }
+    workload_.precision = devices.precision;
+    workload_.check_gpus = options.check_gpus;
+    workload_.threads = options.threads > 0 ? options.threads : UsableCores();
+    using Overflow = ValueChecks::Overflow;
+    const Overflow overflow = devices.precision != Precision::kF16 ? Overflow::kIgnored
+                              : workload_.splits_rows              ? Overflow::kByRow
+                                                                   : Overflow::kByBatch;
+    Model checked = model;
+    LAYERTAP_ASSIGN_OR_RETURN(ValueChecks checks, ValueChecks::AddTo(checked, overflow));
+    workload_.checks = std::make_shared<const ValueChecks>(std::move(checks));
+    LAYERTAP_ASSIGN_OR_RETURN(workload_.lowered, Lower(checked.graph(), options.optimize));
 
-  // After Start ran out of memory: a batch size that needs less of it, or 0.
-  int64_t SmallerBatchSize() const {
-    int64_t largest = 0;
-    for (const auto& worker : workers_) {
-      if (!worker->request().device->info().discrete) continue;
-      largest = std::max(largest, worker->stats().batch_size);
+    const std::string kinds = devices.kinds;
+    const bool chose_gpus = devices.every_gpu && options.devices == "auto";
+    shared_.notes.Add(devices.notes);
+    LAYERTAP_ASSIGN_OR_RETURN(snapshot_, crew_.Start(std::move(devices), model));
+    LAYERTAP_ASSIGN_OR_RETURN(memory_, FindBatchMemory(crew_, kinds, options.output_device));
+    if (chose_gpus) shared_.notes.Add({DescribeGpus(crew_)});
+    if (!obstacle_.empty()) {
+      shared_.notes.Add({absl::StrCat("each batch runs whole on one device, since ", obstacle_)});
     }
-    return workload_.splits_rows ? largest / 2 : 0;
+    const auto& workers = crew_.workers();
+    queue_ = std::make_shared<WorkQueue>(workers.size(), options.max_pending);
+    for (size_t i = 0; i < workers.size(); ++i) workers[i]->Serve(*queue_, i);
+    return absl::OkStatus();
   }
 
   absl::StatusOr<std::shared_ptr<Batch>> Submit(const TensorMap& inputs) const {
     LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch,
-                              Batch::Create(snapshot(), checks_, inputs, memory_));
+                              Batch::Create(snapshot(), workload_.checks, inputs, memory_));
     LAYERTAP_RETURN_IF_ERROR(CheckIndices(workload_.lowered, inputs));
     const int64_t limit = workload_.batch_size;
     if (!obstacle_.empty() && batch->rows() == 0) {
@@ -129,7 +127,20 @@ class Executor::State {
   absl::Status Update(const TensorMap& constants) {
     const std::scoped_lock one_at_a_time(update_mutex_);
     LAYERTAP_ASSIGN_OR_RETURN(const Model model, snapshot()->model.WithConstants(constants));
-    return Bind(model);
+    LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<const Snapshot> next, crew_.Replicate(model));
+    const std::scoped_lock lock(mutex_);
+    snapshot_.swap(next);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Buffer> AllocateInput(int64_t bytes) const {
+    if (bytes < 1) return InvalidArgument("cannot allocate ", bytes, " bytes");
+    const ReplicaRequest first = crew_.workers()[0]->request();
+    // One backend's staging memory is of no use to another.
+    if (!first.device->info().discrete || first.backend->name() != backend()) {
+      return AllocateHost(bytes);
+    }
+    return workload_.pinned->Allocate(crew_.workers()[0]->device(), bytes);
   }
 
   std::shared_ptr<const Snapshot> snapshot() const {
@@ -140,45 +151,28 @@ class Executor::State {
   std::vector<DeviceStats> Stats() const {
     const std::scoped_lock lock(mutex_);
     std::vector<DeviceStats> all;
-    for (size_t i = 0; i < workers_.size(); ++i) {
-      DeviceStats& stats = all.emplace_back(workers_[i]->stats());
-      stats.constant_bytes = snapshot_->devices[i].bytes;
-      stats.constant_uploads = uploads_[i];
+    for (size_t i = 0; i < crew_.workers().size(); ++i) {
+      all.emplace_back(crew_.workers()[i]->stats()).constant_bytes = snapshot_->devices[i].bytes;
     }
     return all;
   }
 
-  // Set by Start, and constant afterwards.
-  std::vector<std::string> notes;
-  std::string backend;
-  Precision precision = Precision::kF32;
+  const std::vector<std::string>& notes() const { return shared_.notes.all(); }
+  const std::string& backend() const { return memory_.kind; }
+  Precision precision() const { return workload_.precision; }
 
  private:
-  // Makes `model` current, once all of its constants are on all devices.
-  absl::Status Bind(const Model& model) {
-    std::vector<ReplicaRequest> requests;
-    requests.reserve(workers_.size());
-    for (const auto& worker : workers_) requests.push_back(worker->request());
-    LAYERTAP_ASSIGN_OR_RETURN(auto next, Replicate(model, workload_.lowered, requests, threads_));
-    const std::scoped_lock lock(mutex_);
-    for (size_t i = 0; i < workers_.size(); ++i) uploads_[i] += next->devices[i].uploads;
-    snapshot_.swap(next);
-    return absl::OkStatus();
-  }
-
-  Workload workload_;
-  std::shared_ptr<const ValueChecks> checks_;
+  Shared shared_;
+  Workload& workload_ = shared_.workload;
   BatchMemory memory_;
   std::string obstacle_;
-  int threads_ = 1;
   std::shared_ptr<WorkQueue> queue_;
-  // After what they use, so that they end first.
-  std::vector<std::unique_ptr<Worker>> workers_;
+  // After what its workers use, so that they end first.
+  Crew crew_{shared_};
 
   std::mutex update_mutex_;
   mutable std::mutex mutex_;
   std::shared_ptr<const Snapshot> snapshot_;
-  std::vector<int64_t> uploads_;
 };
 
 Executor::Executor(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -192,20 +186,17 @@ absl::StatusOr<Executor> Executor::Create(const Model& model, const ExecutorOpti
   if (!HasBatch(model.inputs()) && std::ranges::any_of(model.graph().nodes, has_batch)) {
     return InvalidArgument("the model uses the batch size, but no input has a batch axis");
   }
-  ExecutorOptions attempt = options;
-  std::string lowered;
-  while (true) {
-    auto state = std::make_unique<State>();
-    absl::Status status = state->Start(model, attempt);
-    if (status.ok()) {
-      if (!lowered.empty()) state->notes.push_back(lowered);
-      return Executor(std::move(state));
-    }
-    attempt.batch_size = absl::IsResourceExhausted(status) ? state->SmallerBatchSize() : 0;
-    if (attempt.batch_size == 0) return status;
-    lowered =
-        absl::StrCat("lowered the batch size to ", attempt.batch_size, " (", status.message(), ")");
+  LAYERTAP_ASSIGN_OR_RETURN(OpenDevices devices, Open(options));
+  const bool may_use_cpu = devices.every_gpu && options.devices == "auto";
+  auto state = std::make_unique<State>();
+  absl::Status status = state->Start(model, options, std::move(devices));
+  if (may_use_cpu && absl::IsResourceExhausted(status)) {
+    state = std::make_unique<State>();
+    LAYERTAP_ASSIGN_OR_RETURN(devices, OpenCpuInstead(options, status));
+    status = state->Start(model, options, std::move(devices));
   }
+  LAYERTAP_RETURN_IF_ERROR(status);
+  return Executor(std::move(state));
 } catch (const std::bad_alloc&) {
   return OutOfMemory();
 }
@@ -222,6 +213,12 @@ absl::StatusOr<PendingRun> Executor::Submit(const TensorMap& inputs) const try {
   return OutOfMemory();
 }
 
+absl::StatusOr<std::shared_ptr<std::byte>> Executor::AllocateInput(int64_t bytes) const try {
+  return state_->AllocateInput(bytes);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
+}
+
 absl::Status Executor::Update(const TensorMap& constants) try {
   return state_->Update(constants);
 } catch (const std::bad_alloc&) {
@@ -229,9 +226,9 @@ absl::Status Executor::Update(const TensorMap& constants) try {
 }
 Model Executor::model() const { return state_->snapshot()->model; }
 std::vector<DeviceStats> Executor::stats() const { return state_->Stats(); }
-const std::vector<std::string>& Executor::notes() const { return state_->notes; }
-const std::string& Executor::backend() const { return state_->backend; }
-Precision Executor::precision() const { return state_->precision; }
+const std::vector<std::string>& Executor::notes() const { return state_->notes(); }
+const std::string& Executor::backend() const { return state_->backend(); }
+Precision Executor::precision() const { return state_->precision(); }
 
 int CountGpus() {
   const absl::StatusOr<OpenDevices> gpus = Open({.devices = "cuda"});

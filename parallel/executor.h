@@ -8,6 +8,7 @@
 #ifndef LAYERTAP_PARALLEL_EXECUTOR_H_
 #define LAYERTAP_PARALLEL_EXECUTOR_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -43,6 +44,9 @@ struct ExecutorOptions {
   bool optimize = true;
   // Backends to use instead of the built-in ones of the same name, for tests.
   std::vector<std::shared_ptr<Backend>> backends;
+  // Whether each GPU runs each batch size once in Create, and is compared with the CPU before it
+  // returns its first rows. A difference fails all batches with kDataLoss.
+  bool check_gpus = true;
 };
 
 struct DeviceStats {
@@ -59,6 +63,8 @@ struct DeviceStats {
   int64_t batch_size = 0;
   int64_t rows = 0;
   double busy_seconds = 0;
+  // Those of `rows` that were not finite in f16, and were computed again.
+  int64_t rows_in_f32 = 0;
 };
 
 // The GPUs that "auto" would take.
@@ -89,8 +95,8 @@ class PendingRun {
 class Executor {
  public:
   // Chooses kernels, packs weights and plans memory. Constants that another executor has already
-  // put in a device's memory are shared. If a GPU runs out of memory, the batch size is lowered,
-  // with a note.
+  // put in a device's memory are shared. A GPU that runs out of memory takes smaller batches, and
+  // "auto" and "cuda" leave out one that has no room for a single row. Each gives a note.
   static absl::StatusOr<Executor> Create(const Model& model, const ExecutorOptions& options = {});
   Executor(Executor&&) noexcept;
   Executor& operator=(Executor&&) noexcept;
@@ -102,6 +108,9 @@ class Executor {
   absl::StatusOr<TensorMap> Run(const TensorMap& inputs) const;
   // Checks the inputs and queues them. Batches start in the order of submission.
   absl::StatusOr<PendingRun> Submit(const TensorMap& inputs) const;
+  // Host memory for inputs. A GPU uploads a tensor that lies in it (Tensor::View) without copying
+  // it on the host first. Such memory is slow to get, so use it again. It may outlive the executor.
+  absl::StatusOr<std::shared_ptr<std::byte>> AllocateInput(int64_t bytes) const;
 
   // Replaces constants on all devices at once, as Model::WithConstants does. A batch uses the
   // values that were current when it was submitted. On failure nothing changes.
@@ -110,7 +119,8 @@ class Executor {
   // The model with its current constants: a snapshot, which a later Update does not change.
   Model model() const;
   std::vector<DeviceStats> stats() const;
-  // What the user should be told, such as which devices "auto" took and why.
+  // What the user should be told, such as which devices "auto" took and why. The list stays as it
+  // is, and a later call may give a longer one.
   const std::vector<std::string>& notes() const;
   // The kinds of device in use: "cpu".
   const std::string& backend() const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "layertap/core/errors.h"
 #include "layertap/core/memory.h"
@@ -21,7 +22,7 @@ int64_t RowBytes(const Graph& graph) {
 
 }  // namespace
 
-absl::Status Pipeline::Prepare(ConstantTable& constants) {
+absl::Status Pipeline::Compile(ConstantTable& constants, int64_t limit) {
   constants_ = &constants;
   for (auto* stream : {&uploads_, &kernels_, &downloads_}) {
     LAYERTAP_ASSIGN_OR_RETURN(*stream, device_.NewStream());
@@ -33,12 +34,53 @@ absl::Status Pipeline::Prepare(ConstantTable& constants) {
       LAYERTAP_ASSIGN_OR_RETURN(*event, device_.NewEvent());
     }
   }
-  const std::vector<int64_t> sizes =
-      workload_.splits_rows ? device_.BatchSizes(RowBytes(workload_.lowered), workload_.batch_size)
-                            : std::vector<int64_t>{1};
-  max_rows_ = workload_.splits_rows ? sizes.back() : workload_.batch_size;
-  for (const int64_t rows : sizes) LAYERTAP_RETURN_IF_ERROR(AddProgram(rows, constants));
-  return GrowMemory();
+  if (!workload_.splits_rows) return AddProgram(1, constants);
+  for (const int64_t rows : device_.BatchSizes(RowBytes(workload_.lowered), limit)) {
+    absl::Status status = AddProgram(rows, constants);
+    if (status.ok()) continue;
+    // A GPU tries its kernels as it chooses them, which takes memory.
+    if (!absl::IsResourceExhausted(status) || !MayShrinkTo(programs_.size())) return status;
+    shrunk_by_ = std::move(status);
+    break;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Pipeline::Allocate(const std::function<absl::Status()>& try_out) {
+  while (true) {
+    absl::Status status = GrowMemory();
+    if (status.ok()) status = try_out();
+    if (!absl::IsResourceExhausted(status) || !Shrink(status)) return status;
+  }
+}
+
+bool Pipeline::Shrink(const absl::Status& cause) {
+  if (!MayShrinkTo(std::ssize(programs_) - 1)) return false;
+  programs_.erase(std::prev(programs_.end()));
+  arena_ = nullptr;
+  for (Slot& slot : slots_) slot.ports = slot.staging = nullptr;
+  arena_bytes_ = port_bytes_ = 0;
+  shrunk_by_ = cause;
+  return true;
+}
+
+std::vector<std::string> Pipeline::TakeNotes() {
+  if (shrunk_by_.ok()) return {};
+  const absl::Status cause = std::exchange(shrunk_by_, absl::OkStatus());
+  return {absl::StrCat("lowered the batch size of ", device_.info().name, " to ", max_rows(), " (",
+                       cause.message(), ")")};
+}
+
+std::vector<int64_t> Pipeline::sizes() const {
+  std::vector<int64_t> sizes;
+  sizes.reserve(programs_.size());
+  for (const auto& entry : programs_) sizes.push_back(entry.first);
+  return sizes;
+}
+
+int64_t Pipeline::max_rows() const {
+  return workload_.splits_rows && !programs_.empty() ? programs_.rbegin()->first
+                                                     : workload_.batch_size;
 }
 
 absl::Status Pipeline::AddProgram(int64_t rows, ConstantTable& constants) {
@@ -75,10 +117,9 @@ int64_t Pipeline::ChunkSize(int64_t left, int64_t share) const {
 }
 
 absl::StatusOr<Program*> Pipeline::ProgramFor(int64_t rows) {
-  if (workload_.splits_rows) return &programs_.lower_bound(rows)->second;
-  if (!programs_.contains(rows)) {
+  if (!workload_.splits_rows && !programs_.contains(rows)) {
     programs_.clear();
-    // Packings do not depend on the rows, so this finds the entries that Prepare made.
+    // Packings do not depend on the rows, so this finds the entries that Compile made.
     ConstantTable same = *constants_;
     LAYERTAP_RETURN_IF_ERROR(AddProgram(rows, same));
     if (same.uses().size() != constants_->uses().size()) {
@@ -86,8 +127,9 @@ absl::StatusOr<Program*> Pipeline::ProgramFor(int64_t rows) {
       return Internal("a kernel's packing depends on the number of rows");
     }
   }
+  // After Shrink, or a failure to allocate, there is no memory yet.
   LAYERTAP_RETURN_IF_ERROR(GrowMemory());
-  return &programs_.begin()->second;
+  return &programs_.lower_bound(rows)->second;
 }
 
 absl::Status Pipeline::Upload(const Slot& slot, const Program::Memory& memory) {
@@ -99,8 +141,12 @@ absl::Status Pipeline::Upload(const Slot& slot, const Program::Memory& memory) {
     std::byte* to = input.location.In(memory);
     int64_t bytes = input.row_bytes > 0 ? count * input.row_bytes : input.bytes;
     int64_t padded = input.bytes;
-    if (!tensor.device().empty()) {
-      if (bytes > 0) LAYERTAP_RETURN_IF_ERROR(uploads_->Copy(from, to, bytes));
+    const bool on_host = tensor.device().empty();
+    if (!on_host || (device_.info().discrete && workload_.pinned->Holds(tensor.bytes()))) {
+      if (bytes > 0) {
+        LAYERTAP_RETURN_IF_ERROR(on_host ? uploads_->Upload(from, to, bytes)
+                                         : uploads_->Copy(from, to, bytes));
+      }
       // Only the padding is left.
       to += bytes;
       padded -= std::exchange(bytes, 0);
@@ -126,16 +172,17 @@ absl::Status Pipeline::ForEachOutput(const Slot& slot, Copy copy) {
     const int64_t whole = begin == 0 ? output.bytes : 0;
     const int64_t bytes = output.row_bytes > 0 ? count * output.row_bytes : whole;
     if (bytes == 0) continue;
-    LAYERTAP_RETURN_IF_ERROR(copy(output, slot.chunk.batch->output(i) + begin * output.row_bytes,
-                                  bytes, slot.chunk.batch->is_on_host(i)));
+    const Tensor& tensor = slot.chunk.batch->output(i);
+    // Nobody else sees the tensor before the batch has ended.
+    std::byte* to = const_cast<std::byte*>(tensor.address()) + begin * output.row_bytes;
+    LAYERTAP_RETURN_IF_ERROR(copy(output, to, bytes, tensor.device().empty()));
   }
   return absl::OkStatus();
 }
 
-absl::Status Pipeline::Enqueue(Slot& slot) {
+absl::Status Pipeline::Enqueue(Slot& slot, Constants constants) {
   LAYERTAP_ASSIGN_OR_RETURN(slot.program, ProgramFor(slot.chunk.rows.count));
-  const Program::Memory memory = {arena_.get(), slot.ports.get(),
-                                  slot.chunk.batch->snapshot().devices[index_].addresses};
+  const Program::Memory memory = {arena_.get(), slot.ports.get(), constants};
   LAYERTAP_RETURN_IF_ERROR(Upload(slot, memory));
   LAYERTAP_RETURN_IF_ERROR(uploads_->Record(*slot.uploaded));
   LAYERTAP_RETURN_IF_ERROR(kernels_->Wait(*slot.uploaded));
@@ -152,13 +199,13 @@ absl::Status Pipeline::Enqueue(Slot& slot) {
   return downloads_->Record(*slot.downloaded);
 }
 
-void Pipeline::Begin(Chunk chunk) {
+void Pipeline::Begin(Chunk chunk, Constants constants) {
   Slot& slot = slots_[begun_++ % std::ssize(slots_)];
   slot.chunk = std::move(chunk);
-  slot.status = CatchOutOfMemory([&] { return Enqueue(slot); });
+  slot.status = CatchOutOfMemory([&] { return Enqueue(slot, constants); });
 }
 
-std::pair<Chunk, absl::Status> Pipeline::Finish() {
+Pipeline::Finished Pipeline::Finish() {
   Slot& slot = slots_[finished_++ % std::ssize(slots_)];
   absl::Status status = slot.status;
   if (status.ok()) status = CatchOutOfMemory([&] { return slot.downloaded->Synchronize(); });
@@ -179,8 +226,28 @@ std::pair<Chunk, absl::Status> Pipeline::Finish() {
           return absl::OkStatus();
         });
   }
-  return {std::exchange(slot.chunk, {}),
-          CatchOutOfMemory([&] { return WithContext(status, device_.info().name); })};
+  return {std::exchange(slot.chunk, {}), status};
+}
+
+absl::Status Pipeline::Run(Chunk chunk, Constants constants) {
+  Begin(std::move(chunk), constants);
+  return Finish().status;
+}
+
+absl::Status Pipeline::Fetch(const Tensor& part, std::span<std::byte> to) {
+  const std::byte* from = part.address();
+  if (!part.device().empty()) {
+    const Slot& slot = slots_[0];
+    absl::Status status = downloads_->Copy(from, slot.ports.get(), std::ssize(to));
+    if (status.ok()) {
+      status = downloads_->Download(slot.ports.get(), slot.staging.get(), std::ssize(to));
+    }
+    status.Update(downloads_->Synchronize());
+    LAYERTAP_RETURN_IF_ERROR(status);
+    from = slot.staging.get();
+  }
+  std::memcpy(to.data(), from, to.size());
+  return absl::OkStatus();
 }
 
 }  // namespace layertap

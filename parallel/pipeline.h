@@ -1,47 +1,64 @@
 #ifndef LAYERTAP_PARALLEL_PIPELINE_H_
 #define LAYERTAP_PARALLEL_PIPELINE_H_
 
+#include <functional>
 #include <map>
 #include <memory>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "layertap/parallel/work_queue.h"
+#include "layertap/parallel/workload.h"
 #include "layertap/runtime/program.h"
 
 namespace layertap {
-
-// What all the devices of an executor run.
-struct Workload {
-  Graph lowered;
-  // If not, one device takes each batch whole, with a program for exactly that many rows.
-  bool splits_rows = true;
-  // The user's limit, or 0.
-  int64_t batch_size = 0;
-};
 
 // Moves chunks through one device: upload, compute, download. On a discrete device two chunks are
 // under way at once, so that the copies of one overlap the kernels of the other. It belongs to the
 // device's thread.
 class Pipeline {
  public:
-  // `index` is the device's position in a Snapshot.
-  Pipeline(Device& device, size_t index, const Workload& workload)
-      : device_(device), index_(index), workload_(workload) {}
+  // The address of each entry of the ConstantTable.
+  using Constants = std::span<const std::byte* const>;
+  struct Finished {
+    Chunk chunk;
+    absl::Status status;
+  };
 
-  // Compiles the programs, which fills `constants`, and allocates their memory.
-  absl::Status Prepare(ConstantTable& constants);
+  Pipeline(Device& device, const Workload& workload) : device_(device), workload_(workload) {}
 
+  // Compiles the programs for up to `limit` rows, or 0 for the device's choice, and fills
+  // `constants`.
+  absl::Status Compile(ConstantTable& constants, int64_t limit);
+  // Allocates the programs' memory, and calls `try_out`. While either runs out of memory, it
+  // shrinks and starts again.
+  absl::Status Allocate(const std::function<absl::Status()>& try_out = absl::OkStatus);
+  // Drops the largest program of a discrete device and frees the memory, unless it is the last.
+  bool Shrink(const absl::Status& cause);
+  // Says if it has shrunk since the last call.
+  std::vector<std::string> TakeNotes();
+
+  Device& device() const { return device_; }
+  const Workload& workload() const { return workload_; }
   int64_t arena_bytes() const { return arena_bytes_ + port_bytes_ * std::ssize(slots_); }
-  // 0 if there is no limit. After a failed Prepare, what it tried.
-  int64_t max_rows() const { return max_rows_; }
+  // The numbers of rows that it has programs for.
+  std::vector<int64_t> sizes() const;
+  // 0 if there is no limit.
+  int64_t max_rows() const;
   int64_t ChunkSize(int64_t left, int64_t share) const;
 
   bool empty() const { return begun_ == finished_; }
   bool full() const { return begun_ - finished_ == std::ssize(slots_); }
   // Queues the chunk's work. An error waits for Finish.
-  void Begin(Chunk chunk);
+  void Begin(Chunk chunk, Constants constants);
   // Waits for the oldest chunk. The device no longer touches its batch afterwards.
-  std::pair<Chunk, absl::Status> Finish();
+  Finished Finish();
+
+  // These need an empty pipeline, and wait for their work.
+  absl::Status Run(Chunk chunk, Constants constants);
+  // Copies part of an input of the last chunk to the host, from wherever it is.
+  absl::Status Fetch(const Tensor& part, std::span<std::byte> to);
 
  private:
   struct Slot {
@@ -55,10 +72,11 @@ class Pipeline {
     absl::Status status;
   };
 
+  bool MayShrinkTo(int64_t programs) const { return device_.info().discrete && programs > 0; }
   absl::Status AddProgram(int64_t rows, ConstantTable& constants);
   absl::Status GrowMemory();
   absl::StatusOr<Program*> ProgramFor(int64_t rows);
-  absl::Status Enqueue(Slot& slot);
+  absl::Status Enqueue(Slot& slot, Constants constants);
   absl::Status Upload(const Slot& slot, const Program::Memory& memory);
   // Calls copy(transfer, address in the batch, bytes, whether that is on the host) for each output
   // that the slot's chunk provides.
@@ -66,7 +84,6 @@ class Pipeline {
   absl::Status ForEachOutput(const Slot& slot, Copy copy);
 
   Device& device_;
-  const size_t index_;
   const Workload& workload_;
   const ConstantTable* constants_ = nullptr;
   std::map<int64_t, Program> programs_;
@@ -74,7 +91,7 @@ class Pipeline {
   std::unique_ptr<Stream> kernels_;
   std::unique_ptr<Stream> downloads_;
   Buffer arena_;
-  int64_t max_rows_ = 0;
+  absl::Status shrunk_by_;
   int64_t arena_bytes_ = 0;
   int64_t port_bytes_ = 0;
   std::vector<Slot> slots_;

@@ -8,22 +8,27 @@
 #include "layertap/core/text.h"
 
 namespace layertap {
-namespace {
 
-// Where the CPU has no finite number either, any such number agrees.
-double RelativeError(const std::vector<float>& actual, const std::vector<float>& expected) {
+absl::StatusOr<TensorMap> RunOnCpu(const Model& model, const TensorMap& inputs, int threads) {
+  LAYERTAP_ASSIGN_OR_RETURN(const Executor cpu,
+                            Executor::Create(model, {.devices = "cpu:0", .threads = threads}));
+  return cpu.Run(inputs);
+}
+
+double RelativeError(std::span<const float> actual, std::span<const float> expected,
+                     const ErrorOptions& options) {
   double error = 0;
   double norm = 0;
   for (size_t i = 0; i < expected.size(); ++i) {
-    if (!std::isfinite(expected[i]) && !std::isfinite(actual[i])) continue;
+    if (!std::isfinite(actual[i]) && (options.skip_not_finite || !std::isfinite(expected[i]))) {
+      continue;
+    }
     const double difference = static_cast<double>(actual[i]) - expected[i];
     error += difference * difference;
     norm += static_cast<double>(expected[i]) * expected[i];
   }
-  return error == 0 ? 0 : std::sqrt(error / norm);
+  return error == 0 ? 0 : std::sqrt(error) / std::max(std::sqrt(norm), options.least_length);
 }
-
-}  // namespace
 
 absl::Status CompareWithCpu(const Model& model, const TensorMap& inputs, const TensorMap& outputs,
                             int64_t rows, double tolerance) {
@@ -32,9 +37,7 @@ absl::Status CompareWithCpu(const Model& model, const TensorMap& inputs, const T
     LAYERTAP_ASSIGN_OR_RETURN(Tensor part, tensor.Rows(0, rows));
     first.Set(name, std::move(part));
   }
-  LAYERTAP_ASSIGN_OR_RETURN(const Executor cpu,
-                            Executor::Create(model, {.devices = "cpu:0", .batch_size = 1}));
-  LAYERTAP_ASSIGN_OR_RETURN(const TensorMap expected, cpu.Run(first));
+  LAYERTAP_ASSIGN_OR_RETURN(const TensorMap expected, RunOnCpu(model, first, 1));
   for (const auto& [name, tensor] : expected) {
     LAYERTAP_ASSIGN_OR_RETURN(const Tensor all, outputs.Get(name));
     LAYERTAP_ASSIGN_OR_RETURN(const Tensor actual, all.Rows(0, rows));
@@ -47,7 +50,7 @@ absl::Status CompareWithCpu(const Model& model, const TensorMap& inputs, const T
 }
 
 double ModelTolerance(Precision precision) {
-  return precision == Precision::kF32 ? 1e-3 : precision == Precision::kF16 ? 0.05 : 0.2;
+  return precision == Precision::kF32 ? 1e-3 : precision == Precision::kBF16 ? 0.2 : 0.05;
 }
 
 absl::Status CheckFirstBatch(const Executor& executor, const TensorMap& inputs,

@@ -2,9 +2,24 @@
 #ifndef LAYERTAP_PARALLEL_SELF_CHECK_H_
 #define LAYERTAP_PARALLEL_SELF_CHECK_H_
 
+#include <span>
+
 #include "layertap/parallel/executor.h"
 
 namespace layertap {
+
+// In f32, on an executor that lasts for this call.
+absl::StatusOr<TensorMap> RunOnCpu(const Model& model, const TensorMap& inputs, int threads);
+
+struct ErrorOptions {
+  // The error is divided by the length of `expected`, or by this if that is shorter.
+  double least_length = 0;
+  // Whether to pass over what is not finite in `actual`.
+  bool skip_not_finite = false;
+};
+// The relative L2 error. Where `expected` has no finite number, any such number agrees.
+double RelativeError(std::span<const float> actual, std::span<const float> expected,
+                     const ErrorOptions& options = {});
 
 // Runs `model` on the CPU in f32, for the first `rows` rows of `inputs`. Fails with kDataLoss if
 // those rows of one of `outputs` have a relative L2 error above `tolerance`. Every input and output

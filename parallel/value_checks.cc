@@ -16,14 +16,14 @@ namespace {
 constexpr std::string_view kRounds =
     "Layertap computes in f32, which rounds integers from 2^24 = 16777216 on";
 
-// The largest element of each row, or of all if `x` has no rows.
-Value Largest(const Value& x) {
+// One number for each row, or for all if `x` has no rows.
+Value ReduceRows(const Value& x, decltype(Max)* reduce) {
   const Dims dims = x.dims();
   ReduceOptions others;
   for (int axis = 0; axis < std::ssize(dims); ++axis) {
     if (!dims[axis].batched) others.axes.push_back(axis);
   }
-  return others.axes.empty() ? x : Max(x, others);
+  return others.axes.empty() ? x : reduce(x, others, Where::current());
 }
 
 // No number on the way to `value` is larger. A sum's terms may cancel after it has been rounded.
@@ -61,7 +61,7 @@ absl::Status CheckIntegers(const std::string& name, std::span<const T> values) {
 
 }  // namespace
 
-absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model) {
+absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model, Overflow overflow) {
   const Graph& graph = model.graph();
   const std::vector<bool> needed = graph.Needed(graph.OutputNodes());
   std::vector<std::pair<Mark, NodeId>> marks;
@@ -70,7 +70,8 @@ absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model) {
     if (mark && mark < Mark::kLostMask && needed[alias.node]) marks.emplace_back(*mark, alias.node);
   }
   ValueChecks all;
-  if (marks.empty()) return all;
+  all.overflow_ = overflow;
+  if (marks.empty() && overflow == Overflow::kIgnored) return all;
   // A batch then fails with the first value that went wrong.
   std::ranges::stable_sort(marks, {}, [](const auto& mark) { return mark.second; });
 
@@ -86,7 +87,7 @@ absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model) {
   };
   for (const auto& [name, node] : graph.outputs) builder.Output(name, copy(node));
   const auto add = [&](const Value& measure, float most, std::string problem) {
-    const Value largest = Largest(measure);
+    const Value largest = ReduceRows(measure, Max);
     builder.Output(absl::StrCat("<check ", all.checks_.size(), ">"), largest);
     all.checks_.push_back({largest.dims(), most, std::move(problem)});
   };
@@ -129,6 +130,12 @@ absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model) {
         break;
     }
   }
+  for (const auto& [name, node] : graph.outputs) {
+    if (overflow == Overflow::kIgnored || graph.nodes[node].type.dtype != DType::kF32) continue;
+    const Value sum = ReduceRows(copy(node), Sum);
+    builder.Output(absl::StrCat("<sum ", all.sums_.size(), ">"), sum);
+    all.sums_.push_back(sum.dims());
+  }
   draft.SkipImpliedScopes();
   LAYERTAP_ASSIGN_OR_RETURN(model, std::move(builder).Build());
   return all;
@@ -138,6 +145,7 @@ std::vector<Dims> ValueChecks::outputs() const {
   std::vector<Dims> all;
   all.reserve(checks_.size());
   for (const Check& check : checks_) all.push_back(check.dims);
+  all.insert(all.end(), sums_.begin(), sums_.end());
   return all;
 }
 
@@ -158,6 +166,21 @@ absl::Status ValueChecks::CheckOutputs(std::span<const Tensor> outputs) const {
       return InvalidArgument(checks_[i].problem);
   }
   return absl::OkStatus();
+}
+
+bool ValueChecks::Overflowed(std::span<const Tensor> outputs, int64_t rows, int64_t row) const {
+  outputs = outputs.last(sums_.size());
+  for (size_t i = 0; i < sums_.size(); ++i) {
+    std::span<const float> sums = outputs[i].values<float>();
+    if (overflow_ == Overflow::kByRow) {
+      // An output without rows comes with the first row.
+      if (BatchAxis(sums_[i]) < 0 && row > 0) continue;
+      const size_t each = BatchAxis(sums_[i]) < 0 ? sums.size() : sums.size() / rows;
+      sums = sums.subspan(row * each, each);
+    }
+    if (!std::ranges::all_of(sums, [](float sum) { return std::isfinite(sum); })) return true;
+  }
+  return false;
 }
 
 }  // namespace layertap

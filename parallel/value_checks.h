@@ -16,8 +16,11 @@ namespace layertap {
 // Immutable once it is made, so any thread may call it.
 class ValueChecks {
  public:
+  // What Overflowed looks at: nothing, a row's own outputs, or all of its batch's.
+  enum class Overflow { kIgnored, kByRow, kByBatch };
+
   // Finds the checks of `model`, and gives it their outputs after its own.
-  static absl::StatusOr<ValueChecks> AddTo(Model& model);
+  static absl::StatusOr<ValueChecks> AddTo(Model& model, Overflow overflow);
 
   // The shapes of the added outputs, which are f32.
   std::vector<Dims> outputs() const;
@@ -26,6 +29,8 @@ class ValueChecks {
   absl::Status CheckInputs(const TensorMap& inputs) const;
   // `outputs` are the added ones, on the host.
   absl::Status CheckOutputs(std::span<const Tensor> outputs) const;
+  // Whether `row` of `rows` has an output that is not finite. `outputs` end with the added ones.
+  bool Overflowed(std::span<const Tensor> outputs, int64_t rows, int64_t row) const;
 
  private:
   struct Check {
@@ -36,6 +41,9 @@ class ValueChecks {
 
   std::vector<std::string> integer_inputs_;
   std::vector<Check> checks_;
+  // After the checks come the sums of the model's outputs, which a NaN or an infinity reaches.
+  std::vector<Dims> sums_;
+  Overflow overflow_ = Overflow::kIgnored;
 };
 
 }  // namespace layertap

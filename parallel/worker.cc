@@ -1,32 +1,110 @@
 #include "layertap/parallel/worker.h"
 
 #include <chrono>
+#include <utility>
 
 #include "layertap/core/errors.h"
 #include "layertap/core/memory.h"
 
 namespace layertap {
+namespace {
 
-Worker::Worker(std::shared_ptr<Backend> backend, std::unique_ptr<Device> device, size_t index,
-               const Workload& workload, WorkQueue& queue)
-    : backend_(std::move(backend)), device_(std::move(device)), stats_{device_->info().name} {
-  absl::StatusOr<std::thread> thread =
-      StartThread([this, index, &workload, &queue] { Main(index, workload, queue); });
+void CollectNotes(Station& station) {
+  CatchOutOfMemory([&] {
+    station.CollectNotes();
+    return absl::OkStatus();
+  }).IgnoreError();
+}
+
+WorkQueue::ChunkSize ChunkSizeOf(const Pipeline& pipeline) {
+  return [&](int64_t left, int64_t share) { return pipeline.ChunkSize(left, share); };
+}
+
+}  // namespace
+
+Worker::Worker(std::shared_ptr<Backend> backend, std::unique_ptr<Device> device, Shared& shared)
+    : backend_(std::move(backend)),
+      device_(std::move(device)),
+      shared_(shared),
+      stats_{device_->info().name} {
+  absl::StatusOr<std::thread> thread = StartThread([this] { Main(); });
   if (thread.ok()) {
     thread_ = *std::move(thread);
   } else {
-    prepared_ = thread.status();
+    result_ = thread.status();
   }
 }
 
 Worker::~Worker() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+    changed_.notify_all();
+  }
   if (thread_.joinable()) thread_.join();
 }
 
-absl::Status Worker::WaitUntilPrepared() const {
+void Worker::Post(Step step) {
+  if (!thread_.joinable()) return;
+  const std::scoped_lock lock(mutex_);
+  step_ = std::move(step);
+  result_.reset();
+  changed_.notify_all();
+}
+
+void Worker::Main() {
+  Station station(*backend_, *device_, shared_);
   std::unique_lock lock(mutex_);
-  has_prepared_.wait(lock, [&] { return prepared_.has_value(); });
-  return WithContext(*prepared_, device_->info().name);
+  while (true) {
+    changed_.wait(lock, [&] { return stopping_ || step_ != nullptr; });
+    if (stopping_) return;
+    Step step = std::exchange(step_, nullptr);
+    lock.unlock();
+    const absl::Status status = CatchOutOfMemory([&] { return step(station); });
+    // It may hold a snapshot.
+    step = nullptr;
+    if (status.ok()) CollectNotes(station);
+    lock.lock();
+    result_ = status;
+    stats_.arena_bytes = station.pipeline().arena_bytes();
+    stats_.batch_size = station.pipeline().max_rows();
+    changed_.notify_all();
+  }
+}
+
+absl::Status Worker::Wait() const {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return result_.has_value(); });
+  return WithContext(*result_, device_->info().name);
+}
+
+void Worker::Compile() {
+  Post([this](Station& station) {
+    return station.pipeline().Compile(constants_, shared_.workload.batch_size);
+  });
+}
+
+void Worker::Allocate(std::shared_ptr<const Snapshot> snapshot, size_t index) {
+  Post([snapshot = std::move(snapshot), index](Station& station) {
+    return station.Allocate(snapshot, snapshot->devices[index].addresses);
+  });
+}
+
+void Worker::Serve(WorkQueue& queue, size_t index) {
+  Post([this, &queue, index](Station& station) {
+    while (std::optional<Chunk> chunk = queue.WaitForChunk(ChunkSizeOf(station.pipeline()))) {
+      device_->SetBusy(true);
+      Drain(*std::move(chunk), station, queue, index);
+      device_->SetBusy(false);
+      queue.GoIdle();
+    }
+    return absl::OkStatus();
+  });
+}
+
+void Worker::CountUploads(int64_t uploads) {
+  const std::scoped_lock lock(mutex_);
+  stats_.constant_uploads += uploads;
 }
 
 DeviceStats Worker::stats() const {
@@ -34,48 +112,49 @@ DeviceStats Worker::stats() const {
   return stats_;
 }
 
-void Worker::Main(size_t index, const Workload& workload, WorkQueue& queue) {
-  Pipeline pipeline(*device_, index, workload);
-  const absl::Status prepared = CatchOutOfMemory([&] { return pipeline.Prepare(constants_); });
-  {
-    const std::scoped_lock lock(mutex_);
-    prepared_ = prepared;
-    has_prepared_.notify_all();
-    stats_.arena_bytes = pipeline.arena_bytes();
-    stats_.batch_size = pipeline.max_rows();
-    if (!prepared.ok()) return;
-  }
-  const WorkQueue::ChunkSize size = [&](int64_t left, int64_t share) {
-    return pipeline.ChunkSize(left, share);
+// An exception here would leave a claim open, and its batch would never end.
+void Worker::Drain(Chunk chunk, Station& station, WorkQueue& queue, size_t index) {
+  Pipeline& pipeline = station.pipeline();
+  const auto constants = [&](const Chunk& of) -> Pipeline::Constants {
+    return of.batch->snapshot()->devices[index].addresses;
   };
-  while (std::optional<Chunk> chunk = queue.WaitForChunk(size)) {
-    device_->SetBusy(true);
-    Drain(*std::move(chunk), pipeline, queue, size);
-    device_->SetBusy(false);
-    queue.GoIdle();
-  }
-}
-
-void Worker::Drain(Chunk chunk, Pipeline& pipeline, WorkQueue& queue,
-                   const WorkQueue::ChunkSize& size) {
   auto since = std::chrono::steady_clock::now();
-  pipeline.Begin(std::move(chunk));
-  while (true) {
-    if (auto next = pipeline.full() ? std::nullopt : queue.TakeChunk(size, !pipeline.empty())) {
-      pipeline.Begin(*std::move(next));
-      continue;
+  std::optional<Chunk> next = std::move(chunk);
+  // An inspection needs the pipeline to itself, so the chunk behind it is finished first.
+  std::optional<Pipeline::Finished> behind;
+  while (next || behind || !pipeline.empty()) {
+    if (next) {
+      pipeline.Begin(*next, constants(*next));
+    } else {
+      Pipeline::Finished done = behind ? *std::exchange(behind, std::nullopt) : pipeline.Finish();
+      int64_t again = 0;
+      bool is_faulty = false;
+      const absl::Status status = CatchOutOfMemory([&]() -> absl::Status {
+        if (done.status.ok() && station.NeedsInspection(done.chunk)) {
+          if (!pipeline.empty()) behind = pipeline.Finish();
+          const absl::StatusOr<int64_t> rows = station.Inspect(done.chunk, constants(done.chunk));
+          is_faulty = absl::IsDataLoss(rows.status());
+          again = rows.value_or(0);
+          done.status = rows.status();
+        }
+        return WithContext(done.status, device_->info().name);
+      });
+      CollectNotes(station);
+      {
+        const auto now = std::chrono::steady_clock::now();
+        const std::scoped_lock lock(mutex_);
+        stats_.busy_seconds +=
+            std::chrono::duration<double>(now - std::exchange(since, now)).count();
+        stats_.rows += status.ok() ? done.chunk.rows.count : 0;
+        stats_.rows_in_f32 += again;
+        stats_.arena_bytes = pipeline.arena_bytes();
+        stats_.batch_size = pipeline.max_rows();
+      }
+      if (is_faulty || absl::IsAborted(status)) queue.Fail(status);
+      done.chunk.batch->Release(status);
     }
-    if (pipeline.empty()) return;
-    const auto [done, status] = pipeline.Finish();
-    {
-      const auto now = std::chrono::steady_clock::now();
-      const std::scoped_lock lock(mutex_);
-      stats_.busy_seconds += std::chrono::duration<double>(now - std::exchange(since, now)).count();
-      stats_.rows += status.ok() ? done.rows.count : 0;
-      stats_.arena_bytes = pipeline.arena_bytes();
-    }
-    if (absl::IsAborted(status)) queue.Fail(status);
-    done.batch->Release(status);
+    next = behind || pipeline.full() ? std::nullopt
+                                     : queue.TakeChunk(ChunkSizeOf(pipeline), !pipeline.empty());
   }
 }
 
