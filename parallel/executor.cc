@@ -69,15 +69,16 @@ std::string DescribeGpus(const Crew& crew) {
   return absl::StrCat("using every usable GPU: ", names);
 }
 
-}  // namespace
-
-class Executor::State {
+// The devices at work: all of an executor but its current constants.
+class Team {
  public:
-  ~State() {
+  ~Team() {
     if (queue_ != nullptr) queue_->Close();
   }
 
-  absl::Status Start(const Model& model, const ExecutorOptions& options, OpenDevices devices) {
+  absl::StatusOr<std::shared_ptr<const Snapshot>> Start(const Model& model,
+                                                        const ExecutorOptions& options,
+                                                        OpenDevices devices) {
     obstacle_ = SplitObstacle(model);
     workload_.splits_rows = obstacle_.empty();
     workload_.batch_size = HasBatch(model.inputs()) ? options.batch_size : 1;
@@ -96,7 +97,7 @@ class Executor::State {
     const std::string kinds = devices.kinds;
     const bool chose_gpus = devices.every_gpu && options.devices == "auto";
     shared_.notes.Add(devices.notes);
-    LAYERTAP_ASSIGN_OR_RETURN(snapshot_, crew_.Start(std::move(devices), model));
+    LAYERTAP_ASSIGN_OR_RETURN(auto snapshot, crew_.Start(std::move(devices), model));
     LAYERTAP_ASSIGN_OR_RETURN(memory_, FindBatchMemory(crew_, kinds, options.output_device));
     if (chose_gpus) shared_.notes.Add({DescribeGpus(crew_)});
     if (!obstacle_.empty()) {
@@ -105,12 +106,14 @@ class Executor::State {
     const auto& workers = crew_.workers();
     queue_ = std::make_shared<WorkQueue>(workers.size(), options.max_pending);
     for (size_t i = 0; i < workers.size(); ++i) workers[i]->Serve(*queue_, i);
-    return absl::OkStatus();
+    return snapshot;
   }
 
-  absl::StatusOr<std::shared_ptr<Batch>> Submit(const TensorMap& inputs) const {
-    LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch,
-                              Batch::Create(snapshot(), workload_.checks, inputs, memory_));
+  absl::StatusOr<std::shared_ptr<Batch>> Submit(std::shared_ptr<const Snapshot> snapshot,
+                                                const TensorMap& inputs) const {
+    LAYERTAP_ASSIGN_OR_RETURN(
+        std::shared_ptr<Batch> batch,
+        Batch::Create(std::move(snapshot), workload_.checks, inputs, memory_));
     LAYERTAP_RETURN_IF_ERROR(CheckIndices(workload_.lowered, inputs));
     const int64_t limit = workload_.batch_size;
     if (!obstacle_.empty() && batch->rows() == 0) {
@@ -124,15 +127,6 @@ class Executor::State {
     return batch;
   }
 
-  absl::Status Update(const TensorMap& constants) {
-    const std::scoped_lock one_at_a_time(update_mutex_);
-    LAYERTAP_ASSIGN_OR_RETURN(const Model model, snapshot()->model.WithConstants(constants));
-    LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<const Snapshot> next, crew_.Replicate(model));
-    const std::scoped_lock lock(mutex_);
-    snapshot_.swap(next);
-    return absl::OkStatus();
-  }
-
   absl::StatusOr<Buffer> AllocateInput(int64_t bytes) const {
     if (bytes < 1) return InvalidArgument("cannot allocate ", bytes, " bytes");
     const ReplicaRequest first = crew_.workers()[0]->request();
@@ -143,20 +137,7 @@ class Executor::State {
     return workload_.pinned->Allocate(crew_.workers()[0]->device(), bytes);
   }
 
-  std::shared_ptr<const Snapshot> snapshot() const {
-    const std::scoped_lock lock(mutex_);
-    return snapshot_;
-  }
-
-  std::vector<DeviceStats> Stats() const {
-    const std::scoped_lock lock(mutex_);
-    std::vector<DeviceStats> all;
-    for (size_t i = 0; i < crew_.workers().size(); ++i) {
-      all.emplace_back(crew_.workers()[i]->stats()).constant_bytes = snapshot_->devices[i].bytes;
-    }
-    return all;
-  }
-
+  Crew& crew() { return crew_; }
   const std::vector<std::string>& notes() const { return shared_.notes.all(); }
   const std::string& backend() const { return memory_.kind; }
   Precision precision() const { return workload_.precision; }
@@ -169,7 +150,32 @@ class Executor::State {
   std::shared_ptr<WorkQueue> queue_;
   // After what its workers use, so that they end first.
   Crew crew_{shared_};
+};
 
+}  // namespace
+
+class Executor::State {
+ public:
+  State(std::shared_ptr<Team> team, std::shared_ptr<const Snapshot> snapshot)
+      : team(std::move(team)), snapshot_(std::move(snapshot)) {}
+
+  absl::Status Update(const TensorMap& constants) {
+    const std::scoped_lock one_at_a_time(update_mutex_);
+    LAYERTAP_ASSIGN_OR_RETURN(const Model model, snapshot()->model.WithConstants(constants));
+    LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<const Snapshot> next, team->crew().Replicate(model));
+    const std::scoped_lock lock(mutex_);
+    snapshot_.swap(next);
+    return absl::OkStatus();
+  }
+
+  std::shared_ptr<const Snapshot> snapshot() const {
+    const std::scoped_lock lock(mutex_);
+    return snapshot_;
+  }
+
+  const std::shared_ptr<Team> team;
+
+ private:
   std::mutex update_mutex_;
   mutable std::mutex mutex_;
   std::shared_ptr<const Snapshot> snapshot_;
@@ -188,15 +194,21 @@ absl::StatusOr<Executor> Executor::Create(const Model& model, const ExecutorOpti
   }
   LAYERTAP_ASSIGN_OR_RETURN(OpenDevices devices, Open(options));
   const bool may_use_cpu = devices.every_gpu && options.devices == "auto";
-  auto state = std::make_unique<State>();
-  absl::Status status = state->Start(model, options, std::move(devices));
-  if (may_use_cpu && absl::IsResourceExhausted(status)) {
-    state = std::make_unique<State>();
-    LAYERTAP_ASSIGN_OR_RETURN(devices, OpenCpuInstead(options, status));
-    status = state->Start(model, options, std::move(devices));
+  auto team = std::make_shared<Team>();
+  auto snapshot = team->Start(model, options, std::move(devices));
+  if (may_use_cpu && absl::IsResourceExhausted(snapshot.status())) {
+    team = std::make_shared<Team>();
+    LAYERTAP_ASSIGN_OR_RETURN(devices, OpenCpuInstead(options, snapshot.status()));
+    snapshot = team->Start(model, options, std::move(devices));
   }
-  LAYERTAP_RETURN_IF_ERROR(status);
-  return Executor(std::move(state));
+  LAYERTAP_RETURN_IF_ERROR(snapshot.status());
+  return Executor(std::make_unique<State>(std::move(team), *std::move(snapshot)));
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
+}
+
+absl::StatusOr<Executor> Executor::Share() const try {
+  return Executor(std::make_unique<State>(state_->team, state_->snapshot()));
 } catch (const std::bad_alloc&) {
   return OutOfMemory();
 }
@@ -207,14 +219,15 @@ absl::StatusOr<TensorMap> Executor::Run(const TensorMap& inputs) const {
 }
 
 absl::StatusOr<PendingRun> Executor::Submit(const TensorMap& inputs) const try {
-  LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch, state_->Submit(inputs));
+  LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch,
+                            state_->team->Submit(state_->snapshot(), inputs));
   return PendingRun(std::move(batch));
 } catch (const std::bad_alloc&) {
   return OutOfMemory();
 }
 
 absl::StatusOr<std::shared_ptr<std::byte>> Executor::AllocateInput(int64_t bytes) const try {
-  return state_->AllocateInput(bytes);
+  return state_->team->AllocateInput(bytes);
 } catch (const std::bad_alloc&) {
   return OutOfMemory();
 }
@@ -225,10 +238,20 @@ absl::Status Executor::Update(const TensorMap& constants) try {
   return OutOfMemory();
 }
 Model Executor::model() const { return state_->snapshot()->model; }
-std::vector<DeviceStats> Executor::stats() const { return state_->Stats(); }
-const std::vector<std::string>& Executor::notes() const { return state_->notes(); }
-const std::string& Executor::backend() const { return state_->backend(); }
-Precision Executor::precision() const { return state_->precision(); }
+
+std::vector<DeviceStats> Executor::stats() const {
+  const std::shared_ptr<const Snapshot> snapshot = state_->snapshot();
+  std::vector<DeviceStats> all;
+  for (const auto& worker : state_->team->crew().workers()) {
+    const int64_t bytes = snapshot->devices[all.size()].bytes;
+    all.emplace_back(worker->stats()).constant_bytes = bytes;
+  }
+  return all;
+}
+
+const std::vector<std::string>& Executor::notes() const { return state_->team->notes(); }
+const std::string& Executor::backend() const { return state_->team->backend(); }
+Precision Executor::precision() const { return state_->team->precision(); }
 
 int CountGpus() {
   const absl::StatusOr<OpenDevices> gpus = Open({.devices = "cuda"});

@@ -115,6 +115,9 @@ class Executor {
   // Replaces constants on all devices at once, as Model::WithConstants does. A batch uses the
   // values that were current when it was submitted. On failure nothing changes.
   absl::Status Update(const TensorMap& constants);
+  // Another executor on the same workers and working memory. It starts with this one's constants,
+  // and an Update of one does not change the other. Batches are cancelled when the last one goes.
+  absl::StatusOr<Executor> Share() const;
 
   // The model with its current constants: a snapshot, which a later Update does not change.
   Model model() const;

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <future>
 #include <latch>
+#include <optional>
 #include <thread>
 
 #include "layertap/core/device_name.h"
@@ -166,6 +167,17 @@ TEST(Executor, AnUpdateThatOneDeviceHasNoRoomForChangesNone) {
   const TensorMap inputs = RandomInputs(model, 9);
   EXPECT_TRUE(IsClose(Must(executor.Run(inputs)), Expected(model, inputs)));
   EXPECT_TRUE(FailsWith(Executor::Create(model, options), {"reference:1", "no room"}));
+}
+
+TEST(Executor, ASharedOneHasItsOwnConstantsAndOutlivesTheFirst) {
+  const TensorMap inputs = RandomInputs(SmallMlp(), 9);
+  std::optional first = Must(Executor::Create(SmallMlp(), {.devices = "reference:0,reference:1"}));
+  Executor second = Must(first->Share());
+  Must(second.Update(SmallMlp(2).constants()));
+  EXPECT_TRUE(IsClose(Must(first->Run(inputs)), Expected(SmallMlp(), inputs)));
+  first.reset();
+  EXPECT_TRUE(IsClose(Must(second.Run(inputs)), Expected(SmallMlp(2), inputs)));
+  EXPECT_EQ(second.stats()[0].rows + second.stats()[1].rows, 18);
 }
 
 TEST(Executor, SubmitWaitsForRoomWhichCancellingMakes) {
