@@ -76,10 +76,10 @@ absl::StatusOr<Tensor> NewOutput(const ArraySpec& array, Device* device) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Batch>> Batch::Create(std::shared_ptr<const Snapshot> snapshot,
-                                                     std::shared_ptr<const ValueChecks> checks,
+                                                     std::shared_ptr<const Variant> variant,
                                                      const TensorMap& inputs,
                                                      const BatchMemory& memory) {
-  const std::vector<Port> ports = snapshot->model.inputs();
+  const std::vector<Port>& ports = variant->inputs;
   auto batch = std::make_shared<Batch>();
   LAYERTAP_RETURN_IF_ERROR(CheckNames(ports, inputs));
   LAYERTAP_ASSIGN_OR_RETURN(batch->rows_, CheckShapes(ports, inputs));
@@ -87,18 +87,18 @@ absl::StatusOr<std::shared_ptr<Batch>> Batch::Create(std::shared_ptr<const Snaps
     LAYERTAP_RETURN_IF_ERROR(
         CheckPlace(port, batch->inputs_.emplace_back(*inputs.Find(port.name)), memory.kind));
   }
-  LAYERTAP_RETURN_IF_ERROR(checks->CheckInputs(inputs));
-  for (const Port& port : snapshot->model.outputs()) {
+  LAYERTAP_RETURN_IF_ERROR(variant->checks.CheckInputs(inputs));
+  for (const Port& port : variant->outputs) {
     LAYERTAP_ASSIGN_OR_RETURN(
         batch->outputs_.emplace_back(),
         NewOutput({port.type.dtype, Resolve(port.type.dims, batch->rows_)}, memory.outputs));
   }
-  for (const Dims& dims : checks->outputs()) {
+  for (const Dims& dims : variant->checks.outputs()) {
     LAYERTAP_ASSIGN_OR_RETURN(batch->outputs_.emplace_back(),
                               NewOutput({DType::kF32, Resolve(dims, batch->rows_)}, nullptr));
   }
   batch->snapshot_ = std::move(snapshot);
-  batch->checks_ = std::move(checks);
+  batch->variant_ = std::move(variant);
   return batch;
 }
 
@@ -134,8 +134,9 @@ void Batch::EndIfIdle(std::unique_lock<std::mutex> lock) {
   if (result_ || open_claims_ > 0 || (status_.ok() && !all_claimed_)) return;
   result_ = CatchOutOfMemory([&]() -> absl::StatusOr<TensorMap> {
     LAYERTAP_RETURN_IF_ERROR(status_);
-    const std::vector<Port> ports = snapshot_->model.outputs();
-    LAYERTAP_RETURN_IF_ERROR(checks_->CheckOutputs(std::span(outputs_).subspan(ports.size())));
+    const std::vector<Port>& ports = variant_->outputs;
+    LAYERTAP_RETURN_IF_ERROR(
+        variant_->checks.CheckOutputs(std::span(outputs_).subspan(ports.size())));
     TensorMap outputs;
     for (size_t i = 0; i < ports.size(); ++i) outputs.Set(ports[i].name, outputs_[i]);
     return outputs;

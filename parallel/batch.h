@@ -11,7 +11,7 @@
 
 #include "layertap/core/tensor_map.h"
 #include "layertap/parallel/replicas.h"
-#include "layertap/parallel/value_checks.h"
+#include "layertap/parallel/variant.h"
 
 namespace layertap {
 
@@ -32,14 +32,15 @@ struct BatchMemory {
 // One call's inputs and outputs, and how far the devices have got. Any thread may call it.
 class Batch {
  public:
-  // Checks `inputs` against the snapshot's model, and allocates the outputs: the model's, and then
-  // those of `checks`.
+  // Checks `inputs` against the variant's, and allocates the outputs: the model's, and then those
+  // of its checks.
   static absl::StatusOr<std::shared_ptr<Batch>> Create(std::shared_ptr<const Snapshot> snapshot,
-                                                       std::shared_ptr<const ValueChecks> checks,
+                                                       std::shared_ptr<const Variant> variant,
                                                        const TensorMap& inputs,
                                                        const BatchMemory& memory);
 
   int64_t rows() const { return rows_; }
+  const std::shared_ptr<const Variant>& variant() const { return variant_; }
   // Called once, on the thread that ends the batch. Set it before the batch is shared.
   void set_on_end(std::function<void()> on_end) { on_end_ = std::move(on_end); }
 
@@ -57,7 +58,7 @@ class Batch {
   const Tensor& input(size_t i) const { return inputs_[i]; }
   const Tensor& output(size_t i) const { return outputs_[i]; }
   // Whether a computed row has an output that is not finite, if the checks look for that.
-  bool Overflowed(int64_t row) const { return checks_->Overflowed(outputs_, rows_, row); }
+  bool Overflowed(int64_t row) const { return variant_->checks.Overflowed(outputs_, rows_, row); }
 
   bool ended() const;
   absl::StatusOr<TensorMap> Wait() const;
@@ -66,7 +67,7 @@ class Batch {
   void EndIfIdle(std::unique_lock<std::mutex> lock);
 
   std::shared_ptr<const Snapshot> snapshot_;
-  std::shared_ptr<const ValueChecks> checks_;
+  std::shared_ptr<const Variant> variant_;
   std::vector<Tensor> inputs_;
   std::vector<Tensor> outputs_;
   int64_t rows_ = 0;

@@ -24,9 +24,9 @@ absl::StatusOr<std::shared_ptr<const Snapshot>> Crew::Replicate(const Model& mod
   std::vector<ReplicaRequest> requests;
   requests.reserve(workers_.size());
   for (const auto& worker : workers_) requests.push_back(worker->request());
-  LAYERTAP_ASSIGN_OR_RETURN(
-      std::shared_ptr<const Snapshot> snapshot,
-      layertap::Replicate(model, shared_.workload.lowered, requests, shared_.workload.threads));
+  LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<const Snapshot> snapshot,
+                            layertap::Replicate(model, shared_.workload.usual->lowered, requests,
+                                                shared_.workload.threads));
   for (size_t i = 0; i < workers_.size(); ++i) {
     shared_.notes.Add(requests[i].backend->TakeNotes());
     workers_[i]->CountUploads(snapshot->devices[i].uploads);
@@ -46,7 +46,7 @@ absl::StatusOr<std::shared_ptr<const Snapshot>> Crew::Start(OpenDevices devices,
   absl::StatusOr<std::shared_ptr<const Snapshot>> snapshot = Replicate(model);
   if (may_leave_out_ && absl::IsResourceExhausted(snapshot.status())) {
     const TensorMap sources = model.constants();
-    const ConstantFolder folder(shared_.workload.lowered, sources);
+    const ConstantFolder folder(shared_.workload.usual->lowered, sources);
     LAYERTAP_RETURN_IF_ERROR(KeepThoseThatPass([&](const Worker& worker) {
       int64_t bytes = 0;
       for (const ConstantUse& use : worker.request().constants->uses()) {

@@ -9,7 +9,6 @@
 #include "layertap/core/memory.h"
 #include "layertap/core/text.h"
 #include "layertap/parallel/crew.h"
-#include "layertap/runtime/passes.h"
 
 namespace layertap {
 namespace {
@@ -89,10 +88,10 @@ class Team {
     const Overflow overflow = devices.precision != Precision::kF16 ? Overflow::kIgnored
                               : workload_.splits_rows              ? Overflow::kByRow
                                                                    : Overflow::kByBatch;
-    Model checked = model;
-    LAYERTAP_ASSIGN_OR_RETURN(ValueChecks checks, ValueChecks::AddTo(checked, overflow));
-    workload_.checks = std::make_shared<const ValueChecks>(std::move(checks));
-    LAYERTAP_ASSIGN_OR_RETURN(workload_.lowered, Lower(checked.graph(), options.optimize));
+    variant_options_ = {overflow, options.optimize, workload_.batch_size};
+    LAYERTAP_ASSIGN_OR_RETURN(
+        workload_.usual,
+        Variant::Make(model, {}, variant_options_, *devices.entries[0].device));
 
     const std::string kinds = devices.kinds;
     const bool chose_gpus = devices.every_gpu && options.devices == "auto";
@@ -111,10 +110,10 @@ class Team {
 
   absl::StatusOr<std::shared_ptr<Batch>> Submit(std::shared_ptr<const Snapshot> snapshot,
                                                 const TensorMap& inputs) const {
-    LAYERTAP_ASSIGN_OR_RETURN(
-        std::shared_ptr<Batch> batch,
-        Batch::Create(std::move(snapshot), workload_.checks, inputs, memory_));
-    LAYERTAP_RETURN_IF_ERROR(CheckIndices(workload_.lowered, inputs));
+    std::shared_ptr<const Variant> variant = workload_.usual;
+    LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch,
+                              Batch::Create(std::move(snapshot), variant, inputs, memory_));
+    LAYERTAP_RETURN_IF_ERROR(CheckIndices(variant->lowered, inputs));
     const int64_t limit = workload_.batch_size;
     if (!obstacle_.empty() && batch->rows() == 0) {
       return InvalidArgument("the batch is empty, but ", obstacle_);
@@ -145,6 +144,7 @@ class Team {
  private:
   Shared shared_;
   Workload& workload_ = shared_.workload;
+  Variant::Options variant_options_;
   BatchMemory memory_;
   std::string obstacle_;
   std::shared_ptr<WorkQueue> queue_;

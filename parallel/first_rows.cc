@@ -25,7 +25,7 @@ bool AllFinite(const TensorMap& tensors) {
 
 // The host cannot look into an input on a GPU, and takes it to vary.
 bool IsTelling(const Batch& batch, RowRange rows) {
-  const std::vector<Port> ports = batch.snapshot()->model.inputs();
+  const std::vector<Port>& ports = batch.variant()->inputs;
   for (size_t i = 0; i < ports.size(); ++i) {
     const Tensor& input = batch.input(i);
     if (!input.device().empty()) return true;
@@ -42,9 +42,9 @@ bool IsTelling(const Batch& batch, RowRange rows) {
   return ports.empty();
 }
 
-absl::StatusOr<TensorMap> Repeat(const Model& model, const CpuAnswer& answer, int64_t rows) {
+absl::StatusOr<TensorMap> Repeat(const Variant& variant, const CpuAnswer& answer, int64_t rows) {
   TensorMap inputs = answer.inputs;
-  for (const Port& port : model.inputs()) {
+  for (const Port& port : variant.inputs) {
     if (!HasRows(port) || rows == answer.rows) continue;
     const std::span<const std::byte> from = answer.inputs.Find(port.name)->bytes();
     LAYERTAP_ASSIGN_OR_RETURN(
@@ -62,11 +62,27 @@ absl::StatusOr<TensorMap> Repeat(const Model& model, const CpuAnswer& answer, in
 
 }  // namespace
 
-bool FirstRowsCheck::Wants(const Batch& batch, RowRange rows) const {
+bool FirstRowsCheck::Wants(const Batch& batch, RowRange rows, int64_t chunk_rows) const {
   if (rows.count == 0) return false;
-  const bool is_new =
-      pipeline_.workload().splits_rows ? passed_.empty() : !passed_.contains(rows.count);
+  const Variant& variant = *batch.variant();
+  // Photos may each have a size of their own, and the CPU must not hold the GPU back for good.
+  const auto allowed = std::chrono::seconds(30) + (std::chrono::steady_clock::now() - start_) / 20;
+  const bool is_new = (variant.size.empty() || spent_ < allowed) &&
+                      !passed_.contains({variant.size, pipeline_.Padded(variant, chunk_rows)});
   return is_new || (!told_ && IsTelling(batch, rows));
+}
+
+absl::StatusOr<TensorMap> FirstRowsCheck::AskCpu(const Batch& batch, const TensorMap& inputs) {
+  if (!shared_.cpu || shared_.cpu_constants.lock() != batch.snapshot()) {
+    LAYERTAP_ASSIGN_OR_RETURN(
+        shared_.cpu,
+        Executor::Create(batch.snapshot()->model,
+                         {.devices = "cpu:0", .threads = pipeline_.workload().threads}));
+    shared_.cpu_constants = batch.snapshot();
+  }
+  absl::StatusOr<TensorMap> outputs = shared_.cpu->Run(inputs);
+  if (batch.variant()->size.empty()) shared_.cpu.reset();
+  return outputs;
 }
 
 absl::StatusOr<Tensor> FirstRowsCheck::Sample(const Tensor& input,
@@ -95,25 +111,26 @@ absl::StatusOr<std::shared_ptr<const CpuAnswer>> FirstRowsCheck::Answer(const Ba
   const Workload& workload = pipeline_.workload();
   const bool telling = IsTelling(batch, rows);
   const std::scoped_lock lock(shared_.mutex);
-  if (const auto& known = shared_.answer; known != nullptr && (known->telling || !telling) &&
-                                          known->constants.lock() == batch.snapshot()) {
+  if (const auto& known = shared_.answer;
+      known != nullptr && known->size == batch.variant()->size && (known->telling || !telling) &&
+      known->constants.lock() == batch.snapshot()) {
     return known;
   }
   std::vector<RowRange> parts = {rows};
   if (workload.splits_rows && rows.count > 2) {
     parts = {{rows.begin, 1}, {rows.begin + rows.count - 1, 1}};
   }
-  CpuAnswer answer = {.rows = parts[0].count * std::ssize(parts),
+  CpuAnswer answer = {.size = batch.variant()->size,
+                      .rows = parts[0].count * std::ssize(parts),
                       .telling = telling,
                       .constants = batch.snapshot()};
-  const Model& model = batch.snapshot()->model;
-  const std::vector<Port> ports = model.inputs();
+  const std::vector<Port>& ports = batch.variant()->inputs;
   for (size_t i = 0; i < ports.size(); ++i) {
     LAYERTAP_ASSIGN_OR_RETURN(
         Tensor sample, Sample(batch.input(i), HasRows(ports[i]) ? parts : std::vector<RowRange>()));
     answer.inputs.Set(ports[i].name, std::move(sample));
   }
-  LAYERTAP_ASSIGN_OR_RETURN(answer.outputs, RunOnCpu(model, answer.inputs, workload.threads));
+  LAYERTAP_ASSIGN_OR_RETURN(answer.outputs, AskCpu(batch, answer.inputs));
   auto made = std::make_shared<const CpuAnswer>(std::move(answer));
   if (workload.splits_rows) shared_.answer = made;
   return made;
@@ -123,7 +140,7 @@ absl::Status FirstRowsCheck::Compare(const Batch& repeated, const CpuAnswer& ans
   const double tolerance = ModelTolerance(precision_);
   // A GPU may spread a NaN further than the CPU does.
   const bool finite = AllFinite(answer.inputs) && AllFinite(answer.outputs);
-  const std::vector<Port> ports = repeated.snapshot()->model.outputs();
+  const std::vector<Port>& ports = repeated.variant()->outputs;
   for (size_t i = 0; i < ports.size(); ++i) {
     const bool by_row = pipeline_.workload().splits_rows && HasRows(ports[i]);
     const std::vector<float> expected = answer.outputs.Find(ports[i].name)->ToFloats();
@@ -145,24 +162,26 @@ absl::Status FirstRowsCheck::Compare(const Batch& repeated, const CpuAnswer& ans
   return absl::OkStatus();
 }
 
-absl::Status FirstRowsCheck::Run(const Batch& batch, RowRange rows, Pipeline::Constants constants) {
-  const Workload& workload = pipeline_.workload();
+absl::Status FirstRowsCheck::Run(const Batch& batch, RowRange rows, int64_t chunk_rows) {
+  const auto started = std::chrono::steady_clock::now();
+  const Variant& variant = *batch.variant();
   LAYERTAP_ASSIGN_OR_RETURN(const auto answer, Answer(batch, rows));
-  const std::vector<int64_t> sizes =
-      workload.splits_rows ? pipeline_.sizes() : std::vector{rows.count};
+  const std::vector<int64_t> sizes = pipeline_.IsCompiledAhead(variant)
+                                         ? pipeline_.sizes()
+                                         : std::vector{pipeline_.Padded(variant, chunk_rows)};
   for (const int64_t size : sizes) {
-    LAYERTAP_ASSIGN_OR_RETURN(const TensorMap inputs,
-                              Repeat(batch.snapshot()->model, *answer, size));
+    LAYERTAP_ASSIGN_OR_RETURN(const TensorMap inputs, Repeat(variant, *answer, size));
     LAYERTAP_ASSIGN_OR_RETURN(const std::shared_ptr<Batch> repeated,
-                              Batch::Create(batch.snapshot(), workload.checks, inputs, {}));
-    LAYERTAP_RETURN_IF_ERROR(pipeline_.Run({repeated, {0, size}}, constants));
+                              Batch::Create(batch.snapshot(), batch.variant(), inputs, {}));
+    LAYERTAP_RETURN_IF_ERROR(pipeline_.Run({repeated, {0, size}}));
     if (const absl::Status same = Compare(*repeated, *answer); !same.ok()) {
       return DataLoss(
           "the GPU computes wrong rows: ", same.message(), ". Run `layertap doctor`, or use ",
           precision_ == Precision::kF32 ? "options.devices=cpu" : "options.precision=f32");
     }
   }
-  passed_.insert(sizes.begin(), sizes.end());
+  for (const int64_t size : sizes) passed_.emplace(variant.size, size);
+  spent_ += std::chrono::steady_clock::now() - started;
   told_ = told_ || answer->telling;
   return absl::OkStatus();
 }

@@ -6,11 +6,15 @@
 #ifndef LAYERTAP_PARALLEL_FIRST_ROWS_H_
 #define LAYERTAP_PARALLEL_FIRST_ROWS_H_
 
+#include <chrono>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
+#include <utility>
 #include <vector>
 
+#include "layertap/parallel/executor.h"
 #include "layertap/parallel/pipeline.h"
 
 namespace layertap {
@@ -19,6 +23,7 @@ namespace layertap {
 struct CpuAnswer {
   TensorMap inputs;
   TensorMap outputs;
+  Shape size;
   int64_t rows = 0;
   // Whether the inputs vary. Rows of zeros, as in a warm-up, would hide many faults.
   bool telling = false;
@@ -29,6 +34,9 @@ struct CpuAnswer {
 struct SharedCpuAnswer {
   std::mutex mutex;
   std::shared_ptr<const CpuAnswer> answer;
+  // Kept only for a model of any size, which asks it again and again.
+  std::optional<Executor> cpu;
+  std::weak_ptr<const Snapshot> cpu_constants;
 };
 
 // It belongs to the pipeline's thread.
@@ -37,22 +45,25 @@ class FirstRowsCheck {
   FirstRowsCheck(Pipeline& pipeline, Precision precision, SharedCpuAnswer& shared)
       : pipeline_(pipeline), precision_(precision), shared_(shared) {}
 
-  // `rows` are those of a finished chunk that the pipeline is about to return.
-  bool Wants(const Batch& batch, RowRange rows) const;
+  // `rows` are about to be returned, from a finished chunk of `chunk_rows`.
+  bool Wants(const Batch& batch, RowRange rows, int64_t chunk_rows) const;
   // Needs an empty pipeline. A difference gives kDataLoss.
-  absl::Status Run(const Batch& batch, RowRange rows, Pipeline::Constants constants);
+  absl::Status Run(const Batch& batch, RowRange rows, int64_t chunk_rows);
 
  private:
   absl::StatusOr<std::shared_ptr<const CpuAnswer>> Answer(const Batch& batch, RowRange rows);
+  absl::StatusOr<TensorMap> AskCpu(const Batch& batch, const TensorMap& inputs);
   absl::StatusOr<Tensor> Sample(const Tensor& input, const std::vector<RowRange>& parts);
   absl::Status Compare(const Batch& repeated, const CpuAnswer& answer) const;
 
   Pipeline& pipeline_;
   const Precision precision_;
   SharedCpuAnswer& shared_;
-  // The batch sizes that have passed, and whether the rows were telling.
-  std::set<int64_t> passed_;
+  // The sizes and numbers of rows that have passed, and whether any rows were telling.
+  std::set<std::pair<Shape, int64_t>> passed_;
   bool told_ = false;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::chrono::steady_clock::duration spent_{};
 };
 
 }  // namespace layertap

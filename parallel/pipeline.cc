@@ -2,42 +2,37 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 #include <utility>
 
 #include "layertap/core/errors.h"
 #include "layertap/core/memory.h"
 
 namespace layertap {
-namespace {
 
-// The largest value that one row has.
-int64_t RowBytes(const Graph& graph) {
-  int64_t largest = 1;
-  for (const Node& node : graph.nodes) {
-    if (BatchAxis(node.type.dims) < 0) continue;
-    largest = std::max(largest, ArraySpec{node.type.dtype, Resolve(node.type.dims, 1)}.bytes());
-  }
-  return largest;
-}
-
-}  // namespace
-
-absl::Status Pipeline::Compile(ConstantTable& constants, int64_t limit) {
-  constants_ = &constants;
+absl::Status Pipeline::Open() {
   for (auto* stream : {&uploads_, &kernels_, &downloads_}) {
     LAYERTAP_ASSIGN_OR_RETURN(*stream, device_.NewStream());
   }
-  // Unsplit batches replace programs and memory, which must not happen under a chunk in flight.
-  slots_.resize(device_.info().discrete && workload_.splits_rows ? 2 : 1);
+  slots_.resize(device_.info().discrete ? 2 : 1);
   for (Slot& slot : slots_) {
     for (auto* event : {&slot.uploaded, &slot.computed, &slot.downloaded}) {
       LAYERTAP_ASSIGN_OR_RETURN(*event, device_.NewEvent());
     }
   }
-  if (!workload_.splits_rows) return AddProgram(1, constants);
-  for (const int64_t rows : device_.BatchSizes(RowBytes(workload_.lowered), limit)) {
-    absl::Status status = AddProgram(rows, constants);
-    if (status.ok()) continue;
+  return absl::OkStatus();
+}
+
+absl::Status Pipeline::Compile(ConstantTable& constants) {
+  const Variant& usual = *workload_.usual;
+  for (const int64_t rows : workload_.splits_rows ? device_.BatchSizes(usual.row_bytes, limit_)
+                                                  : std::vector<int64_t>{1}) {
+    absl::StatusOr<Program> program = Program::Compile(usual.lowered, rows, device_, constants);
+    if (program.ok()) {
+      programs_.emplace(rows, *std::move(program));
+      continue;
+    }
+    absl::Status status = program.status();
     // A GPU tries its kernels as it chooses them, which takes memory.
     if (!absl::IsResourceExhausted(status) || !MayShrinkTo(programs_.size())) return status;
     shrunk_by_ = std::move(status);
@@ -48,7 +43,12 @@ absl::Status Pipeline::Compile(ConstantTable& constants, int64_t limit) {
 
 absl::Status Pipeline::Allocate(const std::function<absl::Status()>& try_out) {
   while (true) {
-    absl::Status status = GrowMemory();
+    absl::Status status;
+    for (const auto& entry : std::views::reverse(programs_)) {
+      for (Slot& slot : slots_) {
+        if (status.ok()) status = GrowMemory(slot, entry.second);
+      }
+    }
     if (status.ok()) status = try_out();
     if (!absl::IsResourceExhausted(status) || !Shrink(status)) return status;
   }
@@ -58,8 +58,12 @@ bool Pipeline::Shrink(const absl::Status& cause) {
   if (!MayShrinkTo(std::ssize(programs_) - 1)) return false;
   programs_.erase(std::prev(programs_.end()));
   arena_ = nullptr;
-  for (Slot& slot : slots_) slot.ports = slot.staging = nullptr;
-  arena_bytes_ = port_bytes_ = 0;
+  arena_bytes_ = 0;
+  for (Slot& slot : slots_) {
+    slot.ports = slot.staging = nullptr;
+    slot.port_bytes = 0;
+  }
+  cache_.Clear();
   shrunk_by_ = cause;
   return true;
 }
@@ -78,58 +82,56 @@ std::vector<int64_t> Pipeline::sizes() const {
   return sizes;
 }
 
+bool Pipeline::IsCompiledAhead(const Variant& variant) const {
+  return workload_.splits_rows && !programs_.empty() && &variant == workload_.usual.get();
+}
+
 int64_t Pipeline::max_rows() const {
-  return workload_.splits_rows && !programs_.empty() ? programs_.rbegin()->first
-                                                     : workload_.batch_size;
+  return IsCompiledAhead(*workload_.usual) ? programs_.rbegin()->first : limit_;
 }
 
-absl::Status Pipeline::AddProgram(int64_t rows, ConstantTable& constants) {
-  LAYERTAP_ASSIGN_OR_RETURN(Program program,
-                            Program::Compile(workload_.lowered, rows, device_, constants));
-  programs_.emplace(rows, std::move(program));
+int64_t Pipeline::arena_bytes() const {
+  int64_t bytes = arena_bytes_;
+  for (const Slot& slot : slots_) bytes += slot.port_bytes;
+  return bytes;
+}
+
+absl::Status Pipeline::GrowMemory(Slot& slot, const Program& program) {
+  if (const int64_t bytes = std::max<int64_t>(program.arena_bytes(), 1); bytes > arena_bytes_) {
+    arena_ = nullptr;
+    arena_bytes_ = 0;
+    LAYERTAP_ASSIGN_OR_RETURN(arena_, device_.Allocate(bytes));
+    arena_bytes_ = bytes;
+  }
+  if (const int64_t bytes = std::max<int64_t>(program.port_bytes(), 1); bytes > slot.port_bytes) {
+    slot.ports = slot.staging = nullptr;
+    slot.port_bytes = 0;
+    LAYERTAP_ASSIGN_OR_RETURN(slot.ports, device_.Allocate(bytes));
+    LAYERTAP_ASSIGN_OR_RETURN(slot.staging, device_.AllocateStaging(bytes));
+    slot.port_bytes = bytes;
+  }
   return absl::OkStatus();
 }
 
-absl::Status Pipeline::GrowMemory() {
-  int64_t arena_bytes = 1;
-  int64_t port_bytes = 1;
-  for (const auto& entry : programs_) {
-    arena_bytes = std::max(arena_bytes, entry.second.arena_bytes());
-    port_bytes = std::max(port_bytes, entry.second.port_bytes());
-  }
-  if (arena_bytes > arena_bytes_) {
-    LAYERTAP_ASSIGN_OR_RETURN(arena_, device_.Allocate(arena_bytes));
-    arena_bytes_ = arena_bytes;
-  }
-  if (port_bytes <= port_bytes_) return absl::OkStatus();
-  for (Slot& slot : slots_) {
-    LAYERTAP_ASSIGN_OR_RETURN(slot.ports, device_.Allocate(port_bytes));
-    LAYERTAP_ASSIGN_OR_RETURN(slot.staging, device_.AllocateStaging(port_bytes));
-  }
-  port_bytes_ = port_bytes;
-  return absl::OkStatus();
-}
-
-int64_t Pipeline::ChunkSize(int64_t left, int64_t share) const {
+int64_t Pipeline::ChunkSize(const Variant& variant, int64_t left, int64_t share) const {
   if (!workload_.splits_rows) return left;
-  const int64_t rows = std::min({left, share, max_rows()});
-  return device_.info().discrete ? rows : std::prev(programs_.upper_bound(rows))->first;
+  const bool pads = device_.info().discrete;
+  if (IsCompiledAhead(variant)) {
+    const int64_t rows = std::min({left, share, max_rows()});
+    return pads ? rows : std::prev(programs_.upper_bound(rows))->first;
+  }
+  // Another size takes no more memory than the usual one, as long as one row fits in that.
+  const auto at_most = [&](int64_t rows) {
+    return *std::prev(std::ranges::upper_bound(variant.row_counts, std::max<int64_t>(rows, 1)));
+  };
+  const int64_t most = at_most(max_rows() * workload_.usual->row_bytes / variant.row_bytes);
+  return pads ? std::min({left, share, most}) : at_most(std::min({left, share, most}));
 }
 
-absl::StatusOr<Program*> Pipeline::ProgramFor(int64_t rows) {
-  if (!workload_.splits_rows && !programs_.contains(rows)) {
-    programs_.clear();
-    // Packings do not depend on the rows, so this finds the entries that Compile made.
-    ConstantTable same = *constants_;
-    LAYERTAP_RETURN_IF_ERROR(AddProgram(rows, same));
-    if (same.uses().size() != constants_->uses().size()) {
-      programs_.clear();
-      return Internal("a kernel's packing depends on the number of rows");
-    }
-  }
-  // After Shrink, or a failure to allocate, there is no memory yet.
-  LAYERTAP_RETURN_IF_ERROR(GrowMemory());
-  return &programs_.lower_bound(rows)->second;
+int64_t Pipeline::Padded(const Variant& variant, int64_t rows) const {
+  if (!workload_.splits_rows) return rows;
+  if (IsCompiledAhead(variant)) return programs_.lower_bound(rows)->first;
+  return *std::ranges::lower_bound(variant.row_counts, rows);
 }
 
 absl::Status Pipeline::Upload(const Slot& slot, const Program::Memory& memory) {
@@ -180,8 +182,20 @@ absl::Status Pipeline::ForEachOutput(const Slot& slot, Copy copy) {
   return absl::OkStatus();
 }
 
-absl::Status Pipeline::Enqueue(Slot& slot, Constants constants) {
-  LAYERTAP_ASSIGN_OR_RETURN(slot.program, ProgramFor(slot.chunk.rows.count));
+absl::Status Pipeline::Enqueue(Slot& slot) {
+  const Batch& batch = *slot.chunk.batch;
+  const int64_t rows = Padded(*batch.variant(), slot.chunk.rows.count);
+  std::span<const std::byte* const> constants;
+  if (IsCompiledAhead(*batch.variant())) {
+    slot.program = &programs_.at(rows);
+    constants = batch.snapshot()->devices[index_].addresses;
+  } else {
+    LAYERTAP_ASSIGN_OR_RETURN(slot.cached, cache_.Get(*batch.variant(), rows, batch.snapshot()));
+    slot.program = slot.cached->program.get();
+    constants = slot.cached->addresses;
+  }
+  LAYERTAP_RETURN_IF_ERROR(GrowMemory(slot, *slot.program));
+  slot.arena = arena_;
   const Program::Memory memory = {arena_.get(), slot.ports.get(), constants};
   LAYERTAP_RETURN_IF_ERROR(Upload(slot, memory));
   LAYERTAP_RETURN_IF_ERROR(uploads_->Record(*slot.uploaded));
@@ -199,10 +213,10 @@ absl::Status Pipeline::Enqueue(Slot& slot, Constants constants) {
   return downloads_->Record(*slot.downloaded);
 }
 
-void Pipeline::Begin(Chunk chunk, Constants constants) {
+void Pipeline::Begin(Chunk chunk) {
   Slot& slot = slots_[begun_++ % std::ssize(slots_)];
   slot.chunk = std::move(chunk);
-  slot.status = CatchOutOfMemory([&] { return Enqueue(slot, constants); });
+  slot.status = CatchOutOfMemory([&] { return Enqueue(slot); });
 }
 
 Pipeline::Finished Pipeline::Finish() {
@@ -226,18 +240,20 @@ Pipeline::Finished Pipeline::Finish() {
           return absl::OkStatus();
         });
   }
+  slot.cached = nullptr;
+  slot.arena = nullptr;
   return {std::exchange(slot.chunk, {}), status};
 }
 
-absl::Status Pipeline::Run(Chunk chunk, Constants constants) {
-  Begin(std::move(chunk), constants);
+absl::Status Pipeline::Run(Chunk chunk) {
+  Begin(std::move(chunk));
   return Finish().status;
 }
 
 absl::Status Pipeline::Fetch(const Tensor& part, std::span<std::byte> to) {
   const std::byte* from = part.address();
   if (!part.device().empty()) {
-    const Slot& slot = slots_[0];
+    const Slot& slot = *std::ranges::max_element(slots_, {}, &Slot::port_bytes);
     absl::Status status = downloads_->Copy(from, slot.ports.get(), std::ssize(to));
     if (status.ok()) {
       status = downloads_->Download(slot.ports.get(), slot.staging.get(), std::ssize(to));

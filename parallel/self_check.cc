@@ -9,12 +9,6 @@
 
 namespace layertap {
 
-absl::StatusOr<TensorMap> RunOnCpu(const Model& model, const TensorMap& inputs, int threads) {
-  LAYERTAP_ASSIGN_OR_RETURN(const Executor cpu,
-                            Executor::Create(model, {.devices = "cpu:0", .threads = threads}));
-  return cpu.Run(inputs);
-}
-
 double RelativeError(std::span<const float> actual, std::span<const float> expected,
                      const ErrorOptions& options) {
   double error = 0;
@@ -37,7 +31,9 @@ absl::Status CompareWithCpu(const Model& model, const TensorMap& inputs, const T
     LAYERTAP_ASSIGN_OR_RETURN(Tensor part, tensor.Rows(0, rows));
     first.Set(name, std::move(part));
   }
-  LAYERTAP_ASSIGN_OR_RETURN(const TensorMap expected, RunOnCpu(model, first, 1));
+  LAYERTAP_ASSIGN_OR_RETURN(const Executor cpu,
+                            Executor::Create(model, {.devices = "cpu:0", .batch_size = 1}));
+  LAYERTAP_ASSIGN_OR_RETURN(const TensorMap expected, cpu.Run(first));
   for (const auto& [name, tensor] : expected) {
     LAYERTAP_ASSIGN_OR_RETURN(const Tensor all, outputs.Get(name));
     LAYERTAP_ASSIGN_OR_RETURN(const Tensor actual, all.Rows(0, rows));

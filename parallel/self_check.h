@@ -8,9 +8,6 @@
 
 namespace layertap {
 
-// In f32, on an executor that lasts for this call.
-absl::StatusOr<TensorMap> RunOnCpu(const Model& model, const TensorMap& inputs, int threads);
-
 struct ErrorOptions {
   // The error is divided by the length of `expected`, or by this if that is shorter.
   double least_length = 0;

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "layertap/parallel/f32_fallback.h"
+#include "layertap/parallel/first_rows.h"
 #include "layertap/parallel/notes.h"
 
 namespace layertap {
@@ -25,14 +25,13 @@ class Station {
 
   // Gives the pipeline its memory. A GPU also runs each batch size once, since its libraries take
   // more memory at a kernel's first launch.
-  absl::Status Allocate(const std::shared_ptr<const Snapshot>& snapshot,
-                        Pipeline::Constants constants);
+  absl::Status Allocate(const std::shared_ptr<const Snapshot>& snapshot);
 
   // Whether a finished chunk must pass Inspect before it is returned.
   bool NeedsInspection(const Chunk& chunk) const;
   // Needs an empty pipeline. Compares first rows with the CPU's, and computes those that overflowed
   // again. Gives the number of these.
-  absl::StatusOr<int64_t> Inspect(const Chunk& chunk, Pipeline::Constants constants);
+  absl::StatusOr<int64_t> Inspect(const Chunk& chunk);
 
   // Passes on what the device and the pipeline have to say.
   void CollectNotes();
@@ -40,6 +39,16 @@ class Station {
   Pipeline& pipeline() { return pipeline_; }
 
  private:
+  // The same card a second time, for rows that overflowed in f16.
+  struct InF32 {
+    InF32(Backend& backend, std::unique_ptr<Device> opened, const Workload& workload);
+
+    const std::unique_ptr<Device> device;
+    Pipeline pipeline;
+    SharedCpuAnswer answer;
+    FirstRowsCheck check;
+  };
+
   // The chunk's runs of neighbouring rows that overflowed, or that did not.
   std::vector<RowRange> Runs(const Chunk& chunk, bool overflowed) const;
   absl::Status ComputeInF32(const Chunk& chunk);
@@ -49,7 +58,7 @@ class Station {
   const bool checks_;
   Pipeline pipeline_;
   FirstRowsCheck check_;
-  std::unique_ptr<F32Fallback> fallback_;
+  std::unique_ptr<InF32> in_f32_;
 };
 
 }  // namespace layertap

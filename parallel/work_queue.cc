@@ -25,9 +25,9 @@ absl::Status WorkQueue::Push(const std::shared_ptr<Batch>& batch) {
 std::optional<Chunk> WorkQueue::Claim(const ChunkSize& size) {
   for (const std::shared_ptr<Batch>& batch : batches_) {
     const int64_t share = (batch->rows() + workers_ - 1) / workers_;
-    if (const auto rows = batch->Claim([&](int64_t left) { return size(left, share); })) {
-      return Chunk{batch, *rows};
-    }
+    const auto how_many = [&](int64_t left) { return size(*batch->variant(), left, share); };
+    // A reference, unlike the lambda itself, fits in a std::function without allocating.
+    if (const auto rows = batch->Claim(std::cref(how_many))) return Chunk{batch, *rows};
   }
   return std::nullopt;
 }

@@ -23,7 +23,7 @@ struct Chunk {
 class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
  public:
   // Given the rows that are left and a worker's even share of the batch, how many to take.
-  using ChunkSize = std::function<int64_t(int64_t left, int64_t share)>;
+  using ChunkSize = std::function<int64_t(const Variant& variant, int64_t left, int64_t share)>;
 
   WorkQueue(int workers, int capacity) : workers_(workers), capacity_(capacity) {}
 

@@ -17,7 +17,9 @@ void CollectNotes(Station& station) {
 }
 
 WorkQueue::ChunkSize ChunkSizeOf(const Pipeline& pipeline) {
-  return [&](int64_t left, int64_t share) { return pipeline.ChunkSize(left, share); };
+  return [&](const Variant& variant, int64_t left, int64_t share) {
+    return pipeline.ChunkSize(variant, left, share);
+  };
 }
 
 }  // namespace
@@ -80,21 +82,24 @@ absl::Status Worker::Wait() const {
 
 void Worker::Compile() {
   Post([this](Station& station) {
-    return station.pipeline().Compile(constants_, shared_.workload.batch_size);
+    LAYERTAP_RETURN_IF_ERROR(station.pipeline().Open());
+    return station.pipeline().Compile(constants_);
   });
 }
 
 void Worker::Allocate(std::shared_ptr<const Snapshot> snapshot, size_t index) {
   Post([snapshot = std::move(snapshot), index](Station& station) {
-    return station.Allocate(snapshot, snapshot->devices[index].addresses);
+    station.pipeline().set_index(index);
+    return station.Allocate(snapshot);
   });
 }
 
 void Worker::Serve(WorkQueue& queue, size_t index) {
   Post([this, &queue, index](Station& station) {
+    station.pipeline().set_index(index);
     while (std::optional<Chunk> chunk = queue.WaitForChunk(ChunkSizeOf(station.pipeline()))) {
       device_->SetBusy(true);
-      Drain(*std::move(chunk), station, queue, index);
+      Drain(*std::move(chunk), station, queue);
       device_->SetBusy(false);
       queue.GoIdle();
     }
@@ -113,18 +118,15 @@ DeviceStats Worker::stats() const {
 }
 
 // An exception here would leave a claim open, and its batch would never end.
-void Worker::Drain(Chunk chunk, Station& station, WorkQueue& queue, size_t index) {
+void Worker::Drain(Chunk chunk, Station& station, WorkQueue& queue) {
   Pipeline& pipeline = station.pipeline();
-  const auto constants = [&](const Chunk& of) -> Pipeline::Constants {
-    return of.batch->snapshot()->devices[index].addresses;
-  };
   auto since = std::chrono::steady_clock::now();
   std::optional<Chunk> next = std::move(chunk);
   // An inspection needs the pipeline to itself, so the chunk behind it is finished first.
   std::optional<Pipeline::Finished> behind;
   while (next || behind || !pipeline.empty()) {
     if (next) {
-      pipeline.Begin(*next, constants(*next));
+      pipeline.Begin(*std::move(next));
     } else {
       Pipeline::Finished done = behind ? *std::exchange(behind, std::nullopt) : pipeline.Finish();
       int64_t again = 0;
@@ -132,7 +134,7 @@ void Worker::Drain(Chunk chunk, Station& station, WorkQueue& queue, size_t index
       const absl::Status status = CatchOutOfMemory([&]() -> absl::Status {
         if (done.status.ok() && station.NeedsInspection(done.chunk)) {
           if (!pipeline.empty()) behind = pipeline.Finish();
-          const absl::StatusOr<int64_t> rows = station.Inspect(done.chunk, constants(done.chunk));
+          const absl::StatusOr<int64_t> rows = station.Inspect(done.chunk);
           is_faulty = absl::IsDataLoss(rows.status());
           again = rows.value_or(0);
           done.status = rows.status();

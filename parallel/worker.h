@@ -43,7 +43,7 @@ class Worker {
   void Post(Step step);
   void Main();
   // Runs `chunk`, and further chunks for as long as the queue has some.
-  void Drain(Chunk chunk, Station& station, WorkQueue& queue, size_t index);
+  void Drain(Chunk chunk, Station& station, WorkQueue& queue);
 
   const std::shared_ptr<Backend> backend_;
   const std::unique_ptr<Device> device_;

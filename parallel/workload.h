@@ -5,17 +5,15 @@
 #include <memory>
 
 #include "layertap/core/precision.h"
-#include "layertap/graph/graph.h"
 #include "layertap/parallel/pinned_inputs.h"
-#include "layertap/parallel/value_checks.h"
+#include "layertap/parallel/variant.h"
 
 namespace layertap {
 
 // What all the devices of an executor run. It does not change once they have started.
 struct Workload {
-  // With the outputs of `checks` after the model's.
-  Graph lowered;
-  std::shared_ptr<const ValueChecks> checks;
+  // For the size that the model shows.
+  std::shared_ptr<const Variant> usual;
   // If not, one device takes each batch whole, with a program for exactly that many rows.
   bool splits_rows = true;
   // As in ExecutorOptions.

@@ -1,0 +1,76 @@
+#include "layertap/parallel/program_cache.h"
+
+#include <algorithm>
+#include <set>
+
+#include "layertap/core/status_macros.h"
+
+namespace layertap {
+namespace {
+
+constexpr int kMostPrograms = 256;
+// Beyond the constants of the latest program.
+constexpr int64_t kMostBytes = 128 << 20;
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const BoundProgram>> ProgramCache::Get(
+    const Variant& variant, int64_t rows, const std::shared_ptr<const Snapshot>& snapshot) {
+  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
+    return entry.size == variant.size && entry.program->rows() == rows;
+  });
+  if (found != entries_.end()) {
+    entries_.splice(entries_.begin(), entries_, found);
+  } else {
+    Entry entry = {variant.size};
+    LAYERTAP_ASSIGN_OR_RETURN(Program program,
+                              Program::Compile(variant.lowered, rows, device_, entry.table));
+    entry.program = std::make_shared<Program>(std::move(program));
+    entries_.push_front(std::move(entry));
+  }
+  if (Entry& entry = entries_.front(); entry.snapshot.lock() != snapshot) {
+    const absl::Status status = Bind(entry, variant, snapshot);
+    Trim();
+    LAYERTAP_RETURN_IF_ERROR(status);
+  }
+  return entries_.front().bound;
+}
+
+absl::Status ProgramCache::Bind(Entry& entry, const Variant& variant,
+                                const std::shared_ptr<const Snapshot>& snapshot) {
+  LAYERTAP_ASSIGN_OR_RETURN(
+      const auto replicated,
+      Replicate(snapshot->model, variant.lowered, {{&backend_, &device_, &entry.table}}, threads_));
+  const DeviceConstants& constants = replicated->devices[0];
+  // Holding the snapshot's replicas would keep old weights alive after an update.
+  std::set<const Replica*> held;
+  for (const DeviceConstants& device : snapshot->devices) {
+    for (const auto& replica : device.replicas) held.insert(replica.get());
+  }
+  BoundProgram bound = {entry.program, constants.addresses};
+  for (const auto& replica : constants.replicas) {
+    if (!held.contains(replica.get())) bound.own.push_back(replica);
+  }
+  entry.bound = std::make_shared<const BoundProgram>(std::move(bound));
+  entry.snapshot = snapshot;
+  return absl::OkStatus();
+}
+
+void ProgramCache::Trim() {
+  std::set<const Replica*> counted;
+  int64_t bytes = 0;
+  int programs = 0;
+  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry, ++programs) {
+    if (entry->snapshot.expired()) entry->bound = nullptr;
+    if (entry->bound != nullptr) {
+      for (const auto& replica : entry->bound->own) {
+        if (counted.insert(replica.get()).second && programs > 0) bytes += replica->bytes;
+      }
+    }
+    if (programs < kMostPrograms && bytes <= kMostBytes) continue;
+    entries_.erase(entry, entries_.end());
+    return;
+  }
+}
+
+}  // namespace layertap
