@@ -94,7 +94,7 @@ absl::Status CheckGpus(const OpenDevices& gpus, ExecutorOptions options, const P
 }  // namespace
 
 absl::Status Diagnose(const Print& print, const std::vector<std::shared_ptr<Backend>>& backends) {
-  const ExecutorOptions options = {.devices = "cuda", .backends = backends};
+  const ExecutorOptions options = {.devices = "cuda", .backends = backends, .check_gpus = false};
   LAYERTAP_RETURN_IF_ERROR(print(absl::StrCat("layertap ", kVersion)));
   for (const std::string kind : {"cpu", "cuda"}) {
     const absl::StatusOr<std::shared_ptr<Backend>> backend = FindBackend(kind, options);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "absl/strings/match.h"
 #include "layertap/core/cpu_count.h"
 #include "layertap/core/device_name.h"
 #include "layertap/core/errors.h"
@@ -85,13 +86,14 @@ class Team {
     workload_.check_gpus = options.check_gpus;
     workload_.threads = options.threads > 0 ? options.threads : UsableCores();
     using Overflow = ValueChecks::Overflow;
-    const Overflow overflow = devices.precision != Precision::kF16 ? Overflow::kIgnored
-                              : workload_.splits_rows              ? Overflow::kByRow
-                                                                   : Overflow::kByBatch;
+    const bool rounds =
+        devices.precision != Precision::kF32 && absl::StrContains(devices.kinds, "cuda");
+    const Overflow overflow = !rounds                 ? Overflow::kIgnored
+                              : workload_.splits_rows ? Overflow::kByRow
+                                                      : Overflow::kByBatch;
     variant_options_ = {overflow, options.optimize, workload_.batch_size};
     LAYERTAP_ASSIGN_OR_RETURN(
-        workload_.usual,
-        Variant::Make(model, {}, variant_options_, *devices.entries[0].device));
+        workload_.usual, Variant::Make(model, {}, variant_options_, *devices.entries[0].device));
 
     const std::string kinds = devices.kinds;
     const bool chose_gpus = devices.every_gpu && options.devices == "auto";
@@ -254,8 +256,12 @@ const std::string& Executor::backend() const { return state_->team->backend(); }
 Precision Executor::precision() const { return state_->team->precision(); }
 
 int CountGpus() {
-  const absl::StatusOr<OpenDevices> gpus = Open({.devices = "cuda"});
-  return gpus.ok() ? static_cast<int>(gpus->entries.size()) : 0;
+  const absl::StatusOr<std::shared_ptr<Backend>> cuda = FindBackend("cuda", {});
+  if (!cuda.ok()) return 0;
+  // Asking which are free would take memory on each.
+  const auto gpus = (*cuda)->Open({.only_free = false});
+  (*cuda)->TakeNotes();
+  return gpus.ok() ? static_cast<int>(gpus->size()) : 0;
 }
 
 PendingRun& PendingRun::operator=(PendingRun&& other) noexcept {

@@ -63,11 +63,11 @@ struct DeviceStats {
   int64_t batch_size = 0;
   int64_t rows = 0;
   double busy_seconds = 0;
-  // Those of `rows` that were not finite in f16, and were computed again.
+  // Those of `rows` that were not finite in a lower precision, and were computed again.
   int64_t rows_in_f32 = 0;
 };
 
-// The GPUs that "auto" would take.
+// The GPUs that "auto" would take if they were free.
 int CountGpus();
 
 // A batch that was submitted. Destroying the handle cancels the batch, and waits until no device

@@ -148,7 +148,7 @@ absl::Status FirstRowsCheck::Compare(const Batch& repeated, const CpuAnswer& ans
     const size_t size = expected.size() / (by_row ? answer.rows : 1);
     for (int64_t row = 0; row < (by_row ? repeated.rows() : 1); ++row) {
       // Such a row would be computed again.
-      if (precision_ == Precision::kF16 && repeated.Overflowed(row)) continue;
+      if (precision_ != Precision::kF32 && repeated.Overflowed(row)) continue;
       const double error = RelativeError(
           std::span(actual).subspan(row * size, size),
           std::span(expected).subspan(row % answer.rows * size, size),

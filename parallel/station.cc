@@ -61,7 +61,7 @@ std::vector<RowRange> Station::Runs(const Chunk& chunk, bool overflowed) const {
 }
 
 bool Station::NeedsInspection(const Chunk& chunk) const {
-  if (!checks_ && shared_.workload.precision != Precision::kF16) return false;
+  if (backend_.name() != "cuda") return false;
   if (!Runs(chunk, true).empty()) return true;
   return checks_ && check_.Wants(*chunk.batch, chunk.rows, chunk.rows.count);
 }
@@ -98,13 +98,15 @@ absl::StatusOr<int64_t> Station::Inspect(const Chunk& chunk) {
     while (absl::IsResourceExhausted(status) && pipeline_.Shrink(status)) {
       status = ComputeInF32({chunk.batch, rows});
     }
-    LAYERTAP_RETURN_IF_ERROR(WithContext(status, "a row overflowed in f16, and f32 failed"));
+    LAYERTAP_RETURN_IF_ERROR(WithContext(status, "cannot compute a row again in f32"));
     again += rows.count;
   }
   if (again > 0) {
-    shared_.notes.Add(
-        {"some rows were not finite in f16, and were computed again in f32. If many "
-         "are, options.precision=bf16 is faster"});
+    const Precision precision = shared_.workload.precision;
+    shared_.notes.Add({absl::StrCat(
+        "some rows were not finite in ", PrecisionName(precision),
+        ", and were computed again in f32",
+        precision == Precision::kF16 ? ". If many are, options.precision=bf16 is faster" : "")});
   }
   return again;
 }

@@ -39,7 +39,7 @@ class Station {
   Pipeline& pipeline() { return pipeline_; }
 
  private:
-  // The same card a second time, for rows that overflowed in f16.
+  // The same card a second time, for rows that were not finite in its precision.
   struct InF32 {
     InF32(Backend& backend, std::unique_ptr<Device> opened, const Workload& workload);
 

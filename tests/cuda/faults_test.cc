@@ -27,7 +27,8 @@ ExecutorOptions On(std::string devices, Precision precision = Precision::kF32,
                    const cuda::CudaOptions& options = sim::BackendOptions()) {
   return {.devices = std::move(devices),
           .precision = precision,
-          .backends = {cuda::NewCudaBackend(options)}};
+          .backends = {cuda::NewCudaBackend(options)},
+          .check_gpus = false};
 }
 
 ::testing::AssertionResult RunsRight(const Executor& executor, int64_t rows = 9) {
@@ -239,9 +240,10 @@ TEST(Memory, RunningOutLowersTheBatchSizeAndSaysSo) {
   sim::Configure({.cards = {{}, {.memory = 200'000}}});
   {
     const Executor executor = Must(Executor::Create(model, options));
+    EXPECT_EQ(executor.stats()[0].batch_size, 64);
     EXPECT_EQ(executor.stats()[1].batch_size, 4);
     EXPECT_THAT(executor.notes().back(),
-                HasSubstr("lowered the batch size to 4 (cuda:1: cannot allocate"));
+                HasSubstr("lowered the batch size of cuda:1 to 4 (cannot allocate"));
     EXPECT_TRUE(RunsRight(executor));
   }
   sim::Configure({.cards = {{}, {.memory = 10'000}}});
@@ -249,13 +251,13 @@ TEST(Memory, RunningOutLowersTheBatchSizeAndSaysSo) {
 }
 
 TEST(Memory, AnyOneAllocationMayFail) {
-  Must(Executor::Create(SmallMlp(), On("cuda:0,cuda:1")));
+  sim::Configure({.cards = {{}, {}}});
+  Must(Executor::Create(SmallMlp(), On("cuda")));
   const int64_t allocations = sim::ReadCounts().allocations;
   for (int64_t failed = 1; failed <= allocations; ++failed) {
-    sim::Configure({.faults = {.failed_allocation = failed}});
-    const Executor executor = Must(Executor::Create(SmallMlp(), On("cuda:0,cuda:1")));
-    ASSERT_EQ(executor.notes().size(), 1) << failed;
-    EXPECT_TRUE(RunsRight(executor));
+    sim::Configure({.cards = {{}, {}}, .faults = {.failed_allocation = failed}});
+    const absl::StatusOr<Executor> executor = Executor::Create(SmallMlp(), On("cuda"));
+    EXPECT_TRUE(executor.ok() ? RunsRight(*executor) : IsOk(executor)) << failed;
   }
 }
 
@@ -295,7 +297,7 @@ TEST(Choosing, WithoutADriverOrAGpuCudaFailsAndAutoTakesTheCpu) {
 TEST(Choosing, MixedArchitecturesWorkTogetherAndOldOnesAreLeftOut) {
   sim::Configure({.cards = {{70}, {75}, {90}, {120}}});
   const Executor executor = Must(Executor::Create(SmallVit(), On("auto", Precision::kF16)));
-  EXPECT_THAT(executor.notes()[0],
+  EXPECT_THAT(executor.notes().back(),
               HasSubstr("every usable GPU: cuda:1 (Simulated GPU, compute capability 7.5"));
   EXPECT_EQ(executor.stats().size(), 3);
   EXPECT_TRUE(RunsRight(executor, 24));

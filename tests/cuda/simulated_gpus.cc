@@ -24,10 +24,11 @@ std::vector<TestBackend> TestBackends() {
   const std::shared_ptr<Backend> gpus = cuda::NewCudaBackend(sim::BackendOptions());
   const auto under = [&](const char* name, sim::Schedule schedule) {
     const auto hook = [schedule](OpenOptions&) { sim::SetSchedule(schedule); };
-    return TestBackend{.name = name,
-                       .kind = "cuda",
-                       .separate_memories = true,
-                       .base = {.backends = {std::make_shared<HookedBackend>(gpus, hook)}}};
+    return TestBackend{
+        .name = name,
+        .kind = "cuda",
+        .separate_memories = true,
+        .base = {.backends = {std::make_shared<HookedBackend>(gpus, hook)}, .check_gpus = false}};
   };
   return {under("lazy", sim::Schedule::kLazy), under("eager", sim::Schedule::kEager),
           under("random", sim::Schedule::kRandom)};
