@@ -1,5 +1,6 @@
 """`from_torch`. The other files of this folder import PyTorch, so they are imported on demand."""
 
+import gc
 import importlib.util
 import tempfile
 from collections.abc import Sequence
@@ -58,6 +59,8 @@ def from_torch(
     with tempfile.TemporaryDirectory(prefix="layertap-", ignore_cleanup_errors=True) as folder:
         like = loading.preprocessing_source(module, preprocess_like, Path(folder))
         exported = export.export(module, example, folder)
+        # The exporter's graphs are cycles, which hold a copy of the weights.
+        gc.collect()
         model = loading.load(exported, like, changes, is_optional=preprocess_like is None)
     check.against_hooks(model, exported.reference)
     return model

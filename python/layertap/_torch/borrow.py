@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from .. import _arguments
 
 _PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
+_DEVICE = (str, int, torch.device)
 
 
 def unwrap(module: nn.Module) -> nn.Module:
@@ -49,6 +50,22 @@ def on_the_cpu(tensor: Tensor) -> Tensor:
     return tensor.detach().to("cpu", dtype, copy=True, memory_format=torch.contiguous_format)
 
 
+class WithoutGpus(torch.overrides.TorchFunctionMode):
+    """Keeps on the CPU what a forward pass sends to a device, as in `torch.zeros(n).to(device)`."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, arguments: Any = (), keywords: Any = None
+    ) -> Any:
+        keywords = dict(keywords or {})
+        if function is Tensor.cuda:
+            return arguments[0]
+        if function is Tensor.to and arguments[1:] and isinstance(arguments[1], _DEVICE):
+            arguments = (arguments[0], "cpu", *arguments[2:])
+        if keywords.get("device") is not None:
+            keywords["device"] = "cpu"
+        return function(*arguments, **keywords)
+
+
 @contextlib.contextmanager
 def borrowed(root: nn.Module) -> Iterator[dict[str, Tensor]]:
     """Gives the module copies of its tensors, which it yields by name. Then it undoes that, and all
@@ -72,6 +89,9 @@ def borrowed(root: nn.Module) -> Iterator[dict[str, Tensor]]:
         mha.set_fastpath_enabled(False)
 
         tensors = _lend_copies(root)
+        # A cache would hide which weights its values come from. LeViT and others drop theirs here.
+        for module in filter(_has_cache, root.modules()):
+            module.train()
         for module in list(root.modules()):
             # Not eval(): some modules override it to merge weights, away from their state_dict.
             vars(module).update(training=False, _compiled_call_impl=None)
@@ -83,6 +103,15 @@ def borrowed(root: nn.Module) -> Iterator[dict[str, Tensor]]:
 def describe(path: str, module: nn.Module) -> str:
     kind = type(module).__name__
     return f"the module {path!r} ({kind})" if path else f"the module {kind}"
+
+
+def _has_cache(module: nn.Module) -> bool:
+    return any(
+        isinstance(each, Tensor)
+        for name, table in vars(module).items()
+        if isinstance(table, dict) and name not in ("_parameters", "_buffers")
+        for each in table.values()
+    )
 
 
 def _restore(state: Any, saved: Any) -> None:

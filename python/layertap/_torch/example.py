@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import _arguments
-from .borrow import on_the_cpu
+from .borrow import WithoutGpus, on_the_cpu
 
 Inputs = dict[str, Tensor]
 
@@ -51,7 +51,8 @@ class Example:
     def call(self, module: nn.Module, inputs: Inputs) -> Any:
         # A module may change its input in place.
         positional, keywords = self._arguments(lambda name, _: inputs[name].clone())
-        return module(*positional, **keywords)
+        with WithoutGpus():
+            return module(*positional, **keywords)
 
     def to_check(self) -> Inputs:
         """CHECKED_ROWS rows that differ: the example's first two, and variations of its first."""

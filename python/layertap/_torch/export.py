@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -33,6 +34,10 @@ class Exported:
     places: dict[str, str]
 
 
+class _Untraceable(Exception):
+    """Carries the module's own exception, as its cause, out through the exporter."""
+
+
 class _Tapped(nn.Module):
     """Returns what the hooks recorded."""
 
@@ -45,7 +50,11 @@ class _Tapped(nn.Module):
 
         # In a closure, since the exporter copies and restores the containers among attributes.
         def run(inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-            example.call(root, dict(zip(reference.traced, inputs, strict=True)))
+            try:
+                example.call(root, dict(zip(reference.traced, inputs, strict=True)))
+            except Exception as error:
+                # For some kinds of error, the exporter would print its whole graph.
+                raise _Untraceable from error
             for name in [name for name in reference.shapes if name not in recorder.taps]:
                 tap = reference.taps[name]
                 if tap.is_result:
@@ -68,7 +77,7 @@ def export(module: nn.Module, example: Any, folder: PathLike) -> Exported:
     refuse_torchscript(module)
     call = Example(module, example)
     reference = observe(module, call)
-    with borrowed(module) as tensors, _quietly():
+    with borrowed(module) as tensors, _quietly(), _with_causal_hints_only():
         recorder = Recorder(module, reference.traced, tensors)
         try:
             program = torch.export.export(
@@ -77,9 +86,9 @@ def export(module: nn.Module, example: Any, folder: PathLike) -> Exported:
                 strict=False,
             )
         except Exception as error:
-            raise ValueError(
-                f"PyTorch cannot export {recorder.place_of(error)}: {_summary(error)}"
-            ) from error
+            cause = _causes(error)[1 if isinstance(error, _Untraceable) else 0]
+            place = recorder.place_of(cause) if cause is not error else describe("", module)
+            raise ValueError(f"PyTorch cannot export {place}: {_summary(cause)}") from cause
         modules = dict(module.named_modules(remove_duplicate=False))
 
         def locate(scopes: list[str], stack: str) -> tuple[str, str]:
@@ -118,6 +127,16 @@ def _without_views(program: torch.export.ExportedProgram) -> torch.export.Export
             node.target = torch.ops.aten.reshape.default
         part.recompile()
     return program
+
+
+def _with_causal_hints_only() -> contextlib.AbstractContextManager[Any]:
+    """PyTorch's transformers look at a mask's values to see whether it is causal, which cannot be
+    traced. The answer only lets them take a faster way."""
+
+    def hint(mask: Any, is_causal: bool | None = None, size: Any = None) -> bool:
+        return bool(is_causal)
+
+    return mock.patch.object(nn.modules.transformer, "_detect_is_causal_mask", hint, create=True)
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 import dataclasses
 import traceback
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -79,16 +79,21 @@ class Recorder:
         return call
 
 
-def line_among(frames: list[tuple[str, int | None]]) -> str:
-    """The innermost line of a stack that is not PyTorch's own or this package's, as a clause."""
-    ours = (Path(torch.__file__).parent, Path(__file__).parent.parent)
-    # What comes before this package's first frame is its caller.
-    start = next((i for i, each in enumerate(frames) if Path(each[0]).is_relative_to(ours[1])), 0)
-    for file, line in reversed(frames[start:]):
-        is_plumbing = Path(file).name == "contextlib.py" or file.startswith("<frozen")
-        if not is_plumbing and not any(Path(file).is_relative_to(folder) for folder in ours):
-            return f", at line {line} of {file}"
-    return ""
+def line_among(frames: Sequence[tuple[str, int | None]]) -> str:
+    """The innermost line of the user's in a stack, or else of PyTorch's layers, as a clause."""
+    pytorch, package = Path(torch.__file__).parent, Path(__file__).parent
+    lines = [(Path(file), line) for file, line in frames if not file.startswith("<")]
+    of_users = [
+        (file, line)
+        for file, line in lines
+        if not file.is_relative_to(pytorch) and file.parent != package
+    ]
+    of_layers = [
+        (file, line)
+        for file, line in lines
+        if file.parent == pytorch / "nn/modules" and file.stem != "module"
+    ]
+    return "".join(f", at line {line} of {file}" for file, line in (of_users or of_layers)[-1:])
 
 
 def _parts(value: Any, key: str) -> Iterator[tuple[str, Tensor]]:
