@@ -9,14 +9,12 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/graph.h"
-#include "layertap/parallel/self_check.h"
+#include "layertap/stream/input_ring.h"
 #include "layertap/stream/loader.h"
 #include "layertap/stream/stopwatch.h"
 
 namespace layertap {
 namespace {
-
-constexpr int kMaxThreads = 64;
 
 int64_t RowBytes(const std::vector<Port>& ports) {
   int64_t bytes = 0;
@@ -72,8 +70,11 @@ absl::StatusOr<FeatureStream> FeatureStream::Start(const Model& model, Recipes r
 FeatureStream::FeatureStream(std::shared_ptr<const Executor> executor, Recipes recipes, int threads)
     : executor_(std::move(executor)),
       recipes_(std::move(recipes)),
-      threads_(std::min(threads > 0 ? threads : UsableCores(), kMaxThreads)) {
+      threads_(threads > 0 ? threads : UsableCores()) {
   for (const DeviceStats& device : executor_->stats()) batch_items_ += device.batch_size;
+  ring_ = std::make_shared<InputRing>(
+      [executor = executor_.get()](int64_t bytes) { return executor->AllocateInput(bytes); },
+      BatchesAhead(batch_items_, threads_) + kBatchesInFlight);
 }
 
 FeatureStream FeatureStream::WithRecipes(Recipes recipes) const {
@@ -96,8 +97,8 @@ int64_t FeatureStream::QueueBytes() const {
 }
 
 absl::StatusOr<StreamWaits> FeatureStream::Run(Reader& reader, const StreamPass& pass) const {
-  Loader loader(reader,
-                {executor_->model().inputs(), recipes_, batch_items_, threads_, pass.only_prepare});
+  Loader loader(reader, {executor_->model().inputs(), recipes_, batch_items_, threads_,
+                         pass.only_prepare, ring_});
   std::deque<Flight> flying;
   StreamWaits waits;
   // The time during which the executor had room for a batch that was not ready.
@@ -118,8 +119,6 @@ absl::StatusOr<StreamWaits> FeatureStream::Run(Reader& reader, const StreamPass&
       LAYERTAP_ASSIGN_OR_RETURN(batch, loader.TakeNext());
       if (batch.inputs.empty()) continue;
       LAYERTAP_ASSIGN_OR_RETURN(run, executor_->Submit(batch.inputs));
-      if (!*checked_) LAYERTAP_RETURN_IF_ERROR(CheckFirstBatch(*executor_, batch.inputs, *run));
-      *checked_ = true;
       continue;
     }
     if (!flying.empty() && flying.front().run) {

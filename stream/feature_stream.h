@@ -4,7 +4,6 @@
 #ifndef LAYERTAP_STREAM_FEATURE_STREAM_H_
 #define LAYERTAP_STREAM_FEATURE_STREAM_H_
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -19,6 +18,8 @@
 #include "layertap/stream/recipe.h"
 
 namespace layertap {
+
+class InputRing;
 
 // The most batches that one pass gives the executor at once.
 inline constexpr int kBatchesInFlight = 4;
@@ -65,7 +66,8 @@ absl::Status CheckOneRowEach(const Model& model);
 
 using Recipes = std::vector<std::shared_ptr<const Recipe>>;
 
-// Copies share the executor. Any number of threads may run passes at once.
+// Copies share the executor, and the memory that batches are prepared in, which is kept between
+// passes. Any number of threads may run passes at once.
 class FeatureStream {
  public:
   // Starts an executor for the model as its recipes adapt it. There is one recipe for each input.
@@ -79,12 +81,12 @@ class FeatureStream {
   FeatureStream WithRecipes(Recipes recipes) const;
   FeatureStream WithBatchesOfAtMost(int64_t items) const;
 
-  // The first batch that a GPU computes is compared with the CPU. A lack of memory or of open files
-  // fails the pass, and not only an item.
+  // A lack of memory or of open files fails the pass, and not only an item.
   absl::StatusOr<StreamWaits> Run(Reader& reader, const StreamPass& pass) const;
 
   const Executor& executor() const { return *executor_; }
   const Recipes& recipes() const { return recipes_; }
+  int threads() const { return threads_; }
   // The most that the batches of one pass take.
   int64_t QueueBytes() const;
 
@@ -94,7 +96,7 @@ class FeatureStream {
   int threads_;
   // A batch gives each device as many rows as it takes at once.
   int64_t batch_items_ = 0;
-  std::shared_ptr<std::atomic<bool>> checked_ = std::make_shared<std::atomic<bool>>();
+  std::shared_ptr<InputRing> ring_;
 };
 
 // Waits for a run, and cancels it at a stop request.
