@@ -1,41 +1,14 @@
 #include "layertap/job/compute.h"
 
-#include <algorithm>
-#include <cstring>
-#include <set>
 #include <utility>
 
 #include "layertap/core/errors.h"
 #include "layertap/core/memory.h"
-#include "layertap/core/text.h"
 #include "layertap/data/image/decode.h"
+#include "layertap/job/row_writer.h"
 
 namespace layertap {
 namespace {
-
-constexpr int64_t kSkipsToShow = 5;
-
-enum class Fault { kNone, kNotFinite, kOverflow };
-
-// `target` need not be aligned.
-Fault StoreFloats(std::span<const float> values, DType dtype, char* target) {
-  // Halfway between the largest f16 and the next power of two: from here on, values round up.
-  constexpr uint32_t kOverflowBits = std::bit_cast<uint32_t>(65520.0F);
-  constexpr uint32_t kInfinityBits = 0x7f800000;
-  uint32_t largest = 0;
-  for (const float value : values)
-    largest = std::max(largest, std::bit_cast<uint32_t>(value) & 0x7fffffff);
-  if (dtype == DType::kF32) {
-    std::memcpy(target, values.data(), values.size_bytes());
-  } else {
-    for (size_t i = 0; i < values.size(); ++i) {
-      const uint16_t half = FloatToF16(values[i]);
-      std::memcpy(target + 2 * i, &half, 2);
-    }
-  }
-  if (largest >= kInfinityBits) return Fault::kNotFinite;
-  return dtype == DType::kF16 && largest >= kOverflowBits ? Fault::kOverflow : Fault::kNone;
-}
 
 absl::StatusOr<std::vector<ItemResult>> ResultsOf(const StreamedBatch& batch, const Recipe& recipe,
                                                   const ItemList& items,
@@ -62,84 +35,13 @@ absl::StatusOr<std::vector<ItemResult>> ResultsOf(const StreamedBatch& batch, co
   return results;
 }
 
-// Turns batches of features into the rows of a part.
-class RowWriter {
- public:
-  RowWriter(const Plan& plan, const JobOptions& options, PartWriter& part, JobTotals& totals)
-      : plan_(plan), options_(options), observer_(options.observer), part_(part), totals_(totals) {}
-
-  absl::Status Write(std::vector<ItemResult> results, const TensorMap& features) {
-    const int64_t row_bytes = plan_.spec.layout.row_bytes();
-    rows_.resize(results.size() * row_bytes);
-    int64_t row = 0;
-    absl::Status stop;
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (results[i].outcome.done()) {
-        StoreRow(features, row, &rows_[row * row_bytes], results[i]);
-        ++row;
-      } else if (results[i].outcome.outdated()) {
-        continue;
-      } else if (options_.fail_on_error) {
-        stop = InvalidArgument(PathOf(results[i]), ": ", Printable(results[i].reason));
-        results.resize(i);
-      } else if (++totals_.skipped <= kSkipsToShow) {
-        observer_.on_message(
-            absl::StrCat("skipped ", PathOf(results[i]), ": ", Printable(results[i].reason)));
-      }
-    }
-    totals_.rows += row;
-    LAYERTAP_RETURN_IF_ERROR(part_.Append(
-        std::move(results), std::string_view(rows_).substr(0, row * row_bytes), row_bytes));
-    return stop;
-  }
-
- private:
-  void StoreRow(const TensorMap& features, int64_t row, char* target, ItemResult& result) {
-    for (const Column& column : plan_.spec.layout.columns) {
-      const Tensor& tensor = *features.Find(column.name);
-      const int64_t count = ElementCount(column.shape);
-      if (tensor.dtype() != DType::kF32) {
-        std::memcpy(target, &tensor.bytes()[row * column.row_bytes()], column.row_bytes());
-      } else if (const Fault fault = StoreFloats(tensor.values<float>().subspan(row * count, count),
-                                                 column.dtype, target);
-                 fault != Fault::kNone) {
-        result.outcome.non_finite = true;
-        Warn(column, fault, result);
-      }
-      target += column.row_bytes();
-    }
-  }
-
-  // Once for each tap.
-  void Warn(const Column& column, Fault fault, const ItemResult& result) {
-    if (!warned_.insert(column.name).second) return;
-    observer_.on_message(
-        absl::StrCat("warning: ", Quote(column.name), " of ", PathOf(result),
-                     fault == Fault::kOverflow
-                         ? " overflows f16 and is stored as infinity: use options.output_dtype=f32"
-                         : " holds NaN or infinity"));
-  }
-
-  std::string PathOf(const ItemResult& result) const {
-    return Quote(plan_.items.ShownPath(plan_.items[result.item]));
-  }
-
-  const Plan& plan_;
-  const JobOptions& options_;
-  const JobObserver& observer_;
-  PartWriter& part_;
-  JobTotals& totals_;
-  std::string rows_;
-  std::set<std::string> warned_;
-};
-
 }  // namespace
 
 absl::Status ComputeRows(const Assignment& assignment, const Plan& plan,
                          std::span<const int32_t> todo, PartWriter& part, JobTotals& totals) {
   const FeatureStream stream = StreamFor(assignment, plan.spec);
   ListReader reader(plan.items, todo, assignment.model.inputs());
-  RowWriter writer(plan, assignment.options, part, totals);
+  RowWriter writer(plan, assignment.options, stream.threads(), part, totals);
   const StreamPass pass = {.on_batch = [&](const StreamedBatch& batch) -> absl::Status {
                              LAYERTAP_ASSIGN_OR_RETURN(
                                  auto results,

@@ -156,7 +156,7 @@ class Job {
                                 just_checked || of_format_1 ? std::nullopt : FindChangedInput(plan, observer_));
       if (!changed && !of_format_1) {
         DropReplacedRows(plan);
-        LAYERTAP_RETURN_IF_ERROR(Merge(folder_, plan, observer_));
+        LAYERTAP_RETURN_IF_ERROR(Merge(folder_, plan, assignment_.stream.threads(), observer_));
         folder_.SaveStamps(plan);
         break;
       }

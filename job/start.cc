@@ -109,8 +109,10 @@ absl::StatusOr<Listing> ListInputs(const Assignment& assignment, const Plan* ear
       return InvalidArgument("a job takes at most ", ItemList::kMaxItems, " inputs");
     return options.observer.Report({JobProgress::Phase::kListing, found});
   };
-  ListingOptions listing_options = {
-      .output = options.output, .member = options.member, .on_file = on_file};
+  ListingOptions listing_options = {.output = options.output,
+                                    .member = options.member,
+                                    .threads = assignment.stream.threads(),
+                                    .on_file = on_file};
   if (earlier != nullptr) {
     listing_options.earlier = &earlier->items;
     listing_options.earlier_other_files = earlier->other_files;

@@ -45,7 +45,7 @@ Reader::Fetch ListReader::Start(int64_t item) {
         return contents;
       };
     case Source::Kind::kTar:
-      return [bytes = tar_.Read(source, listed)]() mutable { return Single(std::move(bytes)); };
+      return [finish = tar_.Start(source, listed)] { return Single(finish()); };
     case Source::Kind::kArrays:
       break;
   }

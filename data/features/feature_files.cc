@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <map>
+#include <cstring>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <utility>
@@ -11,6 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
+#include "layertap/data/features/output_file.h"
 #include "layertap/data/features/parquet_library.h"
 #include "layertap/data/json.h"
 #include "layertap/data/npy.h"
@@ -72,64 +73,82 @@ std::vector<FlatFile> PlanFlatFiles(const FeatureLayout& layout, int64_t rows) {
 
 class FlatWriter final : public FeatureWriter {
  public:
-  absl::Status Open(const FeatureLayout& layout, const std::string& folder, int64_t rows) {
+  explicit FlatWriter(FeatureLayout layout) : layout_(std::move(layout)) {}
+
+  absl::Status Open(const std::string& folder, int64_t rows) {
     rows_left_ = rows;
-    streams_.resize(layout.columns.size());
-    for (const FlatFile& plan : PlanFlatFiles(layout, rows)) {
-      LAYERTAP_ASSIGN_OR_RETURN(File file, File::Create(PathIn(folder, plan.name)));
-      LAYERTAP_RETURN_IF_ERROR(file.WriteAt(0, plan.header));
-      for (const auto& [column, offset] : plan.columns) {
-        streams_[column] = {files_.size(), std::ssize(plan.header) + offset,
-                            layout.columns[column].row_bytes()};
-      }
-      files_.push_back(std::move(file));
+    ends_.resize(layout_.columns.size());
+    for (const FlatFile& plan : PlanFlatFiles(layout_, rows)) {
+      LAYERTAP_ASSIGN_OR_RETURN(files_.emplace_back(),
+                                OutputFile::Create(PathIn(folder, plan.name)));
+      LAYERTAP_RETURN_IF_ERROR(files_.back()->Append(plan.header));
+      for (const auto& [column, offset] : plan.columns)
+        ends_[column] = {files_.back().get(), std::ssize(plan.header) + offset};
     }
     return absl::OkStatus();
   }
 
-  absl::Status Append(const RowOrigin& /*origin*/, std::string_view row) override {
-    constexpr int64_t kBufferBytes = 1 << 20;
-    --rows_left_;
-    buffered_ += row.size();
-    for (Stream& stream : streams_) {
-      stream.buffer += row.substr(0, stream.row_bytes);
-      row.remove_prefix(stream.row_bytes);
-    }
-    return buffered_ < kBufferBytes ? absl::OkStatus() : Flush();
+  int64_t block_rows() const override { return RowsIn(1 << 20, layout_); }
+
+  absl::Status Encode(RowBlock& block) const override {
+    SplitColumns(layout_, block);
+    return absl::OkStatus();
   }
 
-  absl::Status Finish() override {
+  absl::Status Append(const RowBlock& block) override {
+    const int64_t rows = std::ssize(block.origins);
+    rows_left_ -= rows;
+    std::string_view rest = block.bytes;
+    for (size_t i = 0; i < ends_.size(); ++i) {
+      auto& [file, offset] = ends_[i];
+      const int64_t bytes = rows * layout_.columns[i].row_bytes();
+      LAYERTAP_RETURN_IF_ERROR(file->WriteAt(offset, rest.substr(0, bytes)));
+      offset += bytes;
+      rest.remove_prefix(bytes);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<Digest>> Finish() override {
     if (rows_left_ != 0) return Internal("the feature files are ", rows_left_, " rows short");
-    LAYERTAP_RETURN_IF_ERROR(Flush());
-    for (const File& file : files_) LAYERTAP_RETURN_IF_ERROR(file.Sync());
-    return absl::OkStatus();
+    std::vector<Digest> hashes;
+    for (const auto& file : files_) {
+      LAYERTAP_ASSIGN_OR_RETURN(hashes.emplace_back(), file->Finish());
+    }
+    return hashes;
   }
 
  private:
-  struct Stream {
-    size_t file;
-    int64_t offset;
-    int64_t row_bytes;
-    std::string buffer;
-  };
-
-  absl::Status Flush() {
-    for (Stream& stream : streams_) {
-      LAYERTAP_RETURN_IF_ERROR(files_[stream.file].WriteAt(stream.offset, stream.buffer));
-      stream.offset += stream.buffer.size();
-      stream.buffer.clear();
-    }
-    buffered_ = 0;
-    return absl::OkStatus();
-  }
-
-  std::vector<File> files_;
-  std::vector<Stream> streams_;
+  const FeatureLayout layout_;
+  std::vector<std::unique_ptr<OutputFile>> files_;
+  // For each column, its file and where its next row goes.
+  std::vector<std::pair<OutputFile*, int64_t>> ends_;
   int64_t rows_left_ = 0;
-  int64_t buffered_ = 0;
 };
 
 }  // namespace
+
+void SplitColumns(const FeatureLayout& layout, RowBlock& block) {
+  const int64_t rows = std::ssize(block.origins);
+  if (layout.columns.size() == 1 || rows == 1) return;
+  const int64_t row_bytes = layout.row_bytes();
+  block.scratch.resize(block.bytes.size());
+  int64_t offset = 0;
+  for (const Column& column : layout.columns) {
+    const int64_t bytes = column.row_bytes();
+    for (int64_t row = 0; row < rows; ++row) {
+      std::memcpy(&block.scratch[rows * offset + row * bytes],
+                  &block.bytes[row * row_bytes + offset], bytes);
+    }
+    offset += bytes;
+  }
+  block.bytes.swap(block.scratch);
+}
+
+int64_t RowsIn(int64_t bytes, const FeatureLayout& layout) {
+  constexpr int64_t kOriginBytes = 128;
+  return std::max<int64_t>(bytes / (layout.row_bytes() + kOriginBytes), 1);
+}
 
 absl::StatusOr<std::unique_ptr<FeatureWriter>> CreateFeatureWriter(const FeatureLayout& layout,
                                                                    const std::string& folder,
@@ -138,8 +157,8 @@ absl::StatusOr<std::unique_ptr<FeatureWriter>> CreateFeatureWriter(const Feature
     LAYERTAP_ASSIGN_OR_RETURN(const ParquetLibrary* parquet, LoadParquetLibrary());
     return parquet->create_writer(layout, PathIn(folder, layout.files().front()));
   }
-  auto writer = std::make_unique<FlatWriter>();
-  LAYERTAP_RETURN_IF_ERROR(writer->Open(layout, folder, rows));
+  auto writer = std::make_unique<FlatWriter>(layout);
+  LAYERTAP_RETURN_IF_ERROR(writer->Open(folder, rows));
   return writer;
 }
 
@@ -149,13 +168,14 @@ absl::Status CheckFormatAvailable(FeatureFormat format) {
 
 absl::StatusOr<FeatureReader> FeatureReader::Open(const FeatureLayout& layout,
                                                   const std::string& folder, int64_t rows,
-                                                  const std::string& scratch_path) {
+                                                  const std::string& scratch_path, int threads) {
   FeatureReader reader;
   if (layout.format == FeatureFormat::kParquet) {
     LAYERTAP_ASSIGN_OR_RETURN(const ParquetLibrary* parquet, LoadParquetLibrary());
     LAYERTAP_ASSIGN_OR_RETURN(File scratch, File::Create(scratch_path));
     unlink(scratch_path.c_str());
-    LAYERTAP_RETURN_IF_ERROR(parquet->unpack(layout, PathIn(folder, layout.files()[0]), scratch));
+    LAYERTAP_RETURN_IF_ERROR(
+        parquet->unpack(layout, PathIn(folder, layout.files()[0]), threads, scratch));
     reader.pieces_ = {{std::make_shared<File>(std::move(scratch)), 0, layout.row_bytes()}};
     return reader;
   }
@@ -181,11 +201,21 @@ absl::StatusOr<FeatureReader> FeatureReader::OpenRaw(const std::string& path, in
   return reader;
 }
 
-absl::Status FeatureReader::Read(int64_t row, std::span<char> target) const {
-  for (const Piece& piece : pieces_) {
-    LAYERTAP_RETURN_IF_ERROR(
-        piece.file->ReadAt(piece.offset + row * piece.row_bytes, target.first(piece.row_bytes)));
-    target = target.subspan(piece.row_bytes);
+absl::Status FeatureReader::Read(int64_t row, int64_t count, char* target) const {
+  int64_t row_bytes = 0;
+  for (const Piece& piece : pieces_) row_bytes += piece.row_bytes;
+  std::string column;
+  for (const auto& [file, offset, bytes] : pieces_) {
+    if (pieces_.size() == 1 || count == 1) {
+      LAYERTAP_RETURN_IF_ERROR(
+          file->ReadAt(offset + row * bytes, {target, target + count * bytes}));
+    } else {
+      column.resize(count * bytes);
+      LAYERTAP_RETURN_IF_ERROR(file->ReadAt(offset + row * bytes, column));
+      for (int64_t i = 0; i < count; ++i)
+        std::memcpy(target + i * row_bytes, &column[i * bytes], bytes);
+    }
+    target += bytes;
   }
   return absl::OkStatus();
 }

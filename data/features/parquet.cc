@@ -5,17 +5,25 @@
 #include <arrow/array/builder_primitive.h>
 #include <arrow/array/util.h>
 #include <arrow/io/file.h>
+#include <arrow/io/memory.h>
 #include <arrow/record_batch.h>
 #include <arrow/table.h>
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/writer.h>
+#include <parquet/file_reader.h>
+#include <parquet/file_writer.h>
+#include <parquet/metadata.h>
 
 #include <algorithm>
 #include <cstring>
+#include <map>
+#include <utility>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/ordered_loop.h"
 #include "layertap/core/text.h"
+#include "layertap/data/features/output_file.h"
 #include "layertap/data/features/parquet_library.h"
 
 namespace layertap {
@@ -58,10 +66,34 @@ absl::Status Guarded(absl::StatusCode code, std::string_view action, const std::
                       absl::StrCat("cannot ", action, " ", Quote(path), ": ", Printable(reason)));
 }
 
+class StringSink final : public arrow::io::OutputStream {
+ public:
+  explicit StringSink(std::string& bytes) : bytes_(bytes) { bytes_.clear(); }
+
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  bool closed() const override { return false; }
+  arrow::Result<int64_t> Tell() const override { return std::ssize(bytes_); }
+  using OutputStream::Write;
+  arrow::Status Write(const void* data, int64_t size) override {
+    bytes_.append(static_cast<const char*>(data), size);
+    return arrow::Status::OK();
+  }
+
+ private:
+  std::string& bytes_;
+};
+
+std::shared_ptr<parquet::FileMetaData> FooterOf(std::string_view file) {
+  return parquet::ReadMetaData(
+      std::make_shared<arrow::io::BufferReader>(std::make_shared<arrow::Buffer>(file)));
+}
+
+// Arrow encodes a file on one thread, and slowly. So each block becomes a whole file in memory,
+// with one row group, and the result is their column chunks under one footer.
 class ParquetWriter final : public FeatureWriter {
  public:
   ParquetWriter(FeatureLayout layout, std::string path)
-      : layout_(std::move(layout)), path_(std::move(path)), values_(layout_.columns.size()) {}
+      : layout_(std::move(layout)), path_(std::move(path)) {}
 
   absl::Status Open() {
     arrow::FieldVector fields = {arrow::field("path", arrow::utf8(), false)};
@@ -74,40 +106,76 @@ class ParquetWriter final : public FeatureWriter {
     while (std::ranges::count(layout_.columns, vanished, &Column::name) > 0) vanished += '_';
     fields.push_back(arrow::field(vanished, arrow::boolean(), false));
     schema_ = arrow::schema(fields);
-    return Write([&] {
-      ARROW_ASSIGN_OR_RAISE(file_, arrow::io::FileOutputStream::Open(path_));
-      // Features are dense floats, which neither dictionaries nor compression shrink.
-      const auto properties =
-          parquet::WriterProperties::Builder().disable_dictionary()->disable_statistics()->build();
-      ARROW_ASSIGN_OR_RAISE(writer_,
-                            parquet::arrow::FileWriter::Open(
-                                *schema_, arrow::default_memory_pool(), file_, properties,
-                                parquet::ArrowWriterProperties::Builder().store_schema()->build()));
-      return arrow::Status::OK();
-    });
-  }
-
-  absl::Status Append(const RowOrigin& origin, std::string_view row) override {
-    buffered_ += origin.path.size() + row.size();
-    for (size_t i = 0; i < values_.size(); ++i) {
-      values_[i] += row.substr(0, layout_.columns[i].row_bytes());
-      row.remove_prefix(layout_.columns[i].row_bytes());
-    }
-    return Write([&] {
-      ARROW_RETURN_NOT_OK(paths_.Append(origin.path));
-      ARROW_RETURN_NOT_OK(vanished_.Append(origin.vanished));
-      return buffered_ < kRowGroupBytes ? arrow::Status::OK() : Flush();
-    });
-  }
-
-  absl::Status Finish() override {
+    // Features are dense floats, which neither dictionaries nor compression shrink.
+    properties_ = parquet::WriterProperties::Builder()
+                      .disable_dictionary()
+                      ->disable_statistics()
+                      ->disable_write_page_index()
+                      ->set_size_statistics_level(parquet::SizeStatisticsLevel::None)
+                      ->build();
     LAYERTAP_RETURN_IF_ERROR(Write([&] {
-      if (paths_.length() > 0) ARROW_RETURN_NOT_OK(Flush());
-      ARROW_RETURN_NOT_OK(writer_->Close());
-      return file_->Close();
+      std::string file;
+      ARROW_RETURN_NOT_OK(EncodeFile({}, file));
+      empty_ = FooterOf(file);
+      footer_ = parquet::FileMetaDataBuilder::Make(empty_->schema(), properties_);
+      return arrow::Status::OK();
     }));
-    LAYERTAP_ASSIGN_OR_RETURN(const File file, File::Open(path_));
-    return file.Sync();
+    LAYERTAP_ASSIGN_OR_RETURN(file_, OutputFile::Create(path_));
+    return file_->Append("PAR1");
+  }
+
+  int64_t block_rows() const override { return RowsIn(kRowGroupBytes, layout_); }
+
+  absl::Status Encode(RowBlock& block) const override {
+    SplitColumns(layout_, block);
+    // Growing by doubling would take twice the room.
+    block.scratch.reserve(block.bytes.size() + block.bytes.size() / 16);
+    LAYERTAP_RETURN_IF_ERROR(Write([&] {
+      ARROW_ASSIGN_OR_RAISE(const arrow::ArrayVector arrays, ArraysOf(block));
+      return EncodeFile(arrays, block.scratch);
+    }));
+    block.bytes.swap(block.scratch);
+    return absl::OkStatus();
+  }
+
+  absl::Status Append(const RowBlock& block) override {
+    std::vector<std::string_view> chunks;
+    LAYERTAP_RETURN_IF_ERROR(Write([&] {
+      const std::shared_ptr<parquet::FileMetaData> footer = FooterOf(block.bytes);
+      const std::unique_ptr<parquet::RowGroupMetaData> group = footer->RowGroup(0);
+      parquet::RowGroupMetaDataBuilder& moved = *footer_->AppendRowGroup();
+      moved.set_num_rows(group->num_rows());
+      int64_t offset = file_->size();
+      for (int i = 0; i < group->num_columns(); ++i) {
+        const std::unique_ptr<parquet::ColumnChunkMetaData> chunk = group->ColumnChunk(i);
+        std::map<parquet::Encoding::type, int32_t> pages;
+        for (const parquet::PageEncodingStats& stats : chunk->encoding_stats())
+          pages[stats.encoding] += stats.count;
+        const int64_t bytes = chunk->total_compressed_size();
+        moved.NextColumnChunk()->Finish(chunk->num_values(), /*dictionary_page_offset=*/0,
+                                        /*index_page_offset=*/-1, offset, bytes,
+                                        chunk->total_uncompressed_size(), /*has_dictionary=*/false,
+                                        /*dictionary_fallback=*/false, {}, pages);
+        chunks.push_back(std::string_view(block.bytes).substr(chunk->data_page_offset(), bytes));
+        offset += bytes;
+      }
+      moved.Finish(group->total_byte_size());
+      return arrow::Status::OK();
+    }));
+    for (const std::string_view chunk : chunks) LAYERTAP_RETURN_IF_ERROR(file_->Append(chunk));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<Digest>> Finish() override {
+    std::string footer;
+    LAYERTAP_RETURN_IF_ERROR(Write([&] {
+      StringSink sink(footer);
+      parquet::WriteFileMetaData(*footer_->Finish(empty_->key_value_metadata()), &sink);
+      return arrow::Status::OK();
+    }));
+    LAYERTAP_RETURN_IF_ERROR(file_->Append(footer));
+    LAYERTAP_ASSIGN_OR_RETURN(const Digest hash, file_->Finish());
+    return std::vector{hash};
   }
 
  private:
@@ -116,34 +184,55 @@ class ParquetWriter final : public FeatureWriter {
     return Guarded(absl::StatusCode::kUnavailable, "write", path_, step);
   }
 
-  arrow::Status Flush() {
-    const int64_t rows = paths_.length();
+  // In the order of the schema. The features stay in the block.
+  arrow::Result<arrow::ArrayVector> ArraysOf(const RowBlock& block) const {
+    const int64_t rows = std::ssize(block.origins);
+    arrow::StringBuilder paths;
+    arrow::BooleanBuilder vanished;
+    for (const RowOrigin& origin : block.origins) {
+      ARROW_RETURN_NOT_OK(paths.Append(origin.path));
+      ARROW_RETURN_NOT_OK(vanished.Append(origin.vanished));
+    }
     arrow::ArrayVector arrays(1);
-    ARROW_RETURN_NOT_OK(paths_.Finish(arrays.data()));
-    for (size_t i = 0; i < values_.size(); ++i) {
-      const Column& column = layout_.columns[i];
-      const auto elements =
-          arrow::ArrayData::Make(ElementType(column.dtype), rows * ElementCount(column.shape),
-                                 {nullptr, std::make_shared<arrow::Buffer>(values_[i])}, 0);
+    ARROW_RETURN_NOT_OK(paths.Finish(arrays.data()));
+    std::string_view rest = block.bytes;
+    for (const Column& column : layout_.columns) {
+      const int64_t bytes = rows * column.row_bytes();
+      auto values = std::make_shared<arrow::Buffer>(rest.substr(0, bytes));
+      rest.remove_prefix(bytes);
+      // A column may start at any byte, after one of a narrower type.
+      if (values->address() % ByteSize(column.dtype) != 0) {
+        ARROW_ASSIGN_OR_RAISE(values, values->CopySlice(0, bytes));
+      }
+      const auto elements = arrow::ArrayData::Make(
+          ElementType(column.dtype), rows * ElementCount(column.shape), {nullptr, values}, 0);
       arrays.push_back(std::make_shared<arrow::FixedSizeListArray>(ListType(column), rows,
                                                                    arrow::MakeArray(elements)));
     }
-    ARROW_RETURN_NOT_OK(vanished_.Finish(&arrays.emplace_back()));
-    ARROW_RETURN_NOT_OK(writer_->WriteTable(*arrow::Table::Make(schema_, arrays), rows));
-    for (std::string& values : values_) values.clear();
-    buffered_ = 0;
-    return arrow::Status::OK();
+    ARROW_RETURN_NOT_OK(vanished.Finish(&arrays.emplace_back()));
+    return arrays;
   }
 
-  FeatureLayout layout_;
-  std::string path_;
-  std::vector<std::string> values_;
-  arrow::StringBuilder paths_;
-  arrow::BooleanBuilder vanished_;
-  int64_t buffered_ = 0;
+  // A file with one row group, or with none if there is no array.
+  arrow::Status EncodeFile(const arrow::ArrayVector& arrays, std::string& file) const {
+    ARROW_ASSIGN_OR_RAISE(
+        const auto writer,
+        parquet::arrow::FileWriter::Open(
+            *schema_, arrow::default_memory_pool(), std::make_shared<StringSink>(file), properties_,
+            parquet::ArrowWriterProperties::Builder().store_schema()->build()));
+    if (!arrays.empty()) ARROW_RETURN_NOT_OK(writer->NewRowGroup());
+    for (const auto& array : arrays) ARROW_RETURN_NOT_OK(writer->WriteColumnChunk(*array));
+    return writer->Close();
+  }
+
+  const FeatureLayout layout_;
+  const std::string path_;
   std::shared_ptr<arrow::Schema> schema_;
-  std::shared_ptr<arrow::io::FileOutputStream> file_;
-  std::unique_ptr<parquet::arrow::FileWriter> writer_;
+  std::shared_ptr<parquet::WriterProperties> properties_;
+  // Of a file without rows. It owns the schema that `footer_` refers to.
+  std::shared_ptr<parquet::FileMetaData> empty_;
+  std::unique_ptr<parquet::FileMetaDataBuilder> footer_;
+  std::unique_ptr<OutputFile> file_;
 };
 
 absl::StatusOr<std::unique_ptr<FeatureWriter>> CreateWriter(const FeatureLayout& layout,
@@ -177,22 +266,33 @@ arrow::Status ReadRowGroup(parquet::arrow::FileReader& reader, int group,
   return arrow::Status::OK();
 }
 
-absl::Status Unpack(const FeatureLayout& layout, const std::string& path, const File& target) {
-  absl::Status written;
-  LAYERTAP_RETURN_IF_ERROR(Guarded(absl::StatusCode::kDataLoss, "read", path, [&] {
+absl::Status Unpack(const FeatureLayout& layout, const std::string& path, int threads,
+                    const File& target) {
+  OrderedLoop loop = OrderedLoop::ForBlocks(threads, std::max(kRowGroupBytes, layout.row_bytes()));
+  // By slot.
+  std::vector<std::unique_ptr<parquet::arrow::FileReader>> readers(loop.slots());
+  std::vector<std::string> rows(loop.slots());
+  const auto guarded = [&](const auto& step) {
+    return Guarded(absl::StatusCode::kDataLoss, "read", path, step);
+  };
+  LAYERTAP_RETURN_IF_ERROR(guarded([&] {
     ARROW_ASSIGN_OR_RAISE(const auto file, arrow::io::ReadableFile::Open(path));
-    ARROW_ASSIGN_OR_RAISE(const auto reader,
-                          parquet::arrow::OpenFile(file, arrow::default_memory_pool()));
-    std::string rows;
-    int64_t offset = 0;
-    for (int group = 0; group < reader->num_row_groups() && written.ok(); ++group) {
-      ARROW_RETURN_NOT_OK(ReadRowGroup(*reader, group, layout, rows));
-      written = target.WriteAt(offset, rows);
-      offset += rows.size();
+    const std::shared_ptr<parquet::FileMetaData> footer = parquet::ReadMetaData(file);
+    for (auto& reader : readers) {
+      parquet::arrow::FileReaderBuilder builder;
+      ARROW_RETURN_NOT_OK(builder.Open(file, parquet::default_reader_properties(), footer));
+      ARROW_ASSIGN_OR_RAISE(reader, builder.Build());
     }
     return arrow::Status::OK();
   }));
-  return written;
+  int64_t offset = 0;
+  const auto read = [&](int64_t group, int slot) {
+    return guarded([&] { return ReadRowGroup(*readers[slot], group, layout, rows[slot]); });
+  };
+  const auto write = [&](int64_t /*group*/, int slot) {
+    return target.WriteAt(std::exchange(offset, offset + std::ssize(rows[slot])), rows[slot]);
+  };
+  return loop.Run(readers[0]->num_row_groups(), {read, write});
 }
 
 }  // namespace

@@ -15,7 +15,8 @@ struct ParquetLibrary {
   absl::StatusOr<std::unique_ptr<FeatureWriter>> (*create_writer)(const FeatureLayout& layout,
                                                                   const std::string& path);
   // Writes the file's rows to `target`, one after another. DataLoss if they do not fit `layout`.
-  absl::Status (*unpack)(const FeatureLayout& layout, const std::string& path, const File& target);
+  absl::Status (*unpack)(const FeatureLayout& layout, const std::string& path, int threads,
+                         const File& target);
 };
 
 // FindInstalledFile says where it is looked for. The library is never unloaded.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <map>
 #include <set>
@@ -19,6 +20,7 @@
 #include "absl/strings/strip.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/file.h"
+#include "layertap/core/ordered_loop.h"
 #include "layertap/core/text.h"
 #include "layertap/data/digest.h"
 #include "layertap/data/image/decode.h"
@@ -111,6 +113,7 @@ class Lister {
       const bool list = !entry.is_folder() && IsPathListName(input);
       LAYERTAP_RETURN_IF_ERROR(list ? AddPathList(input) : AddNamed(entry, /*in_list=*/false));
     }
+    LAYERTAP_RETURN_IF_ERROR(AddWaitingTars());
     LAYERTAP_RETURN_IF_ERROR(AddUnopenedArchives());
     const auto is_tar = [](const Source& source) { return source.kind == Source::Kind::kTar; };
     if (!options_.member.empty() && std::ranges::none_of(listing_.items.sources(), is_tar)) {
@@ -167,12 +170,14 @@ class Lister {
   absl::Status AddNamed(const Entry& entry, bool in_list) {
     const std::string& path = entry.path;
     LAYERTAP_RETURN_IF_ERROR(options_.on_file(listing_.items.size()));
+    if (!entry.is_folder() && IsTarName(path)) {
+      if (Admit(AbsolutePath(path), in_list)) waiting_tars_.push_back(path);
+      return absl::OkStatus();
+    }
+    LAYERTAP_RETURN_IF_ERROR(AddWaitingTars());
     if (entry.is_folder()) {
       Walk walk = {AddSource(path), path, PathIn(AbsolutePath(path), "")};
       return Visit("", walk);
-    }
-    if (IsTarName(path)) {
-      return Admit(AbsolutePath(path), in_list) ? AddTar(path) : absl::OkStatus();
     }
     const std::string parent(FolderOf(path));
     NamedFolder& folder = named_folders_[parent];
@@ -185,28 +190,42 @@ class Lister {
     return absl::OkStatus();
   }
 
-  absl::Status AddTar(const std::string& path) {
-    Source source = {.kind = Source::Kind::kTar,
-                     .root = AbsolutePath(path),
-                     .shown_root = path,
-                     .stamps = {StampOf(path)},
-                     .member = absl::AsciiStrToLower(absl::StripPrefix(options_.member, "."))};
-    std::optional<ItemList> members = earlier_.ListTar(source);
-    if (!members) {
-      LAYERTAP_ASSIGN_OR_RETURN(
-          members,
-          ListTar(
-              source,
-              [&](int64_t found) { return options_.on_file(listing_.items.size() + found); }));
-    }
-    listing_.passed_over += source.passed_over;
-    const int number = listing_.items.AddSource(std::move(source));
-    for (int64_t i = 0; i < members->size(); ++i) {
-      Item item = (*members)[i];
-      item.source = number;
-      listing_.items.Add(item);
-    }
-    return absl::OkStatus();
+  absl::Status AddWaitingTars() {
+    constexpr int kMaxAtOnce = 16;
+    if (waiting_tars_.empty()) return absl::OkStatus();
+    const std::vector<std::string> paths = std::exchange(waiting_tars_, {});
+    OrderedLoop loop(std::min(options_.threads, kMaxAtOnce));
+    std::vector<std::pair<Source, ItemList>> archives(loop.slots());
+    std::atomic<int64_t> found = listing_.items.size();
+    const auto report = [&] { return options_.on_file(found); };
+    const auto list = [&](int64_t number, int slot) -> absl::Status {
+      auto& [source, members] = archives[slot];
+      source = {.kind = Source::Kind::kTar,
+                .root = AbsolutePath(paths[number]),
+                .shown_root = paths[number],
+                .stamps = {StampOf(paths[number])},
+                .member = absl::AsciiStrToLower(absl::StripPrefix(options_.member, "."))};
+      int64_t counted = 0;
+      const auto on_member = [&](int64_t count) {
+        found += count - std::exchange(counted, count);
+        return loop.Check();
+      };
+      std::optional<ItemList> known = earlier_.ListTar(source);
+      LAYERTAP_ASSIGN_OR_RETURN(members, known ? *std::move(known) : ListTar(source, on_member));
+      return on_member(members.size());
+    };
+    const auto add = [&](int64_t /*number*/, int slot) {
+      auto& [source, members] = archives[slot];
+      listing_.passed_over += source.passed_over;
+      const int number = listing_.items.AddSource(std::move(source));
+      for (int64_t i = 0; i < members.size(); ++i) {
+        Item item = members[i];
+        item.source = number;
+        listing_.items.Add(item);
+      }
+      return report();
+    };
+    return loop.Run(std::ssize(paths), {list, add, report});
   }
 
   // False if the file is plainly no image. `is_image` spares that test, so that a bad file is
@@ -318,6 +337,8 @@ class Lister {
   absl::flat_hash_map<Digest, bool> first_in_list_;
   std::map<std::string, NamedFolder> named_folders_;
   std::vector<UnopenedArchive> unopened_;
+  // Archives that were named in a row, and are listed together before whatever follows them.
+  std::vector<std::string> waiting_tars_;
   Listing listing_;
 };
 

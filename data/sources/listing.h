@@ -30,6 +30,8 @@ struct ListingOptions {
   // What this release listed before. Files and archives that are unchanged since are not opened.
   const ItemList* earlier = nullptr;
   std::span<const uint64_t> earlier_other_files;
+  // How many archives may be listed at once.
+  int threads = 1;
   // Called for each file with the number of items so far. An error ends the listing.
   std::function<absl::Status(int64_t)> on_file = [](int64_t) { return absl::OkStatus(); };
 };

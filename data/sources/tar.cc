@@ -6,11 +6,14 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <mutex>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/match.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/memory.h"
+#include "layertap/data/file_io.h"
 #include "layertap/data/paths.h"
 
 namespace layertap {
@@ -65,6 +68,9 @@ absl::StatusOr<bool> TarStream::Next() {
   // A warning means only that the name is not in the locale's character set.
   if (result != ARCHIVE_OK && result != ARCHIVE_WARN) return Error();
   ++position_;
+  const bool in_place = archive_filter_code(archive_.get(), 0) == ARCHIVE_FILTER_NONE &&
+                        is_file() && archive_entry_sparse_count(entry_) == 0;
+  offset_ = in_place ? archive_filter_bytes(archive_.get(), 0) : 0;
   return true;
 }
 
@@ -92,7 +98,8 @@ Item TarStream::item() const {
   const char* name = archive_entry_pathname(entry_);
   const uint64_t seconds = archive_entry_mtime(entry_);
   return {.key = name != nullptr ? name : "",
-          .stamp = {archive_entry_size(entry_), static_cast<int64_t>(seconds * 1'000'000'000)},
+          .stamp = {archive_entry_size(entry_), static_cast<int64_t>(seconds * 1'000'000'000), 0,
+                    static_cast<uint64_t>(offset_)},
           .position = position_};
 }
 
@@ -105,7 +112,43 @@ absl::Status TarStream::Error() const {
                   reason != nullptr ? reason : "it ends early");
 }
 
-absl::StatusOr<std::string> TarReader::Read(const Source& source, const Item& item) {
+// Many threads read it at once, and the first opens it.
+class TarReader::PlainArchive {
+ public:
+  explicit PlainArchive(const Source& source) : source_(source) {}
+
+  absl::StatusOr<std::string> Read(int64_t offset, int64_t size) {
+    {
+      const std::lock_guard lock(mutex_);
+      if (!file_) file_ = source_.HasChanged() ? Changed() : File::Open(source_.root);
+    }
+    LAYERTAP_RETURN_IF_ERROR(file_->status());
+    std::string bytes(size, '\0');
+    const absl::Status read = (*file_)->ReadAt(offset, bytes);
+    // Only the stamp says that these bytes are still the member. A removed archive stays as it was.
+    LAYERTAP_ASSIGN_OR_RETURN(const struct stat now, (*file_)->Stat());
+    if (now.st_nlink > 0 && !StampOf(now).HasSizeAndTimesOf(source_.stamps[0])) return Changed();
+    LAYERTAP_RETURN_IF_ERROR(read);
+    return bytes;
+  }
+
+ private:
+  const Source& source_;
+  std::mutex mutex_;
+  std::optional<absl::StatusOr<File>> file_;
+};
+
+TarReader::Finish TarReader::Start(const Source& source, const Item& item) {
+  if (item.stamp.inode == 0 || source.stamps.empty())
+    return [bytes = ReadFromStream(source, item)]() mutable { return std::move(bytes); };
+  if (std::exchange(plain_source_, item.source) != item.source)
+    plain_ = std::make_shared<PlainArchive>(source);
+  return [plain = plain_, offset = static_cast<int64_t>(item.stamp.inode), size = item.stamp.size] {
+    return plain->Read(offset, size);
+  };
+}
+
+absl::StatusOr<std::string> TarReader::ReadFromStream(const Source& source, const Item& item) {
   if (item.source != source_ || item.position <= position_) {
     stream_ = source.HasChanged() ? Changed() : TarStream::Open(source.root);
   }

@@ -3,6 +3,7 @@
 #define LAYERTAP_DATA_SOURCES_TAR_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -41,7 +42,8 @@ class TarStream {
   bool is_folder() const;
   // False for a link.
   bool is_file() const;
-  // Its key is valid until the stream moves on.
+  // Its key is valid until the stream moves on. If its bytes lie in the file as they are, and in
+  // one piece, the stamp's inode is their offset, and else it is 0.
   Item item() const;
 
  private:
@@ -53,17 +55,31 @@ class TarStream {
   std::unique_ptr<archive, int (*)(archive*)> archive_;
   archive_entry* entry_ = nullptr;
   int64_t position_ = -1;
+  int64_t offset_ = 0;
 };
 
-// Reads listed members. When they are asked for in order, it passes over each archive once, even if
-// that is damaged or has changed.
+// Reads listed members. When they are asked for in order, it opens each archive once, even if that
+// is damaged or has changed.
 class TarReader {
  public:
-  // Fails with kAborted if the archive has changed since it was listed.
-  absl::StatusOr<std::string> Read(const Source& source, const Item& item);
+  // Gives a member's bytes, or fails with kAborted if the archive has changed since it was listed.
+  // Any thread may call it, once, for as long as the source lives.
+  using Finish = std::function<absl::StatusOr<std::string>()>;
+
+  // Reads nothing of a member that has an offset. The others are read here, from a stream.
+  Finish Start(const Source& source, const Item& item);
+  absl::StatusOr<std::string> Read(const Source& source, const Item& item) {
+    return Start(source, item)();
+  }
 
  private:
+  class PlainArchive;
+
+  absl::StatusOr<std::string> ReadFromStream(const Source& source, const Item& item);
   absl::StatusOr<std::string> ReadOn(const Item& item);
+
+  int plain_source_ = -1;
+  std::shared_ptr<PlainArchive> plain_;
 
   int source_ = -1;
   int64_t position_ = -1;

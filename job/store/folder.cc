@@ -251,8 +251,9 @@ absl::Status ResultFolder::UpdateManifest(const Plan& plan) const {
   return SyncParentFolder(path);
 }
 
-absl::StatusOr<WrittenFile> ResultFolder::DescribeStaged(std::string_view name) const {
-  return written_.Describe(PathIn(stage_path(), name));
+absl::StatusOr<WrittenFile> ResultFolder::DescribeStaged(std::string_view name,
+                                                         const Digest& content) const {
+  return written_.Describe(PathIn(stage_path(), name), content);
 }
 
 absl::Status ResultFolder::ResetStage() const {

@@ -73,7 +73,7 @@ class ResultFolder {
   // Leaves an empty stage.
   absl::Status ResetStage() const;
   absl::Status RemoveStage() const;
-  absl::StatusOr<WrittenFile> DescribeStaged(std::string_view name) const;
+  absl::StatusOr<WrittenFile> DescribeStaged(std::string_view name, const Digest& content) const;
   // Moves the staged files up. Fails, and keeps them, if any but `replaced` are in their places.
   absl::Status Publish(const std::vector<WrittenFile>& replaced,
                        const std::vector<WrittenFile>& staged) const;

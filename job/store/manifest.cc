@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
+#include <functional>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/hash.h"
 #include "layertap/core/option_names.h"
+#include "layertap/core/ordered_loop.h"
 #include "layertap/core/text.h"
 #include "layertap/data/file_io.h"
 #include "layertap/data/json.h"
@@ -83,18 +86,45 @@ std::string ItemLine(const Plan& plan, const Recipe& recipe, int64_t index, int6
   return JsonLine(fields);
 }
 
-// `line` gives each item's text, which may be empty.
-template <typename Line>
-absl::Status WriteLines(const Plan& plan, const std::string& path, const Line& line) {
-  constexpr size_t kBufferBytes = 1 << 18;
-  LAYERTAP_ASSIGN_OR_RETURN(const File file, File::Create(path));
-  int64_t offset = 0;
-  std::string text;
-  for (int64_t index = 0; index < plan.items.size(); text.clear()) {
-    while (index < plan.items.size() && text.size() < kBufferBytes) text += line(index++);
-    LAYERTAP_RETURN_IF_ERROR(file.WriteAt(offset, text));
-    offset += text.size();
+// The first item of each block of lines, and the number of rows before it. A block ends early if
+// its items have long texts.
+std::vector<std::pair<int64_t, int64_t>> BlocksOfLines(const Plan& plan, int64_t block_bytes) {
+  constexpr int64_t kBytesBesideTexts = 200;
+  std::vector<std::pair<int64_t, int64_t>> starts;
+  for (int64_t index = 0, row = 0, bytes = block_bytes; index < plan.items.size(); ++index) {
+    if (bytes >= block_bytes) {
+      starts.emplace_back(index, row);
+      bytes = 0;
+    }
+    const Item item = plan.items[index];
+    bytes += kBytesBesideTexts + item.key.size() + item.txt.value_or("").size();
+    row += plan.outcomes[index].done();
   }
+  return starts;
+}
+
+// `line` gives the text of an item and its row, which may be empty. Several threads call it at
+// once.
+absl::Status WriteLines(const Plan& plan, const std::string& path, int threads,
+                        const std::function<std::string(int64_t, int64_t)>& line) {
+  constexpr int64_t kBlockBytes = 1 << 18;
+  LAYERTAP_ASSIGN_OR_RETURN(const File file, File::Create(path));
+  const std::vector<std::pair<int64_t, int64_t>> starts = BlocksOfLines(plan, kBlockBytes);
+  OrderedLoop loop = OrderedLoop::ForBlocks(threads, kBlockBytes);
+  std::vector<std::string> texts(loop.slots());
+  int64_t offset = 0;
+  const auto format = [&](int64_t block, int slot) {
+    const int64_t end =
+        block + 1 < std::ssize(starts) ? starts[block + 1].first : plan.items.size();
+    texts[slot].clear();
+    for (auto [index, row] = starts[block]; index < end; row += plan.outcomes[index++].done())
+      texts[slot] += line(index, row);
+    return absl::OkStatus();
+  };
+  const auto write = [&](int64_t /*block*/, int slot) {
+    return file.WriteAt(std::exchange(offset, offset + std::ssize(texts[slot])), texts[slot]);
+  };
+  LAYERTAP_RETURN_IF_ERROR(loop.Run(std::ssize(starts), {format, write}));
   return file.Sync();
 }
 
@@ -185,16 +215,15 @@ bool ItemsWereEdited(const Plan& plan, const std::string& path) {
   return file.is_open() && plan.complete && row != Count(plan).rows;
 }
 
-absl::Status WriteItems(const Plan& plan, const std::string& path) {
+absl::Status WriteItems(const Plan& plan, const std::string& path, int threads) {
   const std::shared_ptr<const Recipe> recipe = RecipeOf(plan.spec);
-  int64_t row = 0;
-  return WriteLines(plan, path, [&](int64_t index) {
-    return plan.outcomes[index].done() ? ItemLine(plan, *recipe, index, row++) : "";
+  return WriteLines(plan, path, threads, [&](int64_t index, int64_t row) {
+    return plan.outcomes[index].done() ? ItemLine(plan, *recipe, index, row) : "";
   });
 }
 
 absl::Status WriteSkipped(const Plan& plan, const std::string& path) {
-  return WriteLines(plan, path, [&](int64_t index) -> std::string {
+  return WriteLines(plan, path, /*threads=*/1, [&](int64_t index, int64_t /*row*/) -> std::string {
     if (!plan.outcomes[index].skipped()) return "";
     Json fields;
     AddPath(plan, plan.items[index], fields);

@@ -23,7 +23,7 @@ std::optional<std::vector<WrittenFile>> FilesIn(std::string_view manifest);
 bool ItemsWereEdited(const Plan& plan, const std::string& path);
 
 // Each writes a new file, and returns when it is on the disk.
-absl::Status WriteItems(const Plan& plan, const std::string& path);
+absl::Status WriteItems(const Plan& plan, const std::string& path, int threads);
 absl::Status WriteSkipped(const Plan& plan, const std::string& path);
 
 }  // namespace layertap

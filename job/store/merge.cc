@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <memory>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "layertap/core/errors.h"
 #include "layertap/core/file.h"
+#include "layertap/core/ordered_loop.h"
 #include "layertap/core/text.h"
 #include "layertap/data/features/feature_files.h"
 #include "layertap/data/json.h"
@@ -15,77 +19,132 @@
 namespace layertap {
 namespace {
 
+static_assert(OrderedLoop::kMaxBlockThreads <= StoredRows::kMaxOpenParts);
+
+// Rows on their way from where they are stored to the feature files.
+struct Block {
+  std::vector<int64_t> items;
+  RowBlock rows;
+  // Positions in `items`.
+  std::vector<int64_t> damaged;
+};
+
+// The first item of each block, and then the number of items.
+std::vector<int64_t> BlockStarts(const Plan& plan, int64_t block_rows) {
+  std::vector<int64_t> starts;
+  for (int64_t item = 0, row = 0; item < plan.items.size(); ++item) {
+    if (plan.outcomes[item].done() && row++ % block_rows == 0) starts.push_back(item);
+  }
+  starts.push_back(plan.items.size());
+  return starts;
+}
+
+RowOrigin OriginOf(const Plan& plan, int64_t item) {
+  return {AsUtf8(plan.items.ShownPath(plan.items[item])), plan.outcomes[item].vanished};
+}
+
+// Reads the rows of the items in [begin, end).
+absl::Status ReadBlock(const Plan& plan, int64_t begin, int64_t end, StoredRows& stored,
+                       Block& block) {
+  std::vector<const Outcome*> outcomes;
+  block.items.clear();
+  block.rows.origins.clear();
+  for (int64_t item = begin; item < end; ++item) {
+    if (!plan.outcomes[item].done()) continue;
+    outcomes.push_back(&plan.outcomes[item]);
+    block.items.push_back(item);
+    block.rows.origins.push_back(OriginOf(plan, item));
+  }
+  LAYERTAP_ASSIGN_OR_RETURN(block.damaged, stored.Read(outcomes, block.rows.bytes));
+  return absl::OkStatus();
+}
+
 // Returns how many rows were damaged. Those are pending again.
-absl::StatusOr<int64_t> StageFeatures(const ResultFolder& folder, Plan& plan, int64_t rows,
-                                      const JobObserver& observer) {
-  const FeatureLayout& layout = plan.spec.layout;
-  LAYERTAP_ASSIGN_OR_RETURN(const std::unique_ptr<FeatureWriter> writer,
-                            CreateFeatureWriter(layout, folder.stage_path(), rows));
-  StoredRows stored(folder, plan);
-  std::string row;
+absl::StatusOr<int64_t> CopyRows(const ResultFolder& folder, Plan& plan, int64_t rows, int threads,
+                                 const JobObserver& observer, FeatureWriter& writer) {
+  StoredRows stored(folder, plan, threads);
+  const std::vector<int64_t> starts = BlockStarts(plan, writer.block_rows());
+  OrderedLoop loop =
+      OrderedLoop::ForBlocks(threads, writer.block_rows() * plan.spec.layout.row_bytes());
+  std::vector<Block> blocks(loop.slots());
   int64_t done = 0;
   int64_t damaged = 0;
-  for (int64_t i = 0; i < plan.items.size(); ++i) {
-    Outcome& outcome = plan.outcomes[i];
-    if (!outcome.done()) continue;
-    const std::string path = plan.items.ShownPath(plan.items[i]);
-    LAYERTAP_ASSIGN_OR_RETURN(const bool whole, stored.Read(outcome, row));
-    if (!whole && outcome.vanished) {
-      return DataLoss(
-          "the row of ", Quote(path), " in ", Quote(folder.path()),
-          " has changed on disk, and that input has vanished: put it back, or add options.prune");
-    }
-    if (!whole) {
-      outcome = {};
+  const auto report = [&] { return observer.Report({JobProgress::Phase::kMerging, done, rows}); };
+  const auto read = [&](int64_t number, int slot) {
+    Block& block = blocks[slot];
+    LAYERTAP_RETURN_IF_ERROR(ReadBlock(plan, starts[number], starts[number + 1], stored, block));
+    return block.damaged.empty() ? writer.Encode(block.rows) : absl::OkStatus();
+  };
+  const auto write = [&](int64_t /*number*/, int slot) {
+    const Block& block = blocks[slot];
+    for (const int64_t position : block.damaged) {
+      const int64_t item = block.items[position];
+      if (plan.outcomes[item].vanished) {
+        return DataLoss(
+            "the row of ", Quote(plan.items.ShownPath(plan.items[item])), " in ",
+            Quote(folder.path()),
+            " has changed on disk, and that input has vanished: put it back, or add options.prune");
+      }
+      plan.outcomes[item] = {};
       ++damaged;
-    } else if (damaged == 0) {
-      LAYERTAP_RETURN_IF_ERROR(writer->Append({AsUtf8(path), outcome.vanished}, row));
     }
-    LAYERTAP_RETURN_IF_ERROR(observer.Report({JobProgress::Phase::kMerging, ++done, rows}));
-  }
-  if (damaged == 0) LAYERTAP_RETURN_IF_ERROR(writer->Finish());
+    if (damaged == 0) LAYERTAP_RETURN_IF_ERROR(writer.Append(block.rows));
+    done += std::ssize(block.items);
+    return report();
+  };
+  LAYERTAP_RETURN_IF_ERROR(report());
+  LAYERTAP_RETURN_IF_ERROR(loop.Run(std::ssize(starts) - 1, {read, write, report}));
   return damaged;
 }
 
-absl::Status AddStaged(const ResultFolder& folder, std::string_view name, FinishedFiles& finished) {
-  LAYERTAP_ASSIGN_OR_RETURN(WrittenFile file, folder.DescribeStaged(name));
+absl::Status AddStaged(const ResultFolder& folder, std::string_view name, const Digest& content,
+                       FinishedFiles& finished) {
+  LAYERTAP_ASSIGN_OR_RETURN(WrittenFile file, folder.DescribeStaged(name, content));
   std::erase_if(finished.files, [&](const WrittenFile& old) { return old.name == name; });
   finished.files.push_back(std::move(file));
   return absl::OkStatus();
 }
 
-absl::Status ReplaceFeatures(const ResultFolder& folder, Plan& plan, const JobObserver& observer) {
+absl::Status ReplaceFeatures(const ResultFolder& folder, Plan& plan, int threads,
+                             const JobObserver& observer) {
   FinishedFiles next = {.rows = Count(plan).rows};
+  LAYERTAP_ASSIGN_OR_RETURN(std::unique_ptr<FeatureWriter> writer,
+                            CreateFeatureWriter(plan.spec.layout, folder.stage_path(), next.rows));
   LAYERTAP_ASSIGN_OR_RETURN(const int64_t damaged,
-                            StageFeatures(folder, plan, next.rows, observer));
+                            CopyRows(folder, plan, next.rows, threads, observer, *writer));
   if (damaged > 0) {
+    writer.reset();
     plan.follows = std::exchange(plan.id, RandomName());
     LAYERTAP_RETURN_IF_ERROR(folder.Store(plan));
     return DataLoss(
         damaged, " rows in ", Quote(folder.path()),
         " have changed on disk since they were written: run the job again to compute them anew");
   }
+  LAYERTAP_ASSIGN_OR_RETURN(const std::vector<Digest> hashes, writer->Finish());
+  writer.reset();
   int32_t row = 0;
   for (Outcome& outcome : plan.outcomes) {
     if (!outcome.done()) continue;
     outcome.part = kFinishedFiles;
     outcome.row = row++;
   }
-  for (const std::string& name : plan.spec.layout.files())
-    LAYERTAP_RETURN_IF_ERROR(AddStaged(folder, name, next));
+  const std::vector<std::string> names = plan.spec.layout.files();
+  for (size_t i = 0; i < names.size(); ++i)
+    LAYERTAP_RETURN_IF_ERROR(AddStaged(folder, names[i], hashes[i], next));
   plan.finished = std::move(next);
   return absl::OkStatus();
 }
 
-absl::Status Stage(const ResultFolder& folder, Plan& plan, const JobObserver& observer) {
+absl::Status Stage(const ResultFolder& folder, Plan& plan, int threads,
+                   const JobObserver& observer) {
   if (!FeaturesAreCurrent(plan) || !folder.HasFinishedFeatures(plan)) {
-    LAYERTAP_RETURN_IF_ERROR(ReplaceFeatures(folder, plan, observer));
+    LAYERTAP_RETURN_IF_ERROR(ReplaceFeatures(folder, plan, threads, observer));
   }
   const std::string items = PathIn(folder.stage_path(), kItemsFile);
-  LAYERTAP_RETURN_IF_ERROR(WriteItems(plan, items));
+  LAYERTAP_RETURN_IF_ERROR(WriteItems(plan, items, threads));
   LAYERTAP_RETURN_IF_ERROR(WriteSkipped(plan, PathIn(folder.stage_path(), kSkippedFile)));
   for (const std::string_view name : {kItemsFile, kSkippedFile})
-    LAYERTAP_RETURN_IF_ERROR(AddStaged(folder, name, plan.finished));
+    LAYERTAP_RETURN_IF_ERROR(AddStaged(folder, name, Digest(), plan.finished));
   return SyncParentFolder(items);
 }
 
@@ -106,12 +165,13 @@ absl::Status RefuseEmptyResult(const ResultFolder& folder, const Plan& plan) {
 
 }  // namespace
 
-absl::Status Merge(const ResultFolder& folder, Plan& plan, const JobObserver& observer) {
+absl::Status Merge(const ResultFolder& folder, Plan& plan, int threads,
+                   const JobObserver& observer) {
   LAYERTAP_RETURN_IF_ERROR(folder.CheckRoomFor(plan));
   LAYERTAP_RETURN_IF_ERROR(folder.ResetStage());
   std::vector<WrittenFile> replaced = WrittenBy(plan);
-  absl::Status staged =
-      Count(plan).rows == 0 ? RefuseEmptyResult(folder, plan) : Stage(folder, plan, observer);
+  absl::Status staged = Count(plan).rows == 0 ? RefuseEmptyResult(folder, plan)
+                                              : Stage(folder, plan, threads, observer);
   if (!staged.ok()) {
     folder.RemoveStage().IgnoreError();
     return staged;

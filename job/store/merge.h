@@ -12,8 +12,10 @@ namespace layertap {
 // Builds the finished files beside the parts, and commits. `plan` must have no pending item, and
 // becomes the complete plan. The caller holds the folder's lock. After a failure or a kill, nothing
 // is lost and the merge can start again. Rows that fail their checksums are stored as pending, and
-// the merge fails with kDataLoss. A plan without rows fails too.
-absl::Status Merge(const ResultFolder& folder, Plan& plan, const JobObserver& observer);
+// the merge fails with kDataLoss. A plan without rows fails too. Up to `threads` helpers read,
+// check and encode the rows.
+absl::Status Merge(const ResultFolder& folder, Plan& plan, int threads,
+                   const JobObserver& observer);
 
 }  // namespace layertap
 

@@ -10,8 +10,10 @@ namespace layertap {
 namespace {
 
 constexpr std::chrono::seconds kCommitInterval(1);
-// Keeps the uncommitted results small when rows come very fast.
-constexpr size_t kMaxUncommitted = 4096;
+// So many results are committed without waiting for the interval, which keeps an entry small.
+constexpr size_t kLargeEntry = 1 << 16;
+// Bounds the memory while a sync takes very long.
+constexpr size_t kMaxUncommitted = 1 << 20;
 
 }  // namespace
 
@@ -32,15 +34,11 @@ PartWriter::PartWriter(File rows, File journal, std::string plan_id, std::string
       plan_id_(std::move(plan_id)),
       backend_(std::move(backend)) {}
 
-absl::Status PartWriter::Append(std::vector<ItemResult> results, std::string_view rows,
-                                int64_t row_bytes) {
-  LAYERTAP_RETURN_IF_ERROR(rows_.WriteAt(row_count_ * row_bytes, rows));
+absl::Status PartWriter::Append(std::span<ItemResult> results, std::string_view rows) {
+  LAYERTAP_RETURN_IF_ERROR(rows_.WriteAt(rows_bytes_, rows));
+  rows_bytes_ += std::ssize(rows);
   for (ItemResult& result : results) {
-    if (result.outcome.done()) {
-      result.outcome.row = row_count_++;
-      result.outcome.checksum = RowChecksum(rows.substr(0, row_bytes));
-      rows.remove_prefix(row_bytes);
-    }
+    if (result.outcome.done()) result.outcome.row = row_count_++;
     uncommitted_.push_back(std::move(result));
   }
   return absl::OkStatus();
@@ -49,9 +47,11 @@ absl::Status PartWriter::Append(std::vector<ItemResult> results, std::string_vie
 absl::Status PartWriter::CommitIfDue() {
   const auto now = std::chrono::steady_clock::now();
   if (uncommitted_.empty()) return absl::OkStatus();
-  if (now - last_commit_ < kCommitInterval && uncommitted_.size() < kMaxUncommitted) {
+  if (now - last_commit_ < kCommitInterval && uncommitted_.size() < kLargeEntry)
     return absl::OkStatus();
-  }
+  const bool syncing =
+      commit_.valid() && commit_.wait_for(std::chrono::seconds(0)) == std::future_status::timeout;
+  if (syncing && uncommitted_.size() < kMaxUncommitted) return absl::OkStatus();
   LAYERTAP_RETURN_IF_ERROR(AwaitCommit());
   last_commit_ = now;
   // If no thread can be started, the entry is written when it is awaited.

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <future>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,9 +27,11 @@ class PartWriter {
                                                             std::string backend);
   PartWriter(File rows, File journal, std::string plan_id, std::string backend);
 
-  // `rows` holds one row for each result that is done. Their places and checksums are filled in.
-  absl::Status Append(std::vector<ItemResult> results, std::string_view rows, int64_t row_bytes);
-  // Starts a commit if one is due, and reports the failure of the one before.
+  // `rows` holds one row for each result that is done, and those have their checksums. The results
+  // are moved from.
+  absl::Status Append(std::span<ItemResult> results, std::string_view rows);
+  // Starts a commit if one is due and the one before has ended, whose failure it reports. It waits
+  // for that only when a million results are uncommitted.
   absl::Status CommitIfDue();
   // Returns when everything that was appended is safe.
   absl::Status Commit();
@@ -42,6 +45,7 @@ class PartWriter {
   std::string plan_id_;
   std::string backend_;
   int32_t row_count_ = 0;
+  int64_t rows_bytes_ = 0;
   int64_t journal_bytes_ = 0;
   std::vector<ItemResult> uncommitted_;
   std::chrono::steady_clock::time_point last_commit_ = std::chrono::steady_clock::now();

@@ -65,8 +65,10 @@ absl::Status WrittenFiles::CheckReplaceable(const std::string& name,
   return absl::OkStatus();
 }
 
-absl::StatusOr<WrittenFile> WrittenFiles::Describe(const std::string& path) const {
-  LAYERTAP_ASSIGN_OR_RETURN(const Digest content, DigestOfFile(path, may_go_on_));
+absl::StatusOr<WrittenFile> WrittenFiles::Describe(const std::string& path, Digest content) const {
+  if (!content.known()) {
+    LAYERTAP_ASSIGN_OR_RETURN(content, DigestOfFile(path, may_go_on_));
+  }
   WrittenFile written = {std::string(BaseName(path)), StampOf(path).size, content};
   // See `sample_crc32` in docs/result-folder.md.
   constexpr int64_t kBlockBytes = 1 << 16;

@@ -27,8 +27,9 @@ class WrittenFiles {
   // it.
   absl::Status CheckReplaceable(const std::string& name, const std::vector<WrittenFile>& written);
 
-  // Reads a file that has just been written at `path`.
-  absl::StatusOr<WrittenFile> Describe(const std::string& path) const;
+  // Of a file that has just been written at `path`. It reads all of it only if `content` is
+  // unknown.
+  absl::StatusOr<WrittenFile> Describe(const std::string& path, Digest content) const;
   // Notes that the file has this stamp while it has its content.
   void Remember(const WrittenFile& file, const Stamp& stamp);
   // Stores the stamps that are known for these files, if it can.

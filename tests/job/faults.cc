@@ -5,6 +5,7 @@
 //   FAULT=full FAULT_AT=N    call N and all later ones that take space fail with ENOSPC
 //   FAULT=slow-write         every write takes 10 ms longer
 //   FAULT=slow-read          every read of a file takes 10 ms longer
+//   FAULT=held-sync          a sync waits until there is a file "go-on" in the current folder
 //   FAULT=unreadable         opening a file whose name holds "locked" fails with EACCES
 //   FAULT=restless           opening a file whose name holds "restless" appends to it
 //   FAULT=log-opens          the path of each file that is opened is printed on stdout
@@ -114,5 +115,6 @@ int Unlink(const char* path) {
 
 int SyncData(int fd) {
   if (FaultIs("local-locks")) Dawdle();
+  while (FaultIs("held-sync") && Real<int>("access", "go-on", 0) != 0) Dawdle();
   return Count() ? Fail(ENOSPC) : Real<int>("fdatasync", fd);
 }
