@@ -4,6 +4,8 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "absl/strings/str_join.h"
+#include "layertap/core/precision.h"
 #include "layertap/core/text.h"
 #include "layertap/core/version.h"
 
@@ -35,6 +37,7 @@ The same command again resumes an interrupted job, or adds new and changed files
 Examples:
   layertap extract timm/resnet50.a1_in1k photos -t layer3:mean -t layer4:mean -o features
   layertap extract facebook/dinov2-small shards/*.tar --format parquet -o features
+  layertap extract facebook/dinov2-small labels.csv --column path -o features
   mpirun -n 4 layertap extract extractor.ltap paths.txt --shard auto -o features)";
 
 // Declares the flags of one heading in a command's help.
@@ -115,7 +118,15 @@ void AddDevice(CLI::App& command, DeviceArguments& device) {
   flags.Count("--threads", device.threads, 1024, "CPU threads. Default: all usable cores");
   flags.Count("--batch-size", device.batch_size, int64_t{65536},
               "The most rows that a device takes at once");
-  flags.Add("--precision", "f32|bf16|f16", device.precision, "Of the arithmetic. Default: f32");
+  flags.Add("--precision", absl::StrJoin(kPrecisionNames, "|").c_str(), device.precision,
+            "Of the arithmetic. f16 and tf32 are for GPUs. Default: f32");
+}
+
+void AddTable(CLI::App& command, TableArguments& table) {
+  const Flags flags(command, "Tables (.csv, .tsv, .jsonl, .parquet)");
+  flags.Add("--column", "NAME", table.column, "The column of paths or encoded images");
+  flags.Add("--box", "L,T,R,B", table.box,
+            "Four columns with the left, top, right and bottom of a crop, in pixels");
 }
 
 void AddExtract(CLI::App& command, ExtractArguments& extract) {
@@ -125,9 +136,10 @@ void AddExtract(CLI::App& command, ExtractArguments& extract) {
   output.Add("--output-dtype", "f32|f16", extract.output_dtype, "Default: f32");
   AddExtractor(command, extract.extractor);
   command
-      .add_option("INPUT", extract.inputs,
-                  "Images, folders, .txt lists of paths or .tar archives; or .npy arrays of ready "
-                  "tensors, as NAME=FILE.npy for a model with several inputs")
+      .add_option(
+          "INPUT", extract.inputs,
+          "Images, folders, .txt lists of paths, .tar archives or tables; or .npy arrays of "
+          "ready tensors, as NAME=FILE.npy for a model with several inputs")
       ->required()
       ->option_text("...");
   const Flags images(command, "Images");
@@ -136,6 +148,7 @@ void AddExtract(CLI::App& command, ExtractArguments& extract) {
   images.Count("--max-pixels", extract.max_pixels, int64_t{1'000'000'000'000},
                "Skip larger images. Default: 250000000");
   images.Add("--on-error", "skip|fail", extract.on_error, "For an unreadable image. Default: skip");
+  AddTable(command, extract.table);
   AddDevice(command, extract.device);
   const Flags job(command, "Job");
   job.Add("--shard", "K/N|auto", extract.shard,
@@ -208,12 +221,15 @@ void AddView(CLI::App& command, ViewArguments& view) {
   AddExtractor(command, view.extractor,
                "What to show; may be repeated. Default: the last block, its attention and "
                "@embedding, or the taps saved in an .ltap");
-  command.add_option("IMAGE", view.inputs, "Images, folders, .txt lists of paths or .tar archives")
+  command
+      .add_option("IMAGE", view.inputs,
+                  "Images, folders, .txt lists of paths, .tar archives or tables")
       ->required()
       ->option_text("...");
   const Flags images(command, "Images");
   images.Add("--exif", "apply|ignore", view.exif, kExifHelp);
   images.Add("--member", "ENDING", view.member, kMemberHelp);
+  AddTable(command, view.table);
   AddDevice(command, view.device);
   command.footer(
       std::string(kTapFooter) +

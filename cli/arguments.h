@@ -41,6 +41,11 @@ struct DeviceArguments {
   std::string precision = "f32";
 };
 
+struct TableArguments {
+  std::string column;
+  std::string box;
+};
+
 struct ExtractArguments {
   ExtractorArguments extractor;
   DeviceArguments device;
@@ -50,6 +55,7 @@ struct ExtractArguments {
   std::string output_dtype = "f32";
   std::string exif = "apply";
   std::string member;
+  TableArguments table;
   int64_t max_pixels = 0;
   std::string on_error = "skip";
   std::string shard = "0/1";
@@ -96,6 +102,7 @@ struct ViewArguments {
   std::string output;
   std::string exif = "apply";
   std::string member;
+  TableArguments table;
   bool quiet = false;
 };
 

@@ -38,7 +38,9 @@ absl::StatusOr<JobOptions> ToJobOptions(const ExtractArguments& arguments) {
                         .overwrite = arguments.overwrite,
                         .prune = arguments.prune,
                         .dry_run = arguments.dry_run,
-                        .member = arguments.member};
+                        .member = arguments.member,
+                        .column = arguments.table.column};
+  LAYERTAP_ASSIGN_OR_RETURN(options.box, ToBoxColumns(arguments.table));
   if (!arguments.extractor.weights.empty())
     options.model_name += " with " + arguments.extractor.weights;
   if (arguments.max_pixels > 0) options.max_pixels = arguments.max_pixels;

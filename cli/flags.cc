@@ -158,11 +158,20 @@ absl::StatusOr<int> Choose(std::string_view flag, std::string_view value,
 
 absl::StatusOr<ExecutorOptions> ToExecutorOptions(const DeviceArguments& arguments) {
   LAYERTAP_ASSIGN_OR_RETURN(const int precision,
-                            Choose("--precision", arguments.precision, {"f32", "bf16", "f16"}));
+                            Choose("--precision", arguments.precision,
+                                   {std::begin(kPrecisionNames), std::end(kPrecisionNames)}));
   return ExecutorOptions{.devices = arguments.devices,
                          .threads = arguments.threads,
                          .batch_size = arguments.batch_size,
                          .precision = static_cast<Precision>(precision)};
+}
+
+absl::StatusOr<std::vector<std::string>> ToBoxColumns(const TableArguments& arguments) {
+  if (arguments.box.empty()) return std::vector<std::string>();
+  std::vector<std::string> columns = absl::StrSplit(arguments.box, ',', absl::SkipWhitespace());
+  if (columns.size() == 4) return columns;
+  return BadUsage(absl::StrCat("--box takes the names of four columns, such as x1,y1,x2,y2, not ",
+                               Quote(arguments.box)));
 }
 
 absl::StatusOr<OpenedModel> OpenGraph(const ModelArguments& arguments, Console& console) {

@@ -23,6 +23,7 @@ absl::StatusOr<int> Choose(std::string_view flag, std::string_view value,
                            const std::vector<std::string_view>& choices);
 
 absl::StatusOr<ExecutorOptions> ToExecutorOptions(const DeviceArguments& arguments);
+absl::StatusOr<std::vector<std::string>> ToBoxColumns(const TableArguments& arguments);
 
 struct OpenedModel {
   Model model;

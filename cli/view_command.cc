@@ -20,8 +20,10 @@ absl::Status Run(const ViewArguments& arguments, Console& console) {
   pictures::GalleryOptions options = {
       .inputs = arguments.inputs,
       .member = arguments.member,
+      .column = arguments.table.column,
       .on_message = [&](std::string_view line) { console.Say(WithFlags(line)); },
       .on_progress = [&](int64_t done, int64_t all) { console.Show({"extracting", done, all}); }};
+  LAYERTAP_ASSIGN_OR_RETURN(options.box, ToBoxColumns(arguments.table));
   LAYERTAP_ASSIGN_OR_RETURN(options.executor, ToExecutorOptions(arguments.device));
   LAYERTAP_ASSIGN_OR_RETURN(options.apply_exif,
                             Choose("--exif", arguments.exif, {"ignore", "apply"}));

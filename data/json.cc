@@ -7,9 +7,22 @@
 #include "layertap/core/text.h"
 
 namespace layertap {
+namespace {
+
+// Python's `splitlines` breaks at these.
+std::string WithoutLineBreaks(std::string_view json) {
+  return absl::StrReplaceAll(json,
+                             {{"\u0085", "\\u0085"}, {"\u2028", "\\u2028"}, {"\u2029", "\\u2029"}});
+}
+
+}  // namespace
 
 std::string AsUtf8(std::string_view text) {
   return IsUtf8(text) ? std::string(text) : Printable(text);
+}
+
+std::string JsonString(std::string_view text) {
+  return WithoutLineBreaks(Json(AsUtf8(text)).dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 std::string JsonLine(const Json& object) {
@@ -18,9 +31,7 @@ std::string JsonLine(const Json& object) {
     absl::StrAppend(&line, line.empty() ? "{\"" : ", \"", name,
                     "\": ", value.dump(-1, ' ', false, Json::error_handler_t::replace));
   }
-  // Python's `splitlines` breaks at these.
-  absl::StrReplaceAll({{"\u0085", "\\u0085"}, {"\u2028", "\\u2028"}, {"\u2029", "\\u2029"}}, &line);
-  return line + "}\n";
+  return WithoutLineBreaks(line) + "}\n";
 }
 
 }  // namespace layertap

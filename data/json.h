@@ -18,6 +18,9 @@ using Json = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::strin
 // `text` itself if it is UTF-8, and else Printable(text), which is.
 std::string AsUtf8(std::string_view text);
 
+// AsUtf8(text) in quotes, with nothing that a reader could take for a line end.
+std::string JsonString(std::string_view text);
+
 // An object on one line, with its line end. It holds nothing else that a reader could take for one.
 std::string JsonLine(const Json& object);
 

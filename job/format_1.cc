@@ -221,7 +221,7 @@ absl::Status MatchRowsOfFormat1(const ResultFolder& folder, const Assignment& as
   if (rows.empty()) return absl::OkStatus();
   std::vector<int32_t> items;
   for (int32_t i = 0; i < listed.size(); ++i) {
-    if (matching.origins[i] == kNoMatch && !listed[i].problem) items.push_back(i);
+    if (matching.origins[i] == kNoMatch && !listed[i].problem && !listed[i].box) items.push_back(i);
   }
   std::vector<Pair> pairs = FindPairs(previous, std::move(rows), listed, std::move(items),
                                       StampOf(folder.lock_path()).modified_ns);

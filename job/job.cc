@@ -186,7 +186,13 @@ class Job {
     LAYERTAP_ASSIGN_OR_RETURN(
         const std::unique_ptr<PartWriter> part,
         PartWriter::Create(folder_, plan.id, assignment_.stream.executor().backend()));
-    LAYERTAP_RETURN_IF_ERROR(ComputeRows(assignment_, plan, todo, *part, report_.totals));
+    const absl::Status computed = ComputeRows(
+        assignment_, plan, InReadingOrder(assignment_, plan.items, todo), *part, report_.totals);
+    for (const std::vector<std::string> notes = assignment_.stream.executor().notes();
+         notes_said_ < notes.size(); ++notes_said_) {
+      observer_.on_message(notes[notes_said_]);
+    }
+    LAYERTAP_RETURN_IF_ERROR(computed);
     report_.seconds += stopwatch.seconds();
     return absl::OkStatus();
   }
@@ -222,6 +228,8 @@ class Job {
   ResultFolder folder_;
   std::optional<FolderLocks> locks_;
   JobReport report_;
+  // The executor adds notes while it runs.
+  size_t notes_said_ = assignment_.stream.executor().notes().size();
 };
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "layertap/core/version.h"
 #include "layertap/data/number_text.h"
 #include "layertap/data/paths.h"
+#include "layertap/data/sources/boxes.h"
 #include "layertap/job/compute.h"
 #include "layertap/job/format_1.h"
 #include "layertap/job/plan/update.h"
@@ -21,19 +22,24 @@ namespace {
 PlanningOptions Planning(const JobOptions& options) {
   std::string request = absl::StrCat(options.prune, " ", options.max_pixels);
   if (!options.member.empty()) absl::StrAppend(&request, " ", options.member);
+  if (!options.column.empty())
+    absl::StrAppend(&request, "\n", options.column, "\n", absl::StrJoin(options.box, "\n"));
   for (const std::string& input : options.inputs) (request += '\0') += AbsolutePath(input);
   return {HexDigest(request), options.max_pixels, options.prune};
 }
 
 // Shards divide what was pending when the plan was stored, which is the same for all of them.
 std::vector<int32_t> ShareOf(const Plan& stored, const Shard& shard) {
-  const auto [begin, end] = ShardRange(shard, Count(stored).pending);
-  std::vector<int32_t> todo;
-  todo.reserve(end - begin);
-  for (int32_t item = 0, pending = 0; pending < end; ++item) {
-    if (stored.outcomes[item].pending() && pending++ >= begin) todo.push_back(item);
+  std::vector<int32_t> pending;
+  pending.reserve(Count(stored).pending);
+  for (int32_t item = 0; item < stored.items.size(); ++item) {
+    if (stored.outcomes[item].pending()) pending.push_back(item);
   }
-  return todo;
+  if (shard.count == 1) return pending;
+  // The boxes of one photo stay in one shard, except where two shards meet.
+  pending = PhotoByPhoto(stored.items, std::move(pending), 1);
+  const auto [begin, end] = ShardRange(shard, std::ssize(pending));
+  return {pending.begin() + begin, pending.begin() + end};
 }
 
 class Opener {
@@ -66,16 +72,17 @@ class Opener {
       return Opening{.plan = std::move(plan), .is_new = false, .todo = std::move(share)};
     }
     if (state.others_running && !plan.complete) {
-      return FailedPrecondition(
-          "another job is writing ", Quote(folder_.path()), ", and ",
-          differences.empty()
-              ? "its inputs, options.member, options.prune or options.max_pixels differ"
-              : differences);
+      return FailedPrecondition("another job is writing ", Quote(folder_.path()), ", and ",
+                                differences.empty()
+                                    ? "its inputs, options.member, options.column, options.box, "
+                                      "options.prune or options.max_pixels differ"
+                                    : differences);
     }
     if (IsSameCommandOnAnotherProcessor(plan, spec)) {
       return FailedPrecondition(
-          "the job in ", Quote(folder_.path()), " cannot go on here: ", differences,
-          ", and bf16 becomes f32 on a processor that lacks it. Continue with options.precision ",
+          "the job in ", Quote(folder_.path()), " cannot go on here: ", differences, ", and ",
+          PrecisionName(options_.executor.precision),
+          " becomes f32 on a processor that lacks it. Continue with options.precision ",
           plan.spec.precision, " on a processor that has that, or choose another folder");
     }
     // A shard that starts late must not take the finished work of its fellows for an old result.
@@ -96,7 +103,9 @@ class Opener {
     LAYERTAP_RETURN_IF_ERROR(folder_.CheckRoomFor(previous));
     LAYERTAP_ASSIGN_OR_RETURN(const Listing listing,
                               List(previous.build == kVersion ? &previous : nullptr));
-    LAYERTAP_RETURN_IF_ERROR(CheckNotRead(spec.layout.files(), listing.items));
+    std::vector<std::string> written = spec.layout.files();
+    written.insert(written.end(), {std::string(kItemsFile), std::string(kSkippedFile)});
+    LAYERTAP_RETURN_IF_ERROR(CheckNotRead(written, listing.items));
     LAYERTAP_ASSIGN_OR_RETURN(const Matching matching, Match(previous, listing.items));
     Opening opening;
     opening.plan = NextPlan(previous, listing, matching, spec, planning_, opening.pruned);
@@ -127,7 +136,8 @@ class Opener {
     Matching matching = MatchUnchanged(previous, listed, retry_skipped);
     const Hasher hash = [&](std::span<const int32_t> positions, const auto& on_result) {
       return CheckItems(
-          assignment_, previous.spec, listed, positions, [](std::string_view) { return false; },
+          assignment_, previous.spec, listed, InReadingOrder(assignment_, listed, positions),
+          [](std::string_view) { return false; },
           [&](const StreamedBatch&, std::vector<ItemResult> results) {
             for (ItemResult& result : results) on_result(std::move(result));
             return absl::OkStatus();
@@ -142,7 +152,9 @@ class Opener {
   bool IsSameCommandOnAnotherProcessor(const Plan& plan, const FeatureSpec& spec) const {
     FeatureSpec as_before = spec;
     as_before.precision = plan.spec.precision;
-    return options_.executor.precision == Precision::kBF16 && plan.spec.precision != "f16" &&
+    const Precision asked = options_.executor.precision;
+    return (asked == Precision::kBF16 || asked == Precision::kTF32) &&
+           (plan.spec.precision == "f32" || plan.spec.precision == PrecisionName(asked)) &&
            plan.spec.precision != spec.precision && plan.request == planning_.request &&
            Differences(plan.spec, as_before).empty() && Count(plan).rows > 0 &&
            (!plan.complete || options_.shard.count > 1);
@@ -171,8 +183,10 @@ class Opener {
   // Fails if one of these files of the folder is an input, or a part of the model.
   absl::Status CheckNotRead(const std::vector<std::string>& names, const ItemList& items) const {
     std::vector<std::string> read = options_.model_files;
-    for (const Source& source : items.sources())
+    for (const Source& source : items.sources()) {
       read.insert(read.end(), source.arrays.begin(), source.arrays.end());
+      if (source.table) read.push_back(source.table->path);
+    }
     for (const std::string& name : names) {
       const std::string path = PathIn(folder_.path(), name);
       const auto is_it = [&](const std::string& file) { return IsSameFile(file, path); };

@@ -22,7 +22,8 @@ double BookkeepingBytes(const Plan& plan) {
   for (int64_t i = 0; i < plan.items.size(); ++i) {
     const Item item = plan.items[i];
     bytes += kBytesForEachItem + plan.items.sources()[item.source].shown_root.size() +
-             2 * (item.key.size() + item.txt.value_or("").size());
+             2 * (item.key.size() + item.txt.value_or("").size() +
+                  (item.fields ? item.fields->size : 0));
   }
   return bytes;
 }

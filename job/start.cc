@@ -7,6 +7,7 @@
 #include "layertap/core/text.h"
 #include "layertap/data/features/feature_files.h"
 #include "layertap/data/sources/arrays.h"
+#include "layertap/data/sources/boxes.h"
 #include "layertap/graph/model_file.h"
 #include "layertap/job/shard.h"
 
@@ -74,6 +75,11 @@ absl::StatusOr<Assignment> StartAssignment(const Extractor& extractor, const Job
   const bool as_asked = executor.precision() == options.executor.precision;
   for (const std::string& note : executor.notes())
     (as_asked ? observer.on_message : observer.on_warning)(note);
+  if (executor.backend() == "cuda" && executor.precision() == Precision::kF32) {
+    observer.on_message(
+        "f32 leaves a GPU's tensor cores idle: options.precision=tf32 and options.precision=f16 "
+        "are faster");
+  }
   spec.precision = PrecisionName(executor.precision());
   return Assignment{model, options, std::move(spec), std::move(stream)};
 }
@@ -102,6 +108,11 @@ FeatureStream StreamFor(const Assignment& assignment, const FeatureSpec& spec) {
       Recipes(stream.recipes().size(), RecipeOf(spec, assignment.options.max_pixels)));
 }
 
+std::vector<int32_t> InReadingOrder(const Assignment& assignment, const ItemList& items,
+                                    std::span<const int32_t> positions) {
+  return PhotoByPhoto(items, {positions.begin(), positions.end()}, assignment.stream.threads());
+}
+
 absl::StatusOr<Listing> ListInputs(const Assignment& assignment, const Plan* earlier) {
   const JobOptions& options = assignment.options;
   const auto on_file = [&](int64_t found) {
@@ -111,6 +122,9 @@ absl::StatusOr<Listing> ListInputs(const Assignment& assignment, const Plan* ear
   };
   ListingOptions listing_options = {.output = options.output,
                                     .member = options.member,
+                                    .column = options.column,
+                                    .box = options.box,
+                                    .table_name = options.table_name,
                                     .threads = assignment.stream.threads(),
                                     .on_file = on_file};
   if (earlier != nullptr) {
@@ -120,15 +134,17 @@ absl::StatusOr<Listing> ListInputs(const Assignment& assignment, const Plan* ear
   const bool images = !std::holds_alternative<ReadyArrays>(assignment.spec.recipe);
   if (!images && !options.member.empty())
     return InvalidArgument("options.member does not go with arrays");
+  if (!images && (!options.column.empty() || !options.box.empty()))
+    return InvalidArgument("options.column and options.box do not go with arrays");
   LAYERTAP_ASSIGN_OR_RETURN(Listing listing, images ? ListImages(options.inputs, listing_options)
                                                     : ListArrays(options.inputs, assignment.model.inputs()));
   if (listing.items.size() > 0) return listing;
   const std::string where = options.inputs.size() == 1 ? Quote(options.inputs[0]) : "the inputs";
-  if (!images) return NotFound("there is no row in ", where);
+  if (!images || !options.column.empty()) return NotFound("there is no row in ", where);
   return NotFound(
       "there is no image in ", where,
       listing.passed_over > 0 ? absl::StrCat(" (other files: ", listing.passed_over, ")") : "",
-      "; an input is an image, a folder, a .txt list of paths, a .tar or an .npy");
+      "; an input is an image, a folder, a .txt list of paths, a .tar, a table or an .npy");
 }
 
 }  // namespace layertap

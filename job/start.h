@@ -2,6 +2,10 @@
 #ifndef LAYERTAP_JOB_START_H_
 #define LAYERTAP_JOB_START_H_
 
+#include <cstdint>
+#include <span>
+#include <vector>
+
 #include "absl/status/statusor.h"
 #include "layertap/data/sources/listing.h"
 #include "layertap/job/extractor.h"
@@ -27,6 +31,10 @@ absl::StatusOr<FeatureSpec> SpecToContinue(const Assignment& assignment, const F
 
 // The assignment's stream, with the recipe of such a spec.
 FeatureStream StreamFor(const Assignment& assignment, const FeatureSpec& spec);
+
+// `positions` in the order in which the stream should get them: boxes come photo by photo.
+std::vector<int32_t> InReadingOrder(const Assignment& assignment, const ItemList& items,
+                                    std::span<const int32_t> positions);
 
 // Fails if there is no item. What `earlier` has found out about unchanged files is used.
 absl::StatusOr<Listing> ListInputs(const Assignment& assignment, const Plan* earlier = nullptr);

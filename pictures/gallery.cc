@@ -26,8 +26,12 @@ absl::StatusOr<ItemList> ListPhotos(const GalleryOptions& options) {
     return InvalidArgument("a page shows at most ", kMaxPhotos,
                            " photos, and there are more: name some of them");
   };
-  LAYERTAP_ASSIGN_OR_RETURN(Listing listing, ListImages(options.inputs, {.member = options.member,
-                                                                         .on_file = check_count}));
+  LAYERTAP_ASSIGN_OR_RETURN(Listing listing,
+                            ListImages(options.inputs, {.member = options.member,
+                                                        .column = options.column,
+                                                        .box = options.box,
+                                                        .table_name = options.table_name,
+                                                        .on_file = check_count}));
   LAYERTAP_RETURN_IF_ERROR(check_count(listing.items.size()));
   if (listing.items.size() == 0) return NotFound("there is no image in the inputs");
   return std::move(listing.items);

@@ -24,10 +24,13 @@ inline constexpr int64_t kMaxValues = int64_t{1} << 27;
 inline constexpr int64_t kMaxPixels = int64_t{1} << 28;
 
 struct GalleryOptions {
-  // Images, folders, path lists and tar archives.
+  // Images, folders, path lists, tar archives and tables.
   std::vector<std::string> inputs;
   // As in ListingOptions.
   std::string member;
+  std::string column;
+  std::vector<std::string> box;
+  std::string table_name;
   ExecutorOptions executor;
   bool apply_exif = true;
   // One line, safe to print.

@@ -35,6 +35,11 @@ std::string ToString(const Preprocessing::PixelRange& range) {
   return range.of_image ? "image" : Join(std::array{range.low, range.high});
 }
 
+ItemSize SizeOf(const Image& image, const std::optional<Box>& box) {
+  return {static_cast<int32_t>(image.width()), static_cast<int32_t>(image.height()),
+          image.adjusted(), box};
+}
+
 class ImageRecipe : public Recipe {
  public:
   ImageRecipe(const Preprocessing& preprocessing, const RecipeOptions& options)
@@ -51,12 +56,18 @@ class ImageRecipe : public Recipe {
                                     p_.background, [&](int64_t pixels) {
                                       if (pixels > kLargePicture && !large) large.lock();
                                     }};
+    if (const auto* cutout = std::get_if<Cutout>(&content)) {
+      const absl::StatusOr<Image>& whole = cutout->photo->Decode(decoding);
+      LAYERTAP_RETURN_IF_ERROR(whole.status());
+      LAYERTAP_ASSIGN_OR_RETURN(const Image part, Crop(*whole, cutout->box, decoding));
+      Preprocess(part, p_, reinterpret_cast<uint8_t*>(row.data()));
+      return SizeOf(*whole, cutout->box);
+    }
     const auto* pixels = std::get_if<Tensor>(&content);
     LAYERTAP_ASSIGN_OR_RETURN(const Image image, pixels != nullptr ? ImageFromPixels(*pixels, decoding)
                                                                    : DecodeImage(BytesOf(content), decoding));
     Preprocess(image, p_, reinterpret_cast<uint8_t*>(row.data()));
-    return ItemSize{static_cast<int32_t>(image.width()), static_cast<int32_t>(image.height()),
-                    image.adjusted()};
+    return SizeOf(image, std::nullopt);
   }
 
   std::vector<Fact> Facts() const override {
@@ -99,8 +110,13 @@ class ImageRecipe : public Recipe {
   void AddToItem(const ItemSize& size, Json& fields) const override {
     fields["width"] = size.width;
     fields["height"] = size.height;
-    for (const double edge : CropBox(size.width, size.height, p_))
-      fields["crop"].push_back(std::nearbyint(100 * edge) / 100);
+    if (size.box) fields["box"] = size.box->edges();
+    const Box box = size.box.value_or(Box{0, 0, size.width, size.height});
+    std::array<double, 4> crop = CropBox(box.width(), box.height(), p_);
+    for (size_t i = 0; i < crop.size(); ++i) {
+      if (size.box) crop[i] += i % 2 == 0 ? box.left : box.top;
+      fields["crop"].push_back(std::nearbyint(100 * crop[i]) / 100);
+    }
   }
 
  protected:

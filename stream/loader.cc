@@ -147,7 +147,7 @@ absl::Status Loader::Load(Task& task, StreamedItem& item) {
                             std::exchange(task.fetch, nullptr)());
   read.unlock();
   for (const Content& content : contents) {
-    const Digest digest = DigestOf(BytesOf(content));
+    const Digest digest = DigestOfContent(content);
     item.content = item.content.known() ? Combine(item.content, digest) : digest;
   }
   reading_seconds_ += reading.seconds();

@@ -34,6 +34,10 @@ std::string ListReader::NameOf(int64_t item) const {
 
 Reader::Fetch ListReader::Start(int64_t item) {
   const Item listed = items_[positions_[item]];
+  return listed.box ? photos_.Start(item, StartWhole(listed)) : StartWhole(listed);
+}
+
+Reader::Fetch ListReader::StartWhole(const Item& listed) {
   const Source& source = items_.sources()[listed.source];
   switch (source.kind) {
     case Source::Kind::kFiles:
@@ -46,6 +50,8 @@ Reader::Fetch ListReader::Start(int64_t item) {
       };
     case Source::Kind::kTar:
       return [finish = tar_.Start(source, listed)] { return Single(finish()); };
+    case Source::Kind::kCells:
+      return [bytes = cells_.Read(source, listed)]() mutable { return Single(std::move(bytes)); };
     case Source::Kind::kArrays:
       break;
   }

@@ -12,8 +12,10 @@
 #include "absl/status/statusor.h"
 #include "layertap/data/npy.h"
 #include "layertap/data/sources/item_list.h"
+#include "layertap/data/sources/table_cells.h"
 #include "layertap/data/sources/tar.h"
 #include "layertap/stream/recipe.h"
+#include "layertap/stream/shared_photos.h"
 
 namespace layertap {
 
@@ -35,8 +37,8 @@ class Reader {
 // Reads a whole file, for a model with one input.
 Reader::Fetch FetchFile(std::string path);
 
-// Reads files, tar members and rows of arrays. An item fails with kAborted if its file has
-// changed since it was listed.
+// Reads files, tar members, tables' cells and rows of arrays. An item fails with kAborted if its
+// file has changed since it was listed.
 class ListReader final : public Reader {
  public:
   // `positions` are in `items`, and both must outlive the reader. Arrays are converted for `ports`.
@@ -48,12 +50,15 @@ class ListReader final : public Reader {
   Fetch Start(int64_t item) override;
 
  private:
+  Fetch StartWhole(const Item& listed);
   Fetch StartRow(const Source& source, const Item& item);
 
   const ItemList& items_;
   std::span<const int32_t> positions_;
   std::vector<Port> ports_;
   TarReader tar_;
+  CellReader cells_;
+  SharedPhotos photos_{items_, positions_};
   int arrays_source_ = -1;
   std::shared_ptr<const absl::StatusOr<std::vector<NpyArray>>> arrays_;
 };

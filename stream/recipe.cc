@@ -14,8 +14,15 @@ std::string_view BytesOf(const Content& content) {
     return std::string_view(reinterpret_cast<const char*>(tensor.bytes().data()),
                             tensor.bytes().size());
   };
-  return std::visit(absl::Overload(of_tensor, [](std::string_view bytes) { return bytes; }),
-                    content);
+  const auto of_cutout = [](const Cutout& cutout) { return cutout.photo->bytes(); };
+  return std::visit(
+      absl::Overload(of_tensor, of_cutout, [](std::string_view bytes) { return bytes; }), content);
+}
+
+Digest DigestOfContent(const Content& content) {
+  const auto* cutout = std::get_if<Cutout>(&content);
+  return cutout != nullptr ? Combine(cutout->photo->digest(), DigestOf(cutout->box))
+                           : DigestOf(BytesOf(content));
 }
 
 absl::StatusOr<ItemSize> Recipe::Prepare(const Content& content, std::span<std::byte> row) const {

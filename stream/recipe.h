@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,15 +14,24 @@
 
 #include "absl/status/statusor.h"
 #include "layertap/data/image/image.h"
+#include "layertap/data/image/photo.h"
 #include "layertap/data/json.h"
 #include "layertap/graph/input_recipe.h"
 #include "layertap/graph/model.h"
 
 namespace layertap {
 
-// What an item has for one input: bytes that it owns or borrows, or a decoded picture.
-using Content = std::variant<std::string, std::string_view, Tensor>;
+struct Cutout {
+  std::shared_ptr<Photo> photo;
+  Box box;
+};
+
+// What an item has for one input: bytes that it owns or borrows, a decoded picture, or a part of a
+// photo that it shares with other items.
+using Content = std::variant<std::string, std::string_view, Tensor, Cutout>;
 std::string_view BytesOf(const Content& content);
+// Of its bytes, and of its box if it has one.
+Digest DigestOfContent(const Content& content);
 
 // What a recipe found an item to be.
 struct ItemSize {
@@ -29,6 +39,8 @@ struct ItemSize {
   int32_t height = 0;
   // As Image::adjusted.
   bool adjusted = false;
+  // The part of it that was used.
+  std::optional<Box> box;
 };
 
 // One value that decides what the model sees.

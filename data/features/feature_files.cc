@@ -145,17 +145,18 @@ void SplitColumns(const FeatureLayout& layout, RowBlock& block) {
   block.bytes.swap(block.scratch);
 }
 
-int64_t RowsIn(int64_t bytes, const FeatureLayout& layout) {
+int64_t RowsIn(int64_t bytes, const FeatureLayout& layout, int64_t label_bytes) {
   constexpr int64_t kOriginBytes = 128;
-  return std::max<int64_t>(bytes / (layout.row_bytes() + kOriginBytes), 1);
+  return std::max<int64_t>(bytes / (layout.row_bytes() + kOriginBytes + label_bytes), 1);
 }
 
 absl::StatusOr<std::unique_ptr<FeatureWriter>> CreateFeatureWriter(const FeatureLayout& layout,
                                                                    const std::string& folder,
-                                                                   int64_t rows) {
+                                                                   int64_t rows,
+                                                                   const LabelLayout& labels) {
   if (layout.format == FeatureFormat::kParquet) {
     LAYERTAP_ASSIGN_OR_RETURN(const ParquetLibrary* parquet, LoadParquetLibrary());
-    return parquet->create_writer(layout, PathIn(folder, layout.files().front()));
+    return parquet->create_writer(layout, labels, PathIn(folder, layout.files().front()));
   }
   auto writer = std::make_unique<FlatWriter>(layout);
   LAYERTAP_RETURN_IF_ERROR(writer->Open(folder, rows));

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "layertap/data/digest.h"
 #include "layertap/data/feature_layout.h"
+#include "layertap/data/features/label_column.h"
 #include "layertap/data/file_io.h"
 
 namespace layertap {
@@ -19,6 +20,7 @@ struct RowOrigin {
   // In UTF-8.
   std::string path;
   bool vanished = false;
+  LabelValues labels;
 };
 
 // Rows that follow each other in the files. Reusing one saves its allocations.
@@ -49,12 +51,13 @@ class FeatureWriter {
 };
 
 // How many rows, with their origins, take about `bytes`. At least one.
-int64_t RowsIn(int64_t bytes, const FeatureLayout& layout);
+int64_t RowsIn(int64_t bytes, const FeatureLayout& layout, int64_t label_bytes = 0);
 
-// Creates the layout's files in `folder`, for exactly `rows` rows.
+// Creates the layout's files in `folder`, for exactly `rows` rows. Only Parquet takes `labels`.
 absl::StatusOr<std::unique_ptr<FeatureWriter>> CreateFeatureWriter(const FeatureLayout& layout,
                                                                    const std::string& folder,
-                                                                   int64_t rows);
+                                                                   int64_t rows,
+                                                                   const LabelLayout& labels = {});
 
 // Fails if the format needs a library that cannot be loaded.
 absl::Status CheckFormatAvailable(FeatureFormat format);

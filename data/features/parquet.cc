@@ -16,8 +16,10 @@
 #include <parquet/metadata.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstring>
 #include <map>
+#include <span>
 #include <utility>
 
 #include "layertap/core/errors.h"
@@ -25,6 +27,7 @@
 #include "layertap/core/text.h"
 #include "layertap/data/features/output_file.h"
 #include "layertap/data/features/parquet_library.h"
+#include "layertap/data/tables/arrow_readers.h"
 
 namespace layertap {
 namespace {
@@ -48,6 +51,45 @@ std::shared_ptr<arrow::DataType> ElementType(DType dtype) {
 
 std::shared_ptr<arrow::DataType> ListType(const Column& column) {
   return arrow::fixed_size_list(ElementType(column.dtype), ElementCount(column.shape));
+}
+
+template <typename Builder, typename Convert>
+arrow::Result<std::shared_ptr<arrow::Array>> BuildLabels(std::span<const RowOrigin> rows,
+                                                         size_t column, const Convert& convert) {
+  Builder builder;
+  for (const RowOrigin& row : rows) {
+    const std::optional<std::string>& value = row.labels[column];
+    ARROW_RETURN_NOT_OK(value ? builder.Append(convert(*value)) : builder.AppendNull());
+  }
+  return builder.Finish();
+}
+
+template <typename Number>
+Number NumberIn(std::string_view text) {
+  Number number{};
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
+arrow::Result<std::shared_ptr<arrow::Array>> LabelArray(std::span<const RowOrigin> rows,
+                                                        size_t column, Cell::Kind kind) {
+  const auto as_it_is = [](std::string_view text) { return text; };
+  switch (kind) {
+    case Cell::Kind::kInteger:
+      return BuildLabels<arrow::Int64Builder>(rows, column, NumberIn<int64_t>);
+    case Cell::Kind::kReal:
+      return BuildLabels<arrow::DoubleBuilder>(rows, column, NumberIn<double>);
+    case Cell::Kind::kBoolean:
+      return BuildLabels<arrow::BooleanBuilder>(
+          rows, column, [](std::string_view text) { return text == "true"; });
+    case Cell::Kind::kBytes:
+      return BuildLabels<arrow::BinaryBuilder>(rows, column, as_it_is);
+    case Cell::Kind::kNull:
+    case Cell::Kind::kText:
+    case Cell::Kind::kNested:
+      break;
+  }
+  return BuildLabels<arrow::StringBuilder>(rows, column, as_it_is);
 }
 
 // Arrow reports some errors by status and others by exception.
@@ -92,8 +134,8 @@ std::shared_ptr<parquet::FileMetaData> FooterOf(std::string_view file) {
 // with one row group, and the result is their column chunks under one footer.
 class ParquetWriter final : public FeatureWriter {
  public:
-  ParquetWriter(FeatureLayout layout, std::string path)
-      : layout_(std::move(layout)), path_(std::move(path)) {}
+  ParquetWriter(FeatureLayout layout, LabelLayout labels, std::string path)
+      : layout_(std::move(layout)), labels_(std::move(labels)), path_(std::move(path)) {}
 
   absl::Status Open() {
     arrow::FieldVector fields = {arrow::field("path", arrow::utf8(), false)};
@@ -105,6 +147,13 @@ class ParquetWriter final : public FeatureWriter {
     std::string vanished = "vanished";
     while (std::ranges::count(layout_.columns, vanished, &Column::name) > 0) vanished += '_';
     fields.push_back(arrow::field(vanished, arrow::boolean(), false));
+    for (size_t i = 0; i < labels_.columns.size(); ++i) {
+      LAYERTAP_RETURN_IF_ERROR(Write([&] {
+        ARROW_ASSIGN_OR_RAISE(const auto empty, LabelArray({}, i, labels_.columns[i].kind));
+        fields.push_back(arrow::field(labels_.columns[i].name, empty->type()));
+        return arrow::Status::OK();
+      }));
+    }
     schema_ = arrow::schema(fields);
     // Features are dense floats, which neither dictionaries nor compression shrink.
     properties_ = parquet::WriterProperties::Builder()
@@ -124,7 +173,7 @@ class ParquetWriter final : public FeatureWriter {
     return file_->Append("PAR1");
   }
 
-  int64_t block_rows() const override { return RowsIn(kRowGroupBytes, layout_); }
+  int64_t block_rows() const override { return RowsIn(kRowGroupBytes, layout_, labels_.row_bytes); }
 
   absl::Status Encode(RowBlock& block) const override {
     SplitColumns(layout_, block);
@@ -210,6 +259,10 @@ class ParquetWriter final : public FeatureWriter {
                                                                    arrow::MakeArray(elements)));
     }
     ARROW_RETURN_NOT_OK(vanished.Finish(&arrays.emplace_back()));
+    for (size_t i = 0; i < labels_.columns.size(); ++i) {
+      ARROW_ASSIGN_OR_RAISE(arrays.emplace_back(),
+                            LabelArray(block.origins, i, labels_.columns[i].kind));
+    }
     return arrays;
   }
 
@@ -226,6 +279,7 @@ class ParquetWriter final : public FeatureWriter {
   }
 
   const FeatureLayout layout_;
+  const LabelLayout labels_;
   const std::string path_;
   std::shared_ptr<arrow::Schema> schema_;
   std::shared_ptr<parquet::WriterProperties> properties_;
@@ -236,8 +290,9 @@ class ParquetWriter final : public FeatureWriter {
 };
 
 absl::StatusOr<std::unique_ptr<FeatureWriter>> CreateWriter(const FeatureLayout& layout,
+                                                            const LabelLayout& labels,
                                                             const std::string& path) {
-  auto writer = std::make_unique<ParquetWriter>(layout, path);
+  auto writer = std::make_unique<ParquetWriter>(layout, labels, path);
   LAYERTAP_RETURN_IF_ERROR(writer->Open());
   return writer;
 }
@@ -297,8 +352,8 @@ absl::Status Unpack(const FeatureLayout& layout, const std::string& path, int th
 
 }  // namespace
 
-extern "C" const ParquetLibrary* LayertapParquetV2() {
-  static constexpr ParquetLibrary kLibrary = {CreateWriter, Unpack};
+extern "C" const ParquetLibrary* LayertapParquetV3() {
+  static constexpr ParquetLibrary kLibrary = {CreateWriter, Unpack, OpenParquetTable, SplitCsv};
   return &kLibrary;
 }
 

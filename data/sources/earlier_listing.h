@@ -24,6 +24,8 @@ class EarlierListing {
   bool WasImage(const Stamp& stamp) const;
   // What ListTar gives, if the archive is unchanged.
   std::optional<ItemList> ListTar(Source& source) const;
+  // Adds what ListTable would, if the table is unchanged and names no files. False if not.
+  bool AddCells(const TableOrigin& table, ItemList& items) const;
 
  private:
   struct Archive {
@@ -37,6 +39,8 @@ class EarlierListing {
   std::vector<Digest> unnamed_images_;
   // By their roots.
   std::map<std::string_view, Archive> archives_;
+  // The positions of each table's rows, by its path.
+  std::map<std::string_view, std::vector<int32_t>> tables_of_cells_;
 };
 
 }  // namespace layertap

@@ -4,14 +4,40 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/status/statusor.h"
+#include "layertap/data/image/box.h"
 #include "layertap/data/stamp.h"
+#include "layertap/data/tables/cell.h"
+#include "layertap/data/tables/spool.h"
 
 namespace layertap {
+
+// The table that a source's items are rows of, and how it was read.
+struct TableOrigin {
+  // It leaves out `spool`.
+  bool operator==(const TableOrigin& other) const;
+
+  // Absolute.
+  std::string path;
+  std::string shown_path;
+  // Whether a program wrote it for one job, so that `shown_path` names no file.
+  bool temporary = false;
+  // When it was listed. The source of vanished rows has none.
+  Stamp stamp;
+  // As the user wrote them.
+  std::string column;
+  std::vector<std::string> box;
+  // Whether the cells of this source spell their bytes in base64.
+  bool base64 = false;
+  // It holds Item::fields.
+  std::shared_ptr<Spool> spool;
+};
 
 // Where a run of items comes from.
 struct Source {
@@ -20,6 +46,7 @@ struct Source {
     kFiles,   // `root` is a folder, and a key is a path below it.
     kTar,     // `root` is an archive, and a key is a member's name.
     kArrays,  // `root` is the first of `arrays`, and a key is a row's number.
+    kCells,   // `root` is a table that holds the bytes itself, and a key is a row's number.
   };
 
   bool operator==(const Source&) const = default;
@@ -43,6 +70,8 @@ struct Source {
   // gave no item.
   std::string member;
   int64_t passed_over = 0;
+  // Always of kCells, and of kFiles if it is a table that names them.
+  std::optional<TableOrigin> table;
 };
 
 struct Item {
@@ -51,16 +80,21 @@ struct Item {
   // An index into ItemList::sources.
   int source = 0;
   std::string_view key;
-  // A tar member has only a size and a modification time, and an array's row has nothing. For
-  // these, Source::stamps tell whether they have changed.
+  // A tar member has a size, a modification time and, for an inode, the offset of its bytes (0 if
+  // it must be read from a stream). A table's cell has only a size, and an array's row has nothing.
+  // For these, the stamps of the source tell whether they have changed.
   Stamp stamp;
-  // The number of the tar member or of the array's row.
+  // The number of the tar member, or of the array's or table's row.
   int64_t position = 0;
   // The text of the tar sample's .cls and .txt members.
   std::optional<std::string_view> cls;
   std::optional<std::string_view> txt;
   // Why the listing could not reach it.
   std::optional<std::string_view> problem;
+  // The part of the picture that the model gets.
+  std::optional<Box> box;
+  // The other columns of a table's row, as PackRow gives them.
+  std::optional<Spool::Piece> fields;
 };
 
 // Holds millions of items in 49 bytes each, plus their text.
@@ -78,8 +112,11 @@ class ItemList {
   // Its text is valid until the list changes.
   Item operator[](int64_t index) const;
 
-  // The path to show for an item: "photos/a.jpg", "shard.tar/a.jpg" or "batch.npy".
+  // The path to show for an item: "photos/a.jpg", "shard.tar/a.jpg", "data.parquet/7" or
+  // "batch.npy".
   std::string ShownPath(const Item& item) const;
+  // Empty for an item that is no table's row.
+  absl::StatusOr<TableRow> FieldsOf(const Item& item) const;
 
  private:
   struct Entry {
@@ -91,7 +128,8 @@ class ItemList {
 
   std::vector<Source> sources_;
   std::deque<Entry> entries_;
-  // For each item: its key, a zero, and then a tag, a length and the text of each optional field.
+  // For each item: its key, a zero, and then a tag and the bytes of each optional field. A text
+  // starts with its length.
   std::string text_;
 };
 

@@ -28,8 +28,10 @@
 #include "layertap/data/paths.h"
 #include "layertap/data/sources/earlier_listing.h"
 #include "layertap/data/sources/path_list.h"
+#include "layertap/data/sources/table_listing.h"
 #include "layertap/data/sources/tar.h"
 #include "layertap/data/sources/tar_listing.h"
+#include "layertap/data/tables/formats.h"
 
 namespace layertap {
 namespace {
@@ -106,6 +108,8 @@ class Lister {
         earlier_(options.earlier) {}
 
   absl::StatusOr<Listing> List(const std::vector<std::string>& inputs) && {
+    // Among other inputs, as in `photos/*`, a table counts only with a column.
+    reads_tables_ = !options_.column.empty() || std::ranges::all_of(inputs, IsTableName);
     for (const std::string& input : inputs) {
       const Entry entry(input);
       errno = entry.error;
@@ -119,6 +123,10 @@ class Lister {
     if (!options_.member.empty() && std::ranges::none_of(listing_.items.sources(), is_tar)) {
       return InvalidArgument(
           "options.member picks among the pictures in a tar archive, and no input is one");
+    }
+    if (!has_table_ && (!options_.column.empty() || !options_.box.empty())) {
+      return InvalidArgument("options.column and options.box are for tables: name the column, and ",
+                             "an input that ends in ", kTableEndings);
     }
     std::ranges::sort(listing_.other_files);
     return std::move(listing_);
@@ -179,6 +187,9 @@ class Lister {
       Walk walk = {AddSource(path), path, PathIn(AbsolutePath(path), "")};
       return Visit("", walk);
     }
+    if (reads_tables_ && IsTableName(path)) {
+      return Admit(AbsolutePath(path), /*in_list=*/false) ? AddTable(path) : absl::OkStatus();
+    }
     const std::string parent(FolderOf(path));
     NamedFolder& folder = named_folders_[parent];
     if (folder.source < 0) folder = {PathIn(AbsolutePath(parent), ""), AddSource(parent)};
@@ -226,6 +237,20 @@ class Lister {
       return report();
     };
     return loop.Run(std::ssize(paths), {list, add, report});
+  }
+
+  absl::Status AddTable(const std::string& path) {
+    has_table_ = true;
+    const bool temporary = !options_.table_name.empty();
+    const TableOrigin table = {.path = AbsolutePath(path),
+                               .shown_path = temporary ? options_.table_name : path,
+                               .temporary = temporary,
+                               .stamp = StampOf(path),
+                               .column = options_.column,
+                               .box = options_.box,
+                               .spool = spool_};
+    if (earlier_.AddCells(table, listing_.items)) return absl::OkStatus();
+    return ListTable(table, PictureIn, options_.on_file, listing_.items);
   }
 
   // False if the file is plainly no image. `is_image` spares that test, so that a bad file is
@@ -339,6 +364,9 @@ class Lister {
   std::vector<UnopenedArchive> unopened_;
   // Archives that were named in a row, and are listed together before whatever follows them.
   std::vector<std::string> waiting_tars_;
+  bool reads_tables_ = false;
+  bool has_table_ = false;
+  std::shared_ptr<Spool> spool_ = std::make_shared<Spool>();
   Listing listing_;
 };
 

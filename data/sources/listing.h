@@ -27,6 +27,10 @@ struct ListingOptions {
   std::string output;
   // Of each sample in an archive, only the picture with this ending, in any letter case.
   std::string member;
+  // As in JobOptions.
+  std::string column;
+  std::vector<std::string> box;
+  std::string table_name;
   // What this release listed before. Files and archives that are unchanged since are not opened.
   const ItemList* earlier = nullptr;
   std::span<const uint64_t> earlier_other_files;
@@ -39,9 +43,9 @@ struct ListingOptions {
 // A tar archive, or one of a kind that is never opened, such as .zip.
 bool IsArchiveName(std::string_view path);
 
-// Each input is an image, a folder (recursive, sorted by the bytes of each path), a tar archive, or
-// a list of any of these (.txt, .lst). A file that is given twice counts once, unless it is lists
-// that repeat it. An input that is missing is an error.
+// Each input is an image, a folder (recursive, sorted by the bytes of each path), a tar archive, a
+// table, or a list of any of these (.txt, .lst). A file that is given twice counts once, unless it
+// is lists or tables that repeat it. An input that is missing is an error.
 //
 // A file within an input that cannot be reached becomes an item with a `problem`. So does an
 // archive that lies in a folder and is not named itself, but as many of those as pictures are an

@@ -64,20 +64,25 @@ absl::StatusOr<std::vector<std::string>> SplitLines(const std::string& list,
 
 absl::StatusOr<std::string_view> ChooseBase(const std::string& list,
                                             const std::vector<std::string>& paths) {
-  const std::string_view beside = FolderOf(list);
-  for (const std::string& here : paths) {
-    const std::string near = PathIn(beside, here);
-    if (here.starts_with('/') || (!Exists(near) && !Exists(here))) continue;
-    if (!Exists(near)) return "";
-    if (!Exists(here) || AbsolutePath(near) == AbsolutePath(here)) return beside;
-    return InvalidArgument("in ", Quote(list), ", ", Quote(here), " could mean ", Quote(near),
-                           " or ", Quote(here),
-                           ": write absolute paths, or run from the list's folder");
+  for (const std::string& path : paths) {
+    LAYERTAP_ASSIGN_OR_RETURN(const std::optional<std::string_view> base, BaseOfPath(list, path));
+    if (base) return *base;
   }
-  return beside;
+  return FolderOf(list);
 }
 
 }  // namespace
+
+absl::StatusOr<std::optional<std::string_view>> BaseOfPath(const std::string& list,
+                                                           const std::string& path) {
+  const std::string_view beside = FolderOf(list);
+  const std::string near = PathIn(beside, path);
+  if (path.starts_with('/') || (!Exists(near) && !Exists(path))) return std::nullopt;
+  if (!Exists(near)) return "";
+  if (!Exists(path) || AbsolutePath(near) == AbsolutePath(path)) return beside;
+  return InvalidArgument("in ", Quote(list), ", ", Quote(path), " could mean ", Quote(near), " or ",
+                         Quote(path), ": write absolute paths, or run from that file's folder");
+}
 
 absl::StatusOr<std::vector<std::string>> ReadPathList(const std::string& path) {
   LAYERTAP_ASSIGN_OR_RETURN(const std::string text, ReadText(path));

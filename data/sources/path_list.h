@@ -2,7 +2,9 @@
 #ifndef LAYERTAP_DATA_SOURCES_PATH_LIST_H_
 #define LAYERTAP_DATA_SOURCES_PATH_LIST_H_
 
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -13,6 +15,11 @@ namespace layertap {
 // at the current folder if the first that is found lies there. A list that could mean two things is
 // refused.
 absl::StatusOr<std::vector<std::string>> ReadPathList(const std::string& path);
+
+// Where a path in a list or table starts: the folder that is part of `list`, or "" for the current
+// one. Nothing if it is absolute or in neither, and an error if they have different files.
+absl::StatusOr<std::optional<std::string_view>> BaseOfPath(const std::string& list,
+                                                           const std::string& path);
 
 }  // namespace layertap
 

@@ -11,6 +11,7 @@
 #include "layertap/core/status_macros.h"
 #include "layertap/data/file_io.h"
 #include "layertap/data/image/decode.h"
+#include "layertap/data/sources/table_cells.h"
 #include "layertap/data/sources/tar.h"
 
 namespace layertap {
@@ -50,8 +51,13 @@ void Append(const Stamp& stamp, std::string& text) {
 Digest VersionOf(const ItemList& items, int32_t position) {
   const Item item = items[position];
   const Source& source = items.sources()[item.source];
-  std::string text = absl::StrCat(source.PathOf(item.key), "/", item.position);
+  // A file that a table names is the same in any row, and whatever else the table holds.
+  const bool is_file = source.kind == Source::Kind::kFiles;
+  std::string text = absl::StrCat(source.PathOf(item.key), "/", is_file ? 0 : item.position);
   Append(item.stamp, text);
+  if (item.box) text += DigestOf(*item.box).ToHex();
+  if (source.kind == Source::Kind::kCells)
+    Append(source.table->stamp, text += source.table->column);
   for (const std::string& array : source.arrays) (text += array) += '\0';
   for (const Stamp& stamp : source.stamps) Append(stamp, text);
   return DigestOf(text);
@@ -70,8 +76,9 @@ class Prober {
       return file.ok() && file->ReadAt(0, byte).ok();
     }
     if (!has_library_) {
-      const absl::StatusOr<std::string> bytes =
-          plain ? ReadFile(path, kMaxImageFileBytes) : TarReader().Read(source, item);
+      const absl::StatusOr<std::string> bytes = plain          ? ReadFile(path, kMaxImageFileBytes)
+                                                : source.table ? CellReader().Read(source, item)
+                                                               : TarReader().Read(source, item);
       has_library_ = !bytes.ok() || !absl::IsUnavailable(DecodeImage(*bytes).status());
     }
     return *has_library_;

@@ -27,7 +27,7 @@ struct Matching {
 // file that could not be read before. With `retry_skipped`, only rows are matched.
 Matching MatchUnchanged(const Plan& previous, const ItemList& listed, bool retry_skipped);
 
-// Reads the listed items at these positions, and passes on a result for each, in order.
+// Reads the listed items at these positions, and passes on a result for each.
 using Hasher = std::function<absl::Status(std::span<const int32_t> positions,
                                           const std::function<void(ItemResult)>& on_result)>;
 

@@ -43,6 +43,12 @@ std::vector<Digest> NamesOf(const Source& source, std::string_view key) {
   return names;
 }
 
+// Each of `names` together with the box.
+void AddNamesOfBox(const Box& box, std::vector<Digest>& names) {
+  for (size_t i = 0, count = names.size(); i < count; ++i)
+    names.push_back(Combine(names[i], DigestOf(box)));
+}
+
 class Planner {
  public:
   Planner(const Plan& previous, const ItemList& listed, const Matching& matching, Plan& plan)
@@ -100,11 +106,40 @@ class Planner {
     if (is_new) {
       const Source& was = previous_.items.sources()[item.source];
       // From another folder or through another link, its old name would mean other files.
-      const bool same_name = AbsolutePath(was.shown_root) == was.root;
-      entry->second.source = {was.kind, was.root, same_name ? was.shown_root : was.root,
-                              was.arrays};
+      const bool same_name = AbsolutePath(was.shown_root) == was.root ||
+                             (was.kind == Source::Kind::kCells && was.table->temporary);
+      Source& source = entry->second.source;
+      source = {was.kind, was.root, same_name ? was.shown_root : was.root, was.arrays};
+      source.table = was.table;
+      if (source.table) source.table->stamp = {};
     }
     return entry->second;
+  }
+
+  // The names under which a missing row finds the item that has taken its place.
+  std::vector<Digest> SoughtNames(int32_t old) {
+    const Item item = previous_.items[old];
+    const Source& source = FormerSourceOf(item).source;
+    // The number of a row that has left its table is another's by now.
+    const Outcome& outcome = previous_.outcomes[old];
+    if (source.kind == Source::Kind::kCells && outcome.vanished && !outcome.superseded) return {};
+    std::vector<Digest> names = NamesOf(source, item.key);
+    if (item.box) AddNamesOfBox(*item.box, names);
+    return names;
+  }
+
+  // A known box does not take the place of another box of its photo, and a known row of a table
+  // does not take the place of one that was deleted above it. Only new content does.
+  std::vector<Digest> HeldNames(int32_t i) const {
+    const Item item = listed_[i];
+    const Source& source = listed_.sources()[item.source];
+    const bool known = matching_.origins[i] != kNoMatch;
+    if (known && source.kind == Source::Kind::kCells) return {};
+    std::vector<Digest> names = NamesOf(source, item.key);
+    if (!item.box) return names;
+    AddNamesOfBox(*item.box, names);
+    if (known) names.erase(names.begin(), names.begin() + std::ssize(names) / 2);
+    return names;
   }
 
   // A missing row has an heir if its content is elsewhere too, or if its path holds other content.
@@ -112,21 +147,16 @@ class Planner {
     for (int32_t i = listed_.size() - 1; i >= 0; --i) {
       if (matching_.origins[i] != kNoMatch) heirs_[matching_.origins[i]] = i;
     }
-    const auto names_of = [&](int32_t old) {
-      const Item item = previous_.items[old];
-      return NamesOf(FormerSourceOf(item).source, item.key);
-    };
     // The listed item that has a name or the content of a missing row.
     absl::flat_hash_map<Digest, int32_t> holders;
     for (int32_t old = 0; old < previous_.items.size(); ++old) {
       if (!IsMissing(old)) continue;
       holders.emplace(previous_.outcomes[old].content, kNoMatch);
-      for (const Digest& name : names_of(old)) holders.emplace(name, kNoMatch);
+      for (const Digest& name : SoughtNames(old)) holders.emplace(name, kNoMatch);
     }
     for (int32_t i = 0; i < listed_.size() && !holders.empty(); ++i) {
       if (IsOutOfReach(i)) continue;
-      const Item item = listed_[i];
-      std::vector<Digest> traits = NamesOf(listed_.sources()[item.source], item.key);
+      std::vector<Digest> traits = HeldNames(i);
       const int32_t old = matching_.origins[i];
       if (old != kNoMatch && previous_.outcomes[old].content.known())
         traits.push_back(previous_.outcomes[old].content);
@@ -138,7 +168,7 @@ class Planner {
       if (!IsMissing(old)) continue;
       const bool elsewhere = holders[previous_.outcomes[old].content] != kNoMatch;
       if (elsewhere) heirs_[old] = kElsewhere;
-      for (const Digest& name : names_of(old)) {
+      for (const Digest& name : SoughtNames(old)) {
         if (holders[name] != kNoMatch) heirs_[old] = holders[name];
       }
       if (!elsewhere && heirs_[old] >= 0 && matching_.origins[heirs_[old]] == kNoMatch)
@@ -274,6 +304,11 @@ absl::StatusOr<std::optional<std::string>> FindChangedInput(const Plan& plan,
     const Stamp now = StampOf(path);
     return now != stamp && (now.size >= 0 || !outcome.done());
   };
+  for (const Source& source : plan.items.sources()) {
+    if (!source.table || source.table->stamp.size < 0) continue;
+    const Stamp now = StampOf(source.table->path);
+    if (now.size >= 0 && now != source.table->stamp) return source.table->shown_path;
+  }
   int examined = kNoMatch;
   for (int64_t i = 0; i < plan.items.size(); ++i) {
     LAYERTAP_RETURN_IF_ERROR(

@@ -17,6 +17,7 @@
 #include "layertap/data/file_io.h"
 #include "layertap/data/json.h"
 #include "layertap/data/sources/tar.h"
+#include "layertap/job/store/labels.h"
 
 namespace layertap {
 namespace {
@@ -56,10 +57,23 @@ Json FilesJson(const std::vector<WrittenFile>& written) {
   return files;
 }
 
-void AddPath(const Plan& plan, const Item& item, Json& fields) {
+void AddPathAndLabels(const Plan& plan, int64_t index, Json& fields) {
+  const Item item = plan.items[index];
   const std::string path = plan.items.ShownPath(item);
   fields["path"] = AsUtf8(path);
   if (!IsUtf8(path)) fields["path_base64"] = absl::Base64Escape(path);
+  for (const Cell& label : OwnLabels(plan, index))
+    fields[label.column] =
+        label.kind == Cell::Kind::kText ? Json(label.value) : Json::parse(label.value);
+}
+
+// A table's other columns come last. They are JSON already, which keeps all digits of their
+// numbers.
+absl::StatusOr<std::string> LineOf(const Plan& plan, const Item& item, const Json& fields) {
+  std::string line = JsonLine(fields);
+  if (!item.fields) return line;
+  LAYERTAP_ASSIGN_OR_RETURN(const TableRow columns, plan.items.FieldsOf(item));
+  return line.insert(line.rfind('}'), ", \"fields\": " + ToJson(columns));
 }
 
 // A class is a number in WebDataset, unless someone has written a name.
@@ -69,21 +83,22 @@ Json ClassJson(std::string_view text) {
                                                                          : Json(AsUtf8(text));
 }
 
-std::string ItemLine(const Plan& plan, const Recipe& recipe, int64_t index, int64_t row) {
+absl::StatusOr<std::string> ItemLine(const Plan& plan, const Recipe& recipe, int64_t index,
+                                     int64_t row) {
   const Item item = plan.items[index];
   const Outcome& outcome = plan.outcomes[index];
   Json fields;
   fields["row"] = row;
-  AddPath(plan, item, fields);
+  AddPathAndLabels(plan, index, fields);
   const Source::Kind kind = plan.items.sources()[item.source].kind;
   if (kind == Source::Kind::kArrays) fields["index"] = item.position;
   if (kind == Source::Kind::kTar) fields["key"] = AsUtf8(SampleKey(item.key));
   if (item.cls) fields["cls"] = ClassJson(*item.cls);
   if (item.txt) fields["txt"] = AsUtf8(*item.txt);
-  recipe.AddToItem({outcome.width, outcome.height}, fields);
+  recipe.AddToItem({.width = outcome.width, .height = outcome.height, .box = item.box}, fields);
   if (outcome.non_finite) fields["non_finite"] = true;
   if (outcome.vanished) fields["vanished"] = true;
-  return JsonLine(fields);
+  return LineOf(plan, item, fields);
 }
 
 // The first item of each block of lines, and the number of rows before it. A block ends early if
@@ -97,7 +112,8 @@ std::vector<std::pair<int64_t, int64_t>> BlocksOfLines(const Plan& plan, int64_t
       bytes = 0;
     }
     const Item item = plan.items[index];
-    bytes += kBytesBesideTexts + item.key.size() + item.txt.value_or("").size();
+    bytes += kBytesBesideTexts + item.key.size() + item.txt.value_or("").size() +
+             (item.fields ? item.fields->size : 0);
     row += plan.outcomes[index].done();
   }
   return starts;
@@ -106,7 +122,7 @@ std::vector<std::pair<int64_t, int64_t>> BlocksOfLines(const Plan& plan, int64_t
 // `line` gives the text of an item and its row, which may be empty. Several threads call it at
 // once.
 absl::Status WriteLines(const Plan& plan, const std::string& path, int threads,
-                        const std::function<std::string(int64_t, int64_t)>& line) {
+                        const std::function<absl::StatusOr<std::string>(int64_t, int64_t)>& line) {
   constexpr int64_t kBlockBytes = 1 << 18;
   LAYERTAP_ASSIGN_OR_RETURN(const File file, File::Create(path));
   const std::vector<std::pair<int64_t, int64_t>> starts = BlocksOfLines(plan, kBlockBytes);
@@ -117,8 +133,10 @@ absl::Status WriteLines(const Plan& plan, const std::string& path, int threads,
     const int64_t end =
         block + 1 < std::ssize(starts) ? starts[block + 1].first : plan.items.size();
     texts[slot].clear();
-    for (auto [index, row] = starts[block]; index < end; row += plan.outcomes[index++].done())
-      texts[slot] += line(index, row);
+    for (auto [index, row] = starts[block]; index < end; row += plan.outcomes[index++].done()) {
+      LAYERTAP_ASSIGN_OR_RETURN(const std::string text, line(index, row));
+      texts[slot] += text;
+    }
     return absl::OkStatus();
   };
   const auto write = [&](int64_t /*block*/, int slot) {
@@ -208,7 +226,9 @@ bool ItemsWereEdited(const Plan& plan, const std::string& path) {
     if (!plan.complete) continue;
     while (index < plan.items.size() && !plan.outcomes[index].done()) ++index;
     if (index == plan.items.size()) return true;
-    Json written = Json::parse(ItemLine(plan, *recipe, index, row));
+    Json written = Json::parse(ItemLine(plan, *recipe, index, row).value_or("{}"));
+    // Format 1 had none.
+    written.erase("label");
     found["crop"] = written["crop"];
     if (found != written) return true;
   }
@@ -223,13 +243,14 @@ absl::Status WriteItems(const Plan& plan, const std::string& path, int threads) 
 }
 
 absl::Status WriteSkipped(const Plan& plan, const std::string& path) {
-  return WriteLines(plan, path, /*threads=*/1, [&](int64_t index, int64_t /*row*/) -> std::string {
-    if (!plan.outcomes[index].skipped()) return "";
-    Json fields;
-    AddPath(plan, plan.items[index], fields);
-    fields["reason"] = AsUtf8(WithFlags(plan.reasons.at(index)));
-    return JsonLine(fields);
-  });
+  return WriteLines(plan, path, /*threads=*/1,
+                    [&](int64_t index, int64_t /*row*/) -> absl::StatusOr<std::string> {
+                      if (!plan.outcomes[index].skipped()) return "";
+                      Json fields;
+                      AddPathAndLabels(plan, index, fields);
+                      fields["reason"] = AsUtf8(WithFlags(plan.reasons.at(index)));
+                      return LineOf(plan, plan.items[index], fields);
+                    });
 }
 
 }  // namespace layertap

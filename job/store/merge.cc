@@ -13,6 +13,7 @@
 #include "layertap/data/features/feature_files.h"
 #include "layertap/data/json.h"
 #include "layertap/data/paths.h"
+#include "layertap/job/store/labels.h"
 #include "layertap/job/store/manifest.h"
 #include "layertap/job/store/stored_rows.h"
 
@@ -44,8 +45,8 @@ RowOrigin OriginOf(const Plan& plan, int64_t item) {
 }
 
 // Reads the rows of the items in [begin, end).
-absl::Status ReadBlock(const Plan& plan, int64_t begin, int64_t end, StoredRows& stored,
-                       Block& block) {
+absl::Status ReadBlock(const Plan& plan, const LabelColumns& labels, int64_t begin, int64_t end,
+                       StoredRows& stored, Block& block) {
   std::vector<const Outcome*> outcomes;
   block.items.clear();
   block.rows.origins.clear();
@@ -54,14 +55,16 @@ absl::Status ReadBlock(const Plan& plan, int64_t begin, int64_t end, StoredRows&
     outcomes.push_back(&plan.outcomes[item]);
     block.items.push_back(item);
     block.rows.origins.push_back(OriginOf(plan, item));
+    LAYERTAP_ASSIGN_OR_RETURN(block.rows.origins.back().labels, labels.ValuesOf(item));
   }
   LAYERTAP_ASSIGN_OR_RETURN(block.damaged, stored.Read(outcomes, block.rows.bytes));
   return absl::OkStatus();
 }
 
 // Returns how many rows were damaged. Those are pending again.
-absl::StatusOr<int64_t> CopyRows(const ResultFolder& folder, Plan& plan, int64_t rows, int threads,
-                                 const JobObserver& observer, FeatureWriter& writer) {
+absl::StatusOr<int64_t> CopyRows(const ResultFolder& folder, Plan& plan, const LabelColumns& labels,
+                                 int64_t rows, int threads, const JobObserver& observer,
+                                 FeatureWriter& writer) {
   StoredRows stored(folder, plan, threads);
   const std::vector<int64_t> starts = BlockStarts(plan, writer.block_rows());
   OrderedLoop loop =
@@ -72,7 +75,8 @@ absl::StatusOr<int64_t> CopyRows(const ResultFolder& folder, Plan& plan, int64_t
   const auto report = [&] { return observer.Report({JobProgress::Phase::kMerging, done, rows}); };
   const auto read = [&](int64_t number, int slot) {
     Block& block = blocks[slot];
-    LAYERTAP_RETURN_IF_ERROR(ReadBlock(plan, starts[number], starts[number + 1], stored, block));
+    LAYERTAP_RETURN_IF_ERROR(
+        ReadBlock(plan, labels, starts[number], starts[number + 1], stored, block));
     return block.damaged.empty() ? writer.Encode(block.rows) : absl::OkStatus();
   };
   const auto write = [&](int64_t /*number*/, int slot) {
@@ -108,10 +112,12 @@ absl::Status AddStaged(const ResultFolder& folder, std::string_view name, const 
 absl::Status ReplaceFeatures(const ResultFolder& folder, Plan& plan, int threads,
                              const JobObserver& observer) {
   FinishedFiles next = {.rows = Count(plan).rows};
-  LAYERTAP_ASSIGN_OR_RETURN(std::unique_ptr<FeatureWriter> writer,
-                            CreateFeatureWriter(plan.spec.layout, folder.stage_path(), next.rows));
+  LAYERTAP_ASSIGN_OR_RETURN(const LabelColumns labels, LabelColumns::Of(plan));
+  LAYERTAP_ASSIGN_OR_RETURN(
+      std::unique_ptr<FeatureWriter> writer,
+      CreateFeatureWriter(plan.spec.layout, folder.stage_path(), next.rows, labels.layout()));
   LAYERTAP_ASSIGN_OR_RETURN(const int64_t damaged,
-                            CopyRows(folder, plan, next.rows, threads, observer, *writer));
+                            CopyRows(folder, plan, labels, next.rows, threads, observer, *writer));
   if (damaged > 0) {
     writer.reset();
     plan.follows = std::exchange(plan.id, RandomName());

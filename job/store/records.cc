@@ -207,6 +207,27 @@ absl::StatusOr<FeatureSpec> Decode(const proto::JobSettings& message) {
   return spec;
 }
 
+void Encode(const TableOrigin& table, proto::JobState::Table& message) {
+  message.set_path(table.path);
+  message.set_shown_path(table.shown_path);
+  message.set_temporary(table.temporary);
+  EncodeStamp(table.stamp, *message.mutable_stamp());
+  message.set_column(table.column);
+  for (const std::string& edge : table.box) message.add_box(edge);
+  message.set_base64(table.base64);
+}
+
+TableOrigin Decode(const proto::JobState::Table& message, std::shared_ptr<Spool> spool) {
+  return {.path = message.path(),
+          .shown_path = message.shown_path(),
+          .temporary = message.temporary(),
+          .stamp = DecodeStamp(message.stamp()),
+          .column = message.column(),
+          .box = {message.box().begin(), message.box().end()},
+          .base64 = message.base64(),
+          .spool = std::move(spool)};
+}
+
 std::string StateRecord(const Plan& plan) {
   OnArena<proto::JobState> owner;
   proto::JobState& state = *owner;
@@ -225,6 +246,7 @@ std::string StateRecord(const Plan& plan) {
     for (const Stamp& stamp : source.stamps) EncodeStamp(stamp, *message.add_stamps());
     message.set_member(source.member);
     message.set_passed_over(source.passed_over);
+    if (source.table) Encode(*source.table, *message.mutable_table());
   }
   state.set_item_count(plan.items.size());
   for (const std::string& part : plan.parts) state.add_parts(part);
@@ -258,25 +280,29 @@ absl::StatusOr<Plan> DecodeState(const proto::JobState& state) {
   LAYERTAP_ASSIGN_OR_RETURN(plan.finished.files, Decode(state.finished_files()));
   LAYERTAP_ASSIGN_OR_RETURN(plan.replaced, Decode(state.replaced_files()));
   AddFilesOfFormat1(state, plan);
+  const auto spool = std::make_shared<Spool>();
   for (const proto::JobState::Source& source : state.sources()) {
-    if (!InRange(source.kind(), Source::Kind::kArrays))
+    if (!InRange(source.kind(), source.has_table() ? Source::Kind::kCells : Source::Kind::kArrays))
       return DataLoss("an input's kind is unknown");
     std::vector<Stamp> stamps;
     for (const proto::JobState::Stamp& stamp : source.stamps())
       stamps.push_back(DecodeStamp(stamp));
-    plan.items.AddSource({static_cast<Source::Kind>(source.kind()),
-                          source.root(),
-                          source.shown_root(),
-                          {source.arrays().begin(), source.arrays().end()},
-                          std::move(stamps),
-                          source.member(),
-                          source.passed_over()});
+    plan.items.AddSource(
+        {static_cast<Source::Kind>(source.kind()),
+         source.root(),
+         source.shown_root(),
+         {source.arrays().begin(), source.arrays().end()},
+         std::move(stamps),
+         source.member(),
+         source.passed_over(),
+         source.has_table() ? std::optional(Decode(source.table(), spool)) : std::nullopt});
   }
   return plan;
 }
 
 // Returns the record's size, roughly.
-int64_t EncodeItem(const Plan& plan, int64_t index, proto::ItemBlock::Item& message) {
+absl::StatusOr<int64_t> EncodeItem(const Plan& plan, int64_t index,
+                                   proto::ItemBlock::Item& message) {
   const Item item = plan.items[index];
   message.set_source(item.source);
   message.set_key(item.key);
@@ -285,17 +311,34 @@ int64_t EncodeItem(const Plan& plan, int64_t index, proto::ItemBlock::Item& mess
   if (item.cls) message.set_cls(*item.cls);
   if (item.txt) message.set_txt(*item.txt);
   if (item.problem) message.set_problem(*item.problem);
+  if (item.box) {
+    for (const int32_t edge : item.box->edges()) message.add_box(edge);
+  }
+  if (item.fields) {
+    LAYERTAP_ASSIGN_OR_RETURN(*message.mutable_fields(),
+                              plan.items.sources()[item.source].table->spool->Read(*item.fields));
+  }
   const Outcome& outcome = plan.outcomes[index];
   Encode(outcome, outcome.skipped() ? plan.reasons.at(index) : "", *message.mutable_outcome());
   return message.ByteSizeLong();
 }
 
-bool DecodeItem(const proto::ItemBlock::Item& message, Plan& plan) {
+// False if the item does not fit the plan.
+absl::StatusOr<bool> DecodeItem(const proto::ItemBlock::Item& message, Plan& plan) {
   if (message.source() < 0 || message.source() >= std::ssize(plan.items.sources())) return false;
   Item item = {message.source(), message.key(), DecodeStamp(message), message.position()};
   if (message.has_cls()) item.cls = message.cls();
   if (message.has_txt()) item.txt = message.txt();
   if (message.has_problem()) item.problem = message.problem();
+  if (message.box_size() == 4) {
+    item.box = {message.box(0), message.box(1), message.box(2), message.box(3)};
+    if (item.box->width() < 1 || item.box->height() < 1) return false;
+  }
+  if (message.has_fields()) {
+    const std::optional<TableOrigin>& table = plan.items.sources()[item.source].table;
+    if (!table) return false;
+    LAYERTAP_ASSIGN_OR_RETURN(item.fields, table->spool->Add(message.fields()));
+  }
   plan.items.Add(item);
   plan.outcomes.emplace_back();
   return Decode(message.outcome(), message.outcome().part(), plan.items.size() - 1, plan);
@@ -310,7 +353,8 @@ absl::Status WritePlan(const Plan& plan, const std::string& path) {
   for (int64_t index = 0; index < plan.items.size();) {
     OnArena<proto::ItemBlock> block;
     for (int64_t bytes = 0; index < plan.items.size() && bytes < kBlockBytes; ++index) {
-      bytes += EncodeItem(plan, index, *block->add_items());
+      LAYERTAP_ASSIGN_OR_RETURN(const int64_t added, EncodeItem(plan, index, *block->add_items()));
+      bytes += added;
     }
     LAYERTAP_RETURN_IF_ERROR(file.Append(Record(*block)));
   }
@@ -336,7 +380,8 @@ absl::StatusOr<Plan> ReadPlan(const std::string& path, bool with_items) {
     OnArena<proto::ItemBlock> block;
     LAYERTAP_RETURN_IF_ERROR(reader.Next(*block));
     for (const proto::ItemBlock::Item& item : block->items()) {
-      if (!DecodeItem(item, *plan)) return reader.Damaged();
+      LAYERTAP_ASSIGN_OR_RETURN(const bool fits, DecodeItem(item, *plan));
+      if (!fits) return reader.Damaged();
     }
   }
   return plan;

@@ -47,6 +47,13 @@ def test_the_reference_has_every_command_and_flag_of_the_help_and_no_other():
     assert flags_in(manual) <= known
 
 
+def test_tf32_runs_as_f32_on_the_cpu():
+    files = h.make_photos(1)
+    assert "running in f32" in h.extract("photos", "--precision=tf32")
+    assert h.manifest()["precision"] == "f32"
+    h.assert_rows_are(files)
+
+
 def test_the_version_is_printed():
     assert re.fullmatch(r"layertap \d+\.\d+\.\d+\n", layertap("--version").stdout)
 
@@ -60,6 +67,7 @@ def test_the_version_is_printed():
         ("extract m -o out", "INPUT"),
         ("extract m photos -o out --frobnicate", "--frobnicate"),
         ("extract m photos -o out --format csv", "npy, safetensors or parquet"),
+        ("extract m photos -o out --precision f8", "f32, bf16, f16 or tf32"),
         ("extract m photos -o out --threads 0", "--threads"),
         ("extract m photos -o out --shard 2/2", "K from 0"),
         ("extract m photos -o out --shard auto", "no rank"),

@@ -146,6 +146,10 @@ def paths(out="out"):
     return [item["path"] for item in items(out)]
 
 
+def fields(out="out"):
+    return [item["fields"] for item in items(out)]
+
+
 def skipped(out="out"):
     return {line["path"]: line["reason"] for line in lines(f"{out}/skipped.jsonl")}
 

@@ -186,6 +186,13 @@ def test_a_photo_is_turned_upright_unless_that_is_declined():
     assert upright[0].mean() > 200 > 50 > stored[0].mean()
 
 
+def test_a_table_gives_its_boxes():
+    Image.linear_gradient("L").save("ramp.png")
+    Path("t.csv").write_text("file,l,t,r,b\nramp.png,0,216,40,256\nramp.png,0,0,40,40\n")
+    bright, dark = Page(RESNET, "t.csv", "--column=file", "--box=l,t,r,b").photos
+    assert abs(bright.mean() - 236) < 4 and abs(dark.mean() - 20) < 4
+
+
 def test_an_exported_file_gives_the_same_page():
     model, taps = TINY / "hf_deit", ["-t@block.0:norm", "-t@block.1.attention", "-t@embedding"]
     h.run([h.LAYERTAP, "export", model, *taps, "-o", "m.ltap"])

@@ -1,0 +1,97 @@
+#include "layertap/data/tables/csv_records.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "layertap/core/errors.h"
+
+namespace layertap {
+
+absl::StatusOr<CsvRecords> CsvRecords::Open(const std::string& path) {
+  LAYERTAP_ASSIGN_OR_RETURN(const ParquetLibrary* arrow, LoadParquetLibrary());
+  LAYERTAP_ASSIGN_OR_RETURN(TextFile file, TextFile::Open(path));
+  return CsvRecords(std::move(file), *arrow);
+}
+
+void CsvRecords::Restart(char separator) {
+  separator_ = separator;
+  file_.Rewind();
+}
+
+absl::StatusOr<bool> CsvRecords::Next(CsvRecord& record) {
+  while (true) {
+    LAYERTAP_ASSIGN_OR_RETURN(const std::string_view line, file_.Peek());
+    if (line.empty()) return false;
+    if (absl::StripAsciiWhitespace(line).empty()) {
+      LAYERTAP_RETURN_IF_ERROR(file_.Take(line.size()));
+      continue;
+    }
+    LAYERTAP_RETURN_IF_ERROR(Read(record));
+    const auto is_filled = [](const CsvValue& value) { return !value.text.empty(); };
+    if (record.values.size() == 1 || std::ranges::any_of(record.values, is_filled)) return true;
+  }
+}
+
+absl::Status CsvRecords::Read(CsvRecord& record) {
+  record.line = file_.line();
+  record.fault = absl::OkStatus();
+  size_t used = 0;
+  // A value in quotes may hold line ends, so the record is looked for in ever more lines.
+  for (size_t beyond = 0; used == 0 && record.fault.ok();) {
+    LAYERTAP_ASSIGN_OR_RETURN(const std::string_view lines, file_.Peek(beyond));
+    LAYERTAP_ASSIGN_OR_RETURN(used, Split(lines, record));
+    if (used == 0 && (lines.size() <= beyond || beyond == kMaxLineBytes)) {
+      record.fault.Update(
+          InvalidArgument("line ", record.line, " opens a quote that never closes"));
+    }
+    beyond = std::min(2 * lines.size(), kMaxLineBytes);
+  }
+  if (!record.fault.ok()) {
+    LAYERTAP_ASSIGN_OR_RETURN(const std::string_view line, file_.Peek());
+    LAYERTAP_ASSIGN_OR_RETURN(used, arrow_->split_csv(line, separator_, false, record.values));
+    // Many programs write values between tabs as they are, so a quote is then only a character.
+    if (separator_ == '\t') record.fault = absl::OkStatus();
+  }
+  record.fault.Update(file_.Take(used));
+  for (CsvValue& value : record.values) {
+    if (!value.quoted) absl::StripAsciiWhitespace(&value.text);
+  }
+  return absl::OkStatus();
+}
+
+// Returns the record's length, or 0 if it is not whole or has a fault. Arrow takes a quote after a
+// blank for text, and joins what follows a closing quote to the value, so both are checked here.
+absl::StatusOr<size_t> CsvRecords::Split(std::string_view text, CsvRecord& record) const {
+  std::string tidied;
+  size_t dropped = 0;
+  while (true) {
+    LAYERTAP_ASSIGN_OR_RETURN(const size_t used,
+                              arrow_->split_csv(text, separator_, true, record.values));
+    if (used == 0) return 0;
+    size_t at = 0;
+    size_t blanks = 0;
+    for (const auto& [value, quoted] : record.values) {
+      if (!quoted) {
+        const size_t first = value.find_first_not_of(' ');
+        if (separator_ != '\t' && first != std::string::npos && value[first] == '"') blanks = first;
+        if (blanks > 0) break;
+        at += value.size() + 1;
+        continue;
+      }
+      const std::string written = "\"" + absl::StrReplaceAll(value, {{"\"", "\"\""}}) + "\"";
+      if (!text.substr(at).starts_with(written)) {
+        record.fault = InvalidArgument("line ", record.line, " has a value that goes on after its ",
+                                       "closing quote: write each quote within a value twice");
+        return 0;
+      }
+      at += written.size() + 1;
+    }
+    if (blanks == 0) return used + dropped;
+    tidied = absl::StrCat(text.substr(0, at), text.substr(at + blanks));
+    text = tidied;
+    dropped += blanks;
+  }
+}
+
+}  // namespace layertap
