@@ -38,8 +38,8 @@ Outputs Elementwise(const Scope& s, const Value& x) {
     outputs.emplace_back(OpLabel(unary),
                          Primitive(s / "unary" / i, unary, {needs_positive ? positive : x}));
   }
-  for (int i = 0; i <= static_cast<int>(op::Binary::Kind::kMask); ++i) {
-    const op::Binary binary = {static_cast<op::Binary::Kind>(i)};
+  for (int i = 0; i < std::ssize(op::kBinaryKinds); ++i) {
+    const op::Binary binary = {op::kBinaryKinds[i]};
     outputs.emplace_back(OpLabel(binary),
                          Primitive(s / "binary" / i, binary, {positive, s.Param("weight", {16})}));
   }

@@ -10,8 +10,8 @@
 namespace layertap {
 namespace {
 
-using UnaryKind = op::Unary::Kind;
-using BinaryKind = op::Binary::Kind;
+using op::BinaryKind;
+using op::UnaryKind;
 
 Shape Pair(Size2d size) { return {size.height, size.width}; }
 Shape BothEnds(Size2d pad) { return {pad.height, pad.width, pad.height, pad.width}; }

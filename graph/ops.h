@@ -20,7 +20,7 @@
 #include "absl/status/statusor.h"
 #include "layertap/core/tensor.h"
 #include "layertap/graph/attributes.h"
-#include "layertap/graph/unary_kinds.h"
+#include "layertap/graph/binary_kinds.h"
 #include "layertap/graph/value_type.h"
 
 namespace layertap {
@@ -85,18 +85,7 @@ struct Unary {
 // (a, b), broadcast as in NumPy.
 struct Binary {
   LAYERTAP_OP("binary");
-  enum class Kind {
-    kAdd,
-    kSub,
-    kMul,
-    kDiv,
-    kMax,
-    kMin,
-    kPow,
-    kEqual,  // 1 or 0
-    kLess,   // 1 or 0
-    kMask,   // 0 where b is 0, even if a is not finite, and a elsewhere
-  };
+  using Kind = BinaryKind;
   static std::string_view KindName(Kind kind);
   Kind kind = Kind::kAdd;
 };

@@ -6,9 +6,8 @@ namespace {
 
 #define LAYERTAP_ROW(kind, name, value) name,
 constexpr std::string_view kUnaryNames[] = {LAYERTAP_UNARY_KINDS(LAYERTAP_ROW)};
+constexpr std::string_view kBinaryNames[] = {LAYERTAP_BINARY_KINDS(LAYERTAP_ROW)};
 #undef LAYERTAP_ROW
-constexpr std::string_view kBinaryKinds[] = {"add", "sub", "mul",   "div",  "max",
-                                             "min", "pow", "equal", "less", "mask"};
 
 }  // namespace
 
@@ -49,9 +48,9 @@ absl::StatusOr<ValueType> Unary::Infer(const Types& in) const {
 
 int Unary::MapAxis(const Types&, int, int axis) const { return axis; }
 
-std::string_view Binary::KindName(Kind kind) { return kBinaryKinds[static_cast<int>(kind)]; }
+std::string_view Binary::KindName(Kind kind) { return kBinaryNames[static_cast<int>(kind)]; }
 
-void Binary::Visit(AttributeVisitor& visit) { visit("kind", kind, kBinaryKinds); }
+void Binary::Visit(AttributeVisitor& visit) { visit("kind", kind, kBinaryNames); }
 
 absl::StatusOr<ValueType> Binary::Infer(const Types& in) const {
   LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 2, 2));

@@ -133,9 +133,9 @@ CpuKernel Make(const op::Binary& op, const KernelSpec& spec, Context context) {
     runs.ForEachSheet(context, [&](int64_t at, Runs::Pair offsets, int64_t count) {
       const auto [a_pitch, b_pitch] = runs.pitches();
       for (int64_t run = 0; run < count; ++run) {
-        context.simd.binary(ToSimd(op.kind), In(args, 0) + offsets[0] + run * a_pitch,
-                            runs.steps()[0], In(args, 1) + offsets[1] + run * b_pitch,
-                            runs.steps()[1], Out(args) + at + run * runs.length(), runs.length());
+        context.simd.binary(op.kind, In(args, 0) + offsets[0] + run * a_pitch, runs.steps()[0],
+                            In(args, 1) + offsets[1] + run * b_pitch, runs.steps()[1],
+                            Out(args) + at + run * runs.length(), runs.length());
       }
     });
   });

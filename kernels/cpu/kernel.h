@@ -31,9 +31,6 @@ inline const float* Residual(const op::Epilogue& epilogue, const KernelArgs& arg
   return epilogue.residual ? In(args, args.operands.size() - 1) : nullptr;
 }
 
-static_assert(static_cast<int>(BinaryKind::kMask) == static_cast<int>(op::Binary::Kind::kMask));
-inline BinaryKind ToSimd(op::Binary::Kind kind) { return static_cast<BinaryKind>(kind); }
-
 // A kernel's instruction set, threads and precision.
 struct Context {
   // The most threads in one op, and so the number of private scratch areas.

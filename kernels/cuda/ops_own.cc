@@ -21,39 +21,11 @@ absl::Status AddSimple(Sequence& s, const Args& args) {
   return absl::OkStatus();
 }
 
-// The device's enums repeat the graph's, whose header nvcc does not see.
-#define LAYERTAP_SAME(from, to, name) \
-  case from::name:                    \
-    return to::name
-
-Combine::Kind KindOf(op::Binary::Kind kind) {
-  using From = op::Binary::Kind;
-  switch (kind) {
-    LAYERTAP_SAME(From, Combine::Kind, kAdd);
-    LAYERTAP_SAME(From, Combine::Kind, kSub);
-    LAYERTAP_SAME(From, Combine::Kind, kMul);
-    LAYERTAP_SAME(From, Combine::Kind, kDiv);
-    LAYERTAP_SAME(From, Combine::Kind, kMax);
-    LAYERTAP_SAME(From, Combine::Kind, kMin);
-    LAYERTAP_SAME(From, Combine::Kind, kPow);
-    LAYERTAP_SAME(From, Combine::Kind, kEqual);
-    LAYERTAP_SAME(From, Combine::Kind, kLess);
-    LAYERTAP_SAME(From, Combine::Kind, kMask);
-  }
-  return Combine::Kind::kAdd;
-}
-
-ReduceLines::Kind KindOf(op::Reduce::Kind kind) {
-  using From = op::Reduce::Kind;
-  switch (kind) {
-    LAYERTAP_SAME(From, ReduceLines::Kind, kSum);
-    LAYERTAP_SAME(From, ReduceLines::Kind, kMean);
-    LAYERTAP_SAME(From, ReduceLines::Kind, kMax);
-  }
-  return ReduceLines::Kind::kSum;
-}
-
-#undef LAYERTAP_SAME
+// The device's enum repeats the graph's, whose header nvcc does not see.
+static_assert(static_cast<int>(ReduceLines::Kind::kMean) ==
+                  static_cast<int>(op::Reduce::Kind::kMean) &&
+              static_cast<int>(ReduceLines::Kind::kMax) ==
+                  static_cast<int>(op::Reduce::Kind::kMax));
 
 }  // namespace
 
@@ -84,7 +56,7 @@ absl::Status Lower(const op::Binary& op, Sequence& s) {
   const Walk walk =
       MakeWalk(shape, BroadcastStrides(s.ShapeOf(0), shape), BroadcastStrides(s.ShapeOf(1), shape));
   s.Add([walk, a = s.Operand(0), b = s.Operand(1), out = s.Result(),
-         kind = KindOf(op.kind)](const Call& call) {
+         kind = op.kind](const Call& call) {
     return call.Start(Combine{call[a], call[b], call[out], walk, kind});
   });
   return absl::OkStatus();
@@ -146,7 +118,7 @@ absl::Status Lower(const op::Reduce& op, Sequence& s) {
   return AddSimple(s, ReduceLines{.outer = split.outer,
                                   .length = split.middle,
                                   .inner = split.inner,
-                                  .kind = KindOf(op.kind)});
+                                  .kind = static_cast<ReduceLines::Kind>(op.kind)});
 }
 
 absl::Status Lower(const op::Transpose& op, Sequence& s) {

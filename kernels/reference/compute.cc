@@ -12,41 +12,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// NaN wins, as in PyTorch.
-double Larger(double a, double b) { return a > b || std::isnan(a) ? a : b; }
-
-}  // namespace
-
-double Apply(op::Unary::Kind kind, double x) { return op::Evaluate(kind, x); }
-
-double Apply(op::Binary::Kind kind, double a, double b) {
-  using enum op::Binary::Kind;
-  switch (kind) {
-    case kAdd:
-      return a + b;
-    case kSub:
-      return a - b;
-    case kMul:
-      return a * b;
-    case kDiv:
-      return a / b;
-    case kMax:
-      return Larger(a, b);
-    case kMin:
-      return -Larger(-a, -b);
-    case kEqual:
-      return a == b ? 1 : 0;
-    case kLess:
-      return a < b ? 1 : 0;
-    case kMask:
-      return b != 0 ? a : 0;
-    case kPow:
-      break;
-  }
-  return std::pow(a, b);
-}
-
-namespace {
+double Larger(double a, double b) { return Apply(op::BinaryKind::kMax, a, b); }
 
 void SoftmaxInPlace(std::vector<double>& values) {
   const double largest = *std::ranges::max_element(values);

@@ -9,8 +9,8 @@
 namespace layertap::reference {
 
 // One element.
-double Apply(op::Unary::Kind kind, double x);
-double Apply(op::Binary::Kind kind, double a, double b);
+inline double Apply(op::UnaryKind kind, double x) { return op::Evaluate(kind, x); }
+inline double Apply(op::BinaryKind kind, double a, double b) { return op::Evaluate(kind, a, b); }
 
 // On host memory, at once. It takes any op but Input, in either layout.
 void Compute(const KernelSpec& spec, const KernelArgs& args);

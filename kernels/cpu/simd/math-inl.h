@@ -7,6 +7,7 @@
 #endif
 
 #include <cmath>
+#include <iterator>
 
 #include "hwy/contrib/math/math-inl.h"
 #include "hwy/highway.h"
@@ -182,15 +183,17 @@ HWY_INLINE Vec Apply(Vec a, Vec b) {
   if constexpr (kKind == kEqual) return hn::IfThenElseZero(hn::Eq(a, b), Splat(1));
   if constexpr (kKind == kLess) return hn::IfThenElseZero(hn::Lt(a, b), Splat(1));
   if constexpr (kKind == kMask) return hn::IfThenZeroElse(hn::Eq(b, Splat(0)), a);
-  return KeepNaN(a, hn::IfThenElse(kKind == kMax ? hn::Gt(a, b) : hn::Lt(a, b), a, b));
+  if constexpr (kKind == kMax) return KeepNaN(a, hn::IfThenElse(hn::Gt(a, b), a, b));
+  if constexpr (kKind == kMin) return KeepNaN(a, hn::IfThenElse(hn::Lt(a, b), a, b));
 }
 
-template <BinaryKind kKind = BinaryKind::kAdd>
+template <BinaryKind kKind = op::kBinaryKinds[0]>
 void Binary(BinaryKind kind, const float* a, int64_t a_step, const float* b, int64_t b_step,
             float* out, int64_t count) {
-  if constexpr (kKind != BinaryKind::kMask) {
-    constexpr auto kNext = static_cast<BinaryKind>(static_cast<int>(kKind) + 1);
-    if (kind != kKind) return Binary<kNext>(kind, a, a_step, b, b_step, out, count);
+  constexpr size_t kNext = static_cast<size_t>(kKind) + 1;
+  if constexpr (kNext < std::size(op::kBinaryKinds)) {
+    if (kind != kKind)
+      return Binary<op::kBinaryKinds[kNext]>(kind, a, a_step, b, b_step, out, count);
   }
   if constexpr (kKind == BinaryKind::kPow) {
     for (int64_t i = 0; i < count; ++i) out[i] = std::pow(a[i * a_step], b[i * b_step]);

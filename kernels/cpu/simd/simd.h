@@ -8,13 +8,12 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "layertap/graph/unary_kinds.h"
+#include "layertap/graph/binary_kinds.h"
 
 namespace layertap::cpu {
 
+using op::BinaryKind;
 using op::UnaryKind;
-// As op::Binary::Kind, whose header each instruction set would compile again.
-enum class BinaryKind { kAdd, kSub, kMul, kDiv, kMax, kMin, kPow, kEqual, kLess, kMask };
 
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 

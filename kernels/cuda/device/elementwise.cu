@@ -46,30 +46,8 @@ __global__ void LookUpKernel(const __grid_constant__ LookUp args) {
   Store(args.out, index, values);
 }
 
-__device__ __noinline__ float Evaluate(Combine::Kind kind, float a, float b) {
-  switch (kind) {
-    case Combine::Kind::kAdd:
-      return a + b;
-    case Combine::Kind::kSub:
-      return a - b;
-    case Combine::Kind::kMul:
-      return a * b;
-    case Combine::Kind::kDiv:
-      return a / b;
-    case Combine::Kind::kMax:
-      return Larger(a, b);
-    case Combine::Kind::kMin:
-      return -Larger(-a, -b);
-    case Combine::Kind::kEqual:
-      return a == b ? 1 : 0;
-    case Combine::Kind::kLess:
-      return a < b ? 1 : 0;
-    case Combine::Kind::kMask:
-      return b != 0 ? a : 0;
-    case Combine::Kind::kPow:
-      break;
-  }
-  return powf(a, b);
+__device__ __noinline__ float Join(op::BinaryKind kind, float a, float b) {
+  return op::Evaluate(kind, a, b);
 }
 
 template <int kWidth>
@@ -87,12 +65,12 @@ __global__ void CombineKernel(const __grid_constant__ Combine args) {
   const int last = args.walk.axes - 1;
   Floats<kWidth> a = LoadOrRepeat<kWidth>(args.a, at.a, args.walk.a[last]);
   const Floats<kWidth> b = LoadOrRepeat<kWidth>(args.b, at.b, args.walk.b[last]);
-  if (args.kind == Combine::Kind::kAdd) {
+  if (args.kind == op::BinaryKind::kAdd) {
     AddTo(a, b);
-  } else if (args.kind == Combine::Kind::kMul) {
+  } else if (args.kind == op::BinaryKind::kMul) {
     for (int i = 0; i < kWidth; ++i) a.at[i] *= b.at[i];
   } else {
-    for (int i = 0; i < kWidth; ++i) a.at[i] = Evaluate(args.kind, a.at[i], b.at[i]);
+    for (int i = 0; i < kWidth; ++i) a.at[i] = Join(args.kind, a.at[i], b.at[i]);
   }
   Store(args.out, index, a);
 }

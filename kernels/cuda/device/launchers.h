@@ -10,7 +10,7 @@
 #include <cstdint>
 
 #include "layertap/core/dtype.h"
-#include "layertap/graph/unary_kinds.h"
+#include "layertap/graph/binary_kinds.h"
 
 namespace layertap::cuda {
 
@@ -66,10 +66,9 @@ cudaError_t Launch(const LookUp& args, cudaStream_t stream);
 
 // `out` is dense.
 struct Combine {
-  enum class Kind { kAdd, kSub, kMul, kDiv, kMax, kMin, kPow, kEqual, kLess, kMask };
   Array a, b, out;
   Walk walk;
-  Kind kind;
+  op::BinaryKind kind;
 };
 cudaError_t Launch(const Combine& args, cudaStream_t stream);
 
