@@ -11,13 +11,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace layertap::cpu::HWY_NAMESPACE {
 
-// The nearest bf16, with ties to even, in the upper half of each lane. The lower half is arbitrary.
-HWY_INLINE Bits RoundToBF16(Vec x) {
-  const Bits odd = hn::And(hn::ShiftRight<16>(ToBits(x)), hn::Set(BitsTag(), 1));
-  const Bits rounded = hn::Add(hn::Add(ToBits(x), odd), hn::Set(BitsTag(), 0x7FFF));
-  // The carry could turn a NaN into a number.
-  return ToBits(hn::IfThenElse(hn::IsNaN(x), hn::NaN(Tag()), FromBits(rounded)));
-}
+using BF16Tag = hn::Rebind<hwy::bfloat16_t, Tag>;
+
+// The nearest bf16, with ties to even.
+HWY_INLINE Vec RoundToBF16(Vec x) { return hn::PromoteTo(Tag(), hn::DemoteTo(BF16Tag(), x)); }
 
 // Writes kLanes / 2 words.
 HWY_INLINE void StoreBF16(Vec x, Word* to) {
@@ -26,7 +23,7 @@ HWY_INLINE void StoreBF16(Vec x, Word* to) {
   hn::Vec<decltype(tag)> halves;
   asm("vcvtneps2bf16 %1, %0" : "=v"(halves.raw) : "v"(x.raw));
 #else
-  const auto halves = hn::TruncateTo(tag, hn::ShiftRight<16>(RoundToBF16(x)));
+  const auto halves = hn::BitCast(tag, hn::DemoteTo(BF16Tag(), x));
 #endif
   hn::StoreU(halves, tag, reinterpret_cast<uint16_t*>(to));
 }
@@ -74,9 +71,8 @@ inline void PackBF16Panel(const float* b, int64_t depth_stride, int64_t column_s
     for (int64_t n = 0; n < kPanelColumns; n += kLanes) {
       const Vec even = hn::LoadU(Tag(), panel + n);
       const Vec odd = k + 1 < depth ? hn::LoadU(Tag(), panel + kPanelColumns + n) : Splat(0);
-      const Bits joined = hn::OrAnd(hn::ShiftRight<16>(RoundToBF16(even)), RoundToBF16(odd),
-                                    hn::Set(BitsTag(), 0xFFFF0000));
-      StoreWords(FromBits(joined), words + n);
+      const Bits low = hn::ShiftRight<16>(ToBits(RoundToBF16(even)));
+      StoreWords(hn::Or(FromBits(low), RoundToBF16(odd)), words + n);
     }
   }
 }

@@ -155,7 +155,7 @@ HWY_INLINE void RoundTogether(Vec (&points)[6][6]) {
 #pragma GCC unroll 6
     for (int i = 0; i < 6; ++i) {
       const Vec wanted = hn::Sub(points[line][i], carried[i]);
-      const Vec rounded = BF16Products::High(FromBits(RoundToBF16(wanted)));
+      const Vec rounded = RoundToBF16(wanted);
       const Vec error = hn::Sub(wanted, rounded);
       points[line][i] = rounded;
       for (int j = i; j < 6; ++j)
