@@ -25,6 +25,7 @@ Outputs Pixels(const Scope& s, const Value& x) {
   return {
       {"lookup", Primitive(s / "lookup", op::Lookup{}, {x, s.Param("table", {3, 256})})},
       {"cast", ToFloat(x)},
+      {"moved_bytes", ToFloat(Pad(Transpose(x, {0, 3, 1, 2}), 1, {.after = 1, .value = 7}))},
       {"gather", Primitive(s / "gather", op::Gather{0}, {s.Param("rows", {256, 8}), ToFloat(x)})}};
 }
 

@@ -95,8 +95,8 @@ Value AddLayer(const Scope& scope, Op op, const std::vector<Value>& operands, co
 Value AddNameless(Op op, const std::vector<Value>& operands, Where where = Where::current());
 // Reduces `axes`, which keep a size of 1. With none, it gives `x`.
 Value AddReduce(op::Reduce::Kind kind, Value x, Shape axes, Where where = Where::current());
-// A tensor or a number becomes a value beside `neighbour`.
-Value ToValue(const Operand& operand, const Operand& neighbour);
+// A tensor, or a number of the type `dtype`, becomes a value beside `neighbour`.
+Value ToValue(const Operand& operand, const Operand& neighbour, DType dtype = DType::kF32);
 // `axis` counted from the front. One out of range fails the draft, and gives 0.
 int64_t AxisOf(const Value& x, int64_t axis, Where where = Where::current());
 // Fails the draft that `x` belongs to.

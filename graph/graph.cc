@@ -111,11 +111,22 @@ NodeId FindRowMixer(const Graph& graph) {
   return kNoNode;
 }
 
+NodeId Unmoved(const Graph& graph, NodeId id) {
+  for (;; id = graph.nodes[id].operands[0]) {
+    const Node& node = graph.nodes[id];
+    const bool moves =
+        node.As<op::Reshape>() || node.As<op::Transpose>() || node.As<op::Broadcast>();
+    if (!moves && !node.As<op::Cast>()) return id;
+  }
+}
+
 absl::Status CheckIndices(const Graph& graph, const TensorMap& inputs) {
-  for (const Node& node : graph.nodes) {
+  const std::vector<bool> needed = graph.Needed(graph.OutputNodes());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
     const auto* gather = node.As<op::Gather>();
-    if (gather == nullptr) continue;
-    const Node& source = graph.nodes[node.operands[1]];
+    if (gather == nullptr || !needed[id]) continue;
+    const Node& source = graph.nodes[Unmoved(graph, node.operands[1])];
     const Tensor* tensor = source.As<op::Input>() ? inputs.Find(source.name) : nullptr;
     if (tensor == nullptr) continue;
     const int64_t size = graph.nodes[node.operands[0]].type.dims[gather->axis].size;

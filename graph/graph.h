@@ -106,7 +106,10 @@ std::string ToString(const Graph& graph);
 // The first node at which a row's result depends on other rows, or kNoNode.
 NodeId FindRowMixer(const Graph& graph);
 
-// Fails if a Gather would take an index out of range straight from one of `inputs`.
+// The node whose elements `id` holds, every one, through casts, reshapes, transposes and repeats.
+NodeId Unmoved(const Graph& graph, NodeId id);
+
+// Fails if a Gather would take an index out of range from one of `inputs`, as Unmoved finds it.
 absl::Status CheckIndices(const Graph& graph, const TensorMap& inputs);
 
 }  // namespace layertap

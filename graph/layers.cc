@@ -72,13 +72,13 @@ Value AddNorm(const Scope& scope, Op op, const Value& x, int axis,
 
 }  // namespace
 
-Value ToValue(const Operand& operand, const Operand& neighbour) {
+Value ToValue(const Operand& operand, const Operand& neighbour, DType dtype) {
   if (const auto* value = std::get_if<Value>(&operand.what)) return *value;
   const auto* beside = std::get_if<Value>(&neighbour.what);
   const Scope home = Draft::HomeOf({beside != nullptr ? *beside : Value()});
   const auto* tensor = std::get_if<Tensor>(&operand.what);
   Op op = tensor != nullptr ? Op(op::Constant{tensor->shape(), *tensor})
-                            : Op(op::Literal{std::get<float>(operand.what)});
+                            : Op(op::Literal{std::get<float>(operand.what), dtype});
   std::string name = JoinPath(home.path(), OpName(op));
   return Draft::Of(home).Add(home, std::move(name), Naming::kAutomatic, std::move(op), {},
                              operand.where);

@@ -198,7 +198,7 @@ Value Sum(const Value& x, const ReduceOptions& options, Where where = Where::cur
 Value Mean(const Value& x, const ReduceOptions& options, Where where = Where::current());
 Value Max(const Value& x, const ReduceOptions& options, Where where = Where::current());
 
-// Shapes
+// Shapes. These keep the type of x.
 
 // One size may be -1, and is then worked out.
 Value Reshape(const Value& x, Dims dims, Where where = Where::current());
@@ -218,9 +218,9 @@ Value Select(const Value& x, int64_t axis, int64_t index, Where where = Where::c
 Value Concat(const std::vector<Value>& values, int64_t axis, Where where = Where::current());
 // Repeats axes of size 1: Broadcast(cls_token, {kBatch, 1, 768}).
 Value Broadcast(const Value& x, Dims dims, Where where = Where::current());
-// The positions of `axis` that `indices` name, whose axes take its place. They are a constant, or
-// an input of u8, i32 or i64, which may be reshaped. A negative index counts from the end. One out
-// of range fails its batch, or in a constant gives NaN.
+// The positions of `axis` that `indices` name, whose axes take its place. They are integers, or f32
+// that stand for integers, and a negative one counts from the end. One out of range fails its
+// batch, unless it and x are f32 and it is no input: it then gives NaN.
 Value Gather(const Value& x, int64_t axis, const Value& indices, Where where = Where::current());
 
 // As torch.nn.functional.pad, which calls the last two "replicate" and "circular".

@@ -24,12 +24,6 @@ Value Reduce(op::Reduce::Kind kind, const Value& x, const ReduceOptions& options
   return options.keep_axes ? y : Squeeze(y, axes, where);
 }
 
-// A device may store a computed f32 in 16 bits, which would round an index.
-Value AsIndices(const Value& x, const Where& where) {
-  if (x.type().dtype != DType::kF32 || Draft::DepthOf(x) <= 0) return x;
-  return FailAt(x, InvalidArgument("indices are a constant or an integer input, not f32"), where);
-}
-
 }  // namespace
 
 // The primitive takes neighbouring axes, so each run of them is one node.
@@ -134,13 +128,12 @@ Value Broadcast(const Value& x, Dims dims, Where where) {
 }
 
 Value Gather(const Value& x, int64_t axis, const Value& indices, Where where) {
-  return AddNameless(op::Gather{AxisOf(x, axis, where)}, {x, AsIndices(indices, where)}, where);
+  return AddNameless(op::Gather{AxisOf(x, axis, where)}, {x, indices}, where);
 }
 
 Value Embedding(const Scope& scope, const Value& ids, int64_t count, int64_t out, Where where) {
   return AddLayer(scope, op::Gather{0},
-                  {scope.Param("weight", {count, out}, where), AsIndices(scope.Enter(ids), where)},
-                  where);
+                  {scope.Param("weight", {count, out}, where), scope.Enter(ids)}, where);
 }
 
 Value Pad(const Value& x, int64_t axis, const PadOptions& options, Where where) {
@@ -150,7 +143,7 @@ Value Pad(const Value& x, int64_t axis, const PadOptions& options, Where where) 
     const auto margin = [&](int64_t amount) {
       Dims dims = x.dims();
       dims[AxisOf(x, axis, where)] = amount;
-      return Broadcast(Reshape(ToValue(options.value, x), {}, where), dims, where);
+      return Broadcast(Reshape(ToValue(options.value, x, x.type().dtype), {}, where), dims, where);
     };
     std::vector<Value> parts = {x};
     if (before < 0 || after < 0) {

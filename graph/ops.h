@@ -59,7 +59,10 @@ struct Constant {
 struct Literal {
   LAYERTAP_OP("literal");
   double Flops(const Types&, const ValueType&) const { return 0; }
+  absl::StatusOr<Tensor> ToTensor() const;
   float value = 0;
+  // f32, or an integer type or bool that holds the value.
+  DType dtype = DType::kF32;
 };
 
 // Element by element (ops_elementwise.cc)
@@ -198,9 +201,9 @@ struct Reduce {
   int64_t last_axis = 0;
 };
 
-// Moving elements (ops_movement.cc)
+// Moving elements (ops_movement.cc). x may have any dtype, which the result keeps.
 
-// (x of any dtype). It also declares the result's roles.
+// (x). It also declares the result's roles.
 struct Reshape {
   LAYERTAP_OP("reshape");
   double Flops(const Types&, const ValueType&) const { return 0; }
@@ -226,7 +229,7 @@ struct Slice {
   bool in_place = false;
 };
 
-// (x...), along an axis that does not hold the batch.
+// (x...) of one dtype, along an axis that does not hold the batch.
 struct Concat {
   LAYERTAP_OP("concat");
   double Flops(const Types&, const ValueType&) const { return 0; }
@@ -240,9 +243,9 @@ struct Broadcast {
   Dims dims;
 };
 
-// (x, indices): the positions of `axis` that the indices name, whose axes take its place. A
-// negative index counts from the end. One out of range gives NaN, and CheckIndices finds it in an
-// input.
+// (x, indices): the positions of `axis` that the indices name, whose axes take its place. Indices
+// are u8, i32, i64 or f32, and a negative one counts from the end. One out of range gives NaN in
+// f32 and 0 in an integer. docs/defining-models.md says when the executor refuses it.
 struct Gather {
   LAYERTAP_OP("gather");
   double Flops(const Types&, const ValueType&) const { return 0; }

@@ -57,13 +57,13 @@ int Reshape::MapAxis(const Types& in, int, int axis) const {
 void Transpose::Visit(AttributeVisitor& visit) { visit("order", order); }
 
 absl::StatusOr<ValueType> Transpose::Infer(const Types& in) const {
-  LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 1, 1));
+  LAYERTAP_RETURN_IF_ERROR(ExpectCount(in, 1, 1));
   std::vector<int64_t> axes(Rank(in[0]));
   std::iota(axes.begin(), axes.end(), 0);
   if (!std::ranges::is_permutation(order, axes)) {
     return InvalidArgument(ToString(order), " is not an order of ", axes.size(), " axes");
   }
-  ValueType out;
+  ValueType out{in[0].dtype};
   for (const int64_t axis : order) out.dims.push_back(in[0].dims[axis]);
   using enum Roles::Kind;
   const Roles::Kind kind = in[0].roles.kind;
@@ -85,12 +85,12 @@ void Slice::Visit(AttributeVisitor& visit) {
 }
 
 absl::StatusOr<ValueType> Slice::Infer(const Types& in) const {
-  LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 1, 1));
+  LAYERTAP_RETURN_IF_ERROR(ExpectCount(in, 1, 1));
   LAYERTAP_RETURN_IF_ERROR(ExpectFixedAxis(in[0], axis));
   if (start < 0 || start >= stop || stop > in[0].dims[axis].size) {
     return InvalidArgument("axis ", axis, " has no positions [", start, ", ", stop, ")");
   }
-  ValueType out{DType::kF32, in[0].dims, RolesAfterChanging(in[0], axis)};
+  ValueType out{in[0].dtype, in[0].dims, RolesAfterChanging(in[0], axis)};
   out.dims[axis] = stop - start;
   return out;
 }
@@ -100,11 +100,12 @@ int Slice::MapAxis(const Types&, int, int other) const { return other != axis ? 
 void Concat::Visit(AttributeVisitor& visit) { visit("axis", axis); }
 
 absl::StatusOr<ValueType> Concat::Infer(const Types& in) const {
-  LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 1, kMaxConcatOperands));
+  LAYERTAP_RETURN_IF_ERROR(ExpectCount(in, 1, kMaxConcatOperands));
   LAYERTAP_RETURN_IF_ERROR(ExpectFixedAxis(in[0], axis));
-  ValueType out{DType::kF32, in[0].dims, RolesAfterChanging(in[0], axis)};
+  ValueType out{in[0].dtype, in[0].dims, RolesAfterChanging(in[0], axis)};
   for (size_t i = 1; i < in.size(); ++i) {
     LAYERTAP_RETURN_IF_ERROR(ExpectFixedAxis(in[i], axis));
+    if (in[i].dtype != out.dtype) return InvalidArgument("it takes one type: use ToFloat first");
     Dims expected = in[0].dims;
     expected[axis] = in[i].dims[axis];
     LAYERTAP_RETURN_IF_ERROR(ExpectDims("next operand", in[i], expected));
@@ -119,10 +120,10 @@ int Concat::MapAxis(const Types&, int, int other) const { return other != axis ?
 void Broadcast::Visit(AttributeVisitor& visit) { visit("dims", dims); }
 
 absl::StatusOr<ValueType> Broadcast::Infer(const Types& in) const {
-  LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 1, 1));
+  LAYERTAP_RETURN_IF_ERROR(ExpectCount(in, 1, 1));
   LAYERTAP_ASSIGN_OR_RETURN(const Dims joined, BroadcastDims(in[0].dims, dims));
   if (joined != dims) return InvalidArgument("it cannot be broadcast to ", ToString(dims));
-  return ValueType{.dims = dims};
+  return ValueType{in[0].dtype, dims};
 }
 
 int Broadcast::MapAxis(const Types& in, int, int axis) const {
@@ -133,13 +134,15 @@ void Gather::Visit(AttributeVisitor& visit) { visit("axis", axis); }
 
 absl::StatusOr<ValueType> Gather::Infer(const Types& in) const {
   LAYERTAP_RETURN_IF_ERROR(ExpectCount(in, 2, 2));
-  LAYERTAP_RETURN_IF_ERROR(IsIndexType(in[1].dtype) ? ExpectFloats({in[0]}, 1, 1)
-                                                    : ExpectFloats(in, 2, 2));
+  const DType index = in[1].dtype;
+  if (index == DType::kBool || (IsFloat(index) && index != DType::kF32)) {
+    return InvalidArgument("indices are u8, i32, i64 or f32, not ", DTypeName(index));
+  }
   LAYERTAP_RETURN_IF_ERROR(ExpectFixedAxis(in[0], axis));
   if (in[0].dims[axis].size > kMaxIndex) {
     return InvalidArgument("an index reaches at most ", kMaxIndex, " positions");
   }
-  ValueType out{.dims = in[0].dims};
+  ValueType out{in[0].dtype, in[0].dims};
   out.dims.insert(out.dims.erase(out.dims.begin() + axis), in[1].dims.begin(), in[1].dims.end());
   if (Rank(in[1]) == 1 && !in[1].dims[0].batched) out.roles = RolesAfterChanging(in[0], axis);
   return out;

@@ -1,11 +1,13 @@
 // Ops without operands.
+#include <cmath>
+
 #include "layertap/graph/shape_rules.h"
 
 namespace layertap::op {
 
+constexpr std::string_view kTypes[] = {"f32", "f16", "bf16", "f64", "u8", "i32", "i64", "bool"};
+
 void Input::Visit(AttributeVisitor& visit) {
-  static constexpr std::string_view kTypes[] = {"f32", "f16", "bf16", "f64",
-                                                "u8",  "i32", "i64",  "bool"};
   visit("dtype", type.dtype, kTypes);
   visit("dims", type.dims);
   visit("roles", type.roles);
@@ -36,11 +38,25 @@ absl::StatusOr<ValueType> Constant::Infer(const Types& in) const {
 
 int Constant::MapAxis(const Types&, int, int) const { return kNoAxis; }
 
-void Literal::Visit(AttributeVisitor& visit) { visit("value", value); }
+void Literal::Visit(AttributeVisitor& visit) {
+  visit("value", value);
+  visit("dtype", dtype, kTypes);
+}
 
 absl::StatusOr<ValueType> Literal::Infer(const Types& in) const {
   LAYERTAP_RETURN_IF_ERROR(ExpectCount(in, 0, 0));
-  return ValueType{};
+  // From 2^24 on, the number may have been rounded on its way here.
+  const float most = dtype == DType::kBool ? 1 : dtype == DType::kU8 ? 255 : 0x1p24F - 1;
+  const bool fits =
+      value == std::trunc(value) && value <= most && value >= (most > 255 ? -most : 0);
+  if (dtype == DType::kF32 || (fits && !IsFloat(dtype))) return ValueType{dtype};
+  return InvalidArgument("it cannot give ", value, " exactly as ", DTypeName(dtype));
+}
+
+absl::StatusOr<Tensor> Literal::ToTensor() const {
+  if (dtype == DType::kF32) return Tensor::Scalar(value);
+  const int64_t whole[] = {static_cast<int64_t>(value)};
+  return Tensor::FromBytes(dtype, {}, std::as_bytes(std::span(whole)).first(ByteSize(dtype)));
 }
 
 int Literal::MapAxis(const Types&, int, int) const { return kNoAxis; }

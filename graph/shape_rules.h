@@ -16,8 +16,6 @@ namespace layertap::op {
 inline constexpr int64_t kMaxWindow = 1 << 16;
 
 inline int Rank(const ValueType& type) { return static_cast<int>(type.dims.size()); }
-// Whether Gather reads indices of this type as they are. It also reads f32, which constants are.
-inline bool IsIndexType(DType t) { return t == DType::kU8 || t == DType::kI32 || t == DType::kI64; }
 
 absl::Status ExpectCount(const Types& in, size_t least, size_t most);
 // Also requires that all are f32.

@@ -86,6 +86,11 @@ AxisSplit::AxisSplit(const Shape& shape, int64_t first, int64_t last) {
   }
 }
 
+const std::byte* MissingElement(DType dtype) {
+  static constexpr float kElements[] = {NAN, 0, 0};
+  return reinterpret_cast<const std::byte*>(dtype == DType::kF32 ? kElements : kElements + 1);
+}
+
 std::vector<Taps> ResizeTaps(const op::Resize& resize, int64_t in, int64_t out) {
   std::vector<Taps> all;
   for (int64_t i = 0; i < out; ++i) {

@@ -23,6 +23,9 @@ struct AxisSplit {
   int64_t inner = 1;
 };
 
+// What an index out of range gives: NaN in f32, and otherwise 0.
+const std::byte* MissingElement(DType dtype);
+
 // The inputs that one output position of a Resize sums, along one axis.
 struct ResizeTap {
   int64_t index;

@@ -110,12 +110,12 @@ class Team {
     return snapshot;
   }
 
-  absl::StatusOr<std::shared_ptr<Batch>> Submit(std::shared_ptr<const Snapshot> snapshot,
+  absl::StatusOr<std::shared_ptr<Batch>> Submit(const std::shared_ptr<const Snapshot>& snapshot,
                                                 const TensorMap& inputs) const {
     std::shared_ptr<const Variant> variant = workload_.usual;
     LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch,
-                              Batch::Create(std::move(snapshot), variant, inputs, memory_));
-    LAYERTAP_RETURN_IF_ERROR(CheckIndices(variant->lowered, inputs));
+                              Batch::Create(snapshot, variant, inputs, memory_));
+    LAYERTAP_RETURN_IF_ERROR(CheckIndices(snapshot->model.graph(), inputs));
     const int64_t limit = workload_.batch_size;
     if (!obstacle_.empty() && batch->rows() == 0) {
       return InvalidArgument("the batch is empty, but ", obstacle_);

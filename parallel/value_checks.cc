@@ -69,9 +69,18 @@ absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model, Overflow overflow) 
     const std::optional<Mark> mark = MarkOf(name);
     if (mark && mark < Mark::kLostMask && needed[alias.node]) marks.emplace_back(*mark, alias.node);
   }
+  // CheckIndices sees only whole inputs, and an integer has no NaN to show a bad index.
+  std::vector<NodeId> lookups;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    if (!needed[id] || !node.As<op::Gather>()) continue;
+    const Node& source = graph.nodes[Unmoved(graph, node.operands[1])];
+    const bool floats = source.type.dtype == DType::kF32 && node.type.dtype == DType::kF32;
+    if (!floats && !source.As<op::Input>()) lookups.push_back(id);
+  }
   ValueChecks all;
   all.overflow_ = overflow;
-  if (marks.empty() && overflow == Overflow::kIgnored) return all;
+  if (marks.empty() && lookups.empty() && overflow == Overflow::kIgnored) return all;
   // A batch then fails with the first value that went wrong.
   std::ranges::stable_sort(marks, {}, [](const auto& mark) { return mark.second; });
 
@@ -92,6 +101,14 @@ absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model, Overflow overflow) 
     all.checks_.push_back({largest.dims(), most, std::move(problem)});
   };
 
+  for (const NodeId id : lookups) {
+    const Node& node = graph.nodes[id];
+    const auto size = static_cast<double>(copy(node.operands[0]).size(node.As<op::Gather>()->axis));
+    const Value index = ToFloat(copy(node.operands[1]));
+    add(Not(Less(index, size) - Less(index, -size)), 0,
+        absl::StrCat("an index is out of range: node ", Quote(node.name), " looks it up among ",
+                     static_cast<int64_t>(size)));
+  }
   for (const auto& [mark, id] : marks) {
     const Node& node = graph.nodes[id];
     switch (mark) {

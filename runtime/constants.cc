@@ -59,13 +59,14 @@ std::vector<Tensor> ConstantFolder::Sources(const ConstantUse& use) const {
 
 int64_t ConstantFolder::Bytes(const ConstantUse& use) const {
   if (use.packing) return use.packing->bytes;
-  return ArraySpec{.shape = Resolve(graph_.nodes[use.node].type.dims, 1)}.bytes();
+  const ValueType& type = graph_.nodes[use.node].type;
+  return ArraySpec{type.dtype, Resolve(type.dims, 1)}.bytes();
 }
 
 absl::StatusOr<Tensor> ConstantFolder::Evaluate(const Node& node,
                                                 const std::map<NodeId, Tensor>& values) const {
-  if (const auto* literal = node.As<op::Literal>()) return Tensor::Scalar(literal->value);
-  KernelSpec spec{.op = node.op, .result = {.shape = Resolve(node.type.dims, 1)}};
+  if (const auto* literal = node.As<op::Literal>()) return literal->ToTensor();
+  KernelSpec spec{.op = node.op, .result = {node.type.dtype, Resolve(node.type.dims, 1)}};
   std::vector<Tensor> operands;
   operands.reserve(node.operands.size());
   for (const NodeId id : node.operands) operands.push_back(values.at(id));
@@ -83,7 +84,7 @@ absl::StatusOr<Tensor> ConstantFolder::Evaluate(const Node& node,
     addresses.push_back(operand.bytes().data());
   }
   LAYERTAP_ASSIGN_OR_RETURN(TensorBuffer result,
-                            TensorBuffer::Allocate(DType::kF32, spec.result.shape));
+                            TensorBuffer::Allocate(node.type.dtype, spec.result.shape));
   LAYERTAP_RETURN_IF_ERROR(ComputeOnHost(spec, addresses, result.bytes().data()));
   return std::move(result).Freeze();
 }

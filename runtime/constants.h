@@ -18,7 +18,7 @@ namespace layertap {
 // A derived constant in the form that a kernel reads.
 struct ConstantUse {
   NodeId node;
-  // Without one, plain f32.
+  // Without one, plain.
   std::optional<Packing> packing;
 };
 

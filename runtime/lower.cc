@@ -12,9 +12,9 @@ struct Pass {
 };
 
 constexpr Pass kPasses[] = {
-    {"gather by inputs", GatherByInputs, true},   {"narrow to slices", NarrowToSlices, false},
-    {"fold batch norms", FoldBatchNorms, false},  {"expand batch norms", ExpandBatchNorms, true},
-    {"use channels last", UseChannelsLast, true}, {"fuse epilogues", FuseEpilogues, false},
+    {"narrow to slices", NarrowToSlices, false},    {"fold batch norms", FoldBatchNorms, false},
+    {"expand batch norms", ExpandBatchNorms, true}, {"use channels last", UseChannelsLast, true},
+    {"fuse epilogues", FuseEpilogues, false},
 };
 
 absl::StatusOr<Graph> RunPass(const Pass& pass, const Graph& before) {

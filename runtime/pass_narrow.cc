@@ -24,7 +24,6 @@ std::optional<std::vector<Window>> OperandWindows(const Graph& graph, const Node
   for (int operand = 0; operand < std::ssize(whole); ++operand) {
     for (int axis = 0; axis < std::ssize(whole[operand].dims); ++axis) {
       if (MapAxis(node.op, whole, operand, axis) != window.axis) continue;
-      if (whole[operand].dtype != DType::kF32) return std::nullopt;
       windows[operand] = {axis, window.start, window.stop};
       narrowed[operand].dims[axis] = window.stop - window.start;
       narrowed[operand].roles = {};

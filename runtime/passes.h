@@ -18,10 +18,6 @@ absl::StatusOr<Graph> Lower(const Graph& graph, bool optimize);
 // Drops what no output needs, inputs aside.
 absl::StatusOr<Graph> Prune(const Graph& graph);
 
-// Has a Gather read an input's integers themselves, which no device rounds and which CheckIndices
-// sees. What reshaped, transposed or repeated the indices acts on the result instead.
-absl::StatusOr<Graph> GatherByInputs(const Graph& graph);
-
 // Computes only the part of a value that is used: when only a class token is tapped, the last
 // block's queries, projection and MLP run for that token alone.
 absl::StatusOr<Graph> NarrowToSlices(const Graph& graph);

@@ -36,6 +36,7 @@ class Placer {
     for (const NodeId id : graph_.Inputs()) wide[id] = true;
     for (const NodeId id : graph_.OutputNodes()) wide[places[id].owner] = true;
     const std::vector<bool> multiplied = ReadByProducts();
+    const std::vector<bool> indexes = LeadToIndices();
     const auto is_narrow = [&](NodeId id) { return places[id].dtype == storage; };
     for (NodeId id = 0; id < graph_.size(); ++id) {
       const Node& node = graph_.nodes[id];
@@ -43,7 +44,7 @@ class Placer {
                          std::ranges::all_of(node.operands, is_narrow);
       if (places[id].owner != id) {
         places[id].dtype = places[places[id].owner].dtype;
-      } else if (!wide[id] &&
+      } else if (!wide[id] && !indexes[id] &&
                  (multiplied[id] || moves || Is<op::Conv, op::Linear, op::Attention>(node))) {
         places[id].dtype = storage;
       }
@@ -53,6 +54,18 @@ class Placer {
   std::vector<Placement> places;
 
  private:
+  // The indices, and what they are computed from since the last product.
+  std::vector<bool> LeadToIndices() const {
+    std::vector<NodeId> indices;
+    std::vector<NodeId> products;
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const Node& node = graph_.nodes[id];
+      if (Is<op::Gather>(node)) indices.push_back(node.operands[1]);
+      if (Is<op::Conv, op::Linear, op::MatMul, op::Attention>(node)) products.push_back(id);
+    }
+    return graph_.Needed(indices, products);
+  }
+
   std::vector<bool> ReadByProducts() const {
     std::vector<bool> read(graph_.size());
     for (const Node& node : graph_.nodes) {

@@ -1,5 +1,6 @@
 // Kernels that compute or move one element at a time.
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "layertap/kernels/cpu/kernel.h"
@@ -66,28 +67,34 @@ class Runs {
   int64_t count_;
 };
 
-void CopySheet(const float* from, int64_t step, int64_t pitch, int64_t length, int64_t count,
-               float* to) {
-  for (; count > 0; --count, from += pitch, to += length) {
+// `step` and `pitch` count elements of kSize bytes.
+template <int64_t kSize>
+void CopySheet(const std::byte* from, int64_t step, int64_t pitch, int64_t length, int64_t count,
+               std::byte* to) {
+  const auto copy = [&](int64_t i) { std::memcpy(to + i * kSize, from + i * step * kSize, kSize); };
+  for (; count > 0; --count, from += pitch * kSize, to += length * kSize) {
     if (step == 1) {
-      std::memcpy(to, from, length * sizeof(float));
+      std::memcpy(to, from, length * kSize);
     } else if (length == 3) {
       // The planes of an RGB image. A loop would take longer than its copies.
-      to[0] = from[0];
-      to[1] = from[step];
-      to[2] = from[2 * step];
+      copy(0);
+      copy(1);
+      copy(2);
     } else {
-      for (int64_t i = 0; i < length; ++i) to[i] = from[i * step];
+      for (int64_t i = 0; i < length; ++i) copy(i);
     }
   }
 }
 
 CpuKernel StridedCopy(const KernelSpec& spec, const Shape& strides, int64_t start,
                       Context context) {
+  const int64_t size = ByteSize(spec.result.dtype);
+  constexpr std::array kCopies = {CopySheet<1>, CopySheet<2>, CopySheet<4>, CopySheet<8>};
+  const auto copy = kCopies[std::countr_zero<uint64_t>(size)];
   return KernelOf([=, runs = Runs(spec.result.shape, strides, strides)](const KernelArgs& args) {
     runs.ForEachSheet(context, [&](int64_t at, Runs::Pair offsets, int64_t count) {
-      CopySheet(In(args, 0) + start + offsets[0], runs.steps()[0], runs.pitches()[0], runs.length(),
-                count, Out(args) + at);
+      copy(args.operands[0] + (start + offsets[0]) * size, runs.steps()[0], runs.pitches()[0],
+           runs.length(), count, args.result + at * size);
     });
   });
 }
@@ -161,13 +168,13 @@ CpuKernel Make(const op::Concat& op, const KernelSpec& spec, Context context) {
   const AxisSplit split(spec.result.shape, op.axis, op.axis);
   std::vector<int64_t> lengths;
   lengths.reserve(spec.operands.size());
-  for (const ArraySpec& part : spec.operands) lengths.push_back(part.shape[op.axis] * split.inner);
-  return KernelOf([=](const KernelArgs& args) {
+  for (const ArraySpec& part : spec.operands) lengths.push_back(part.bytes() / split.outer);
+  return KernelOf([=, whole = spec.result.bytes() / split.outer](const KernelArgs& args) {
     context.ForRanges(split.outer, split.middle * split.inner, [&](int64_t begin, int64_t end) {
-      float* to = Out(args) + begin * split.middle * split.inner;
+      std::byte* to = args.result + begin * whole;
       for (int64_t outer = begin; outer < end; ++outer) {
         for (size_t part = 0; part < lengths.size(); ++part) {
-          to = std::copy_n(In(args, part) + outer * lengths[part], lengths[part], to);
+          to = std::copy_n(args.operands[part] + outer * lengths[part], lengths[part], to);
         }
       }
     });

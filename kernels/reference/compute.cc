@@ -71,7 +71,9 @@ class Loops {
   void operator()(const op::Constant& op) const {
     ConvertToFloat(op.tensor->dtype(), op.tensor->bytes().data(), op.tensor->size(), out_);
   }
-  void operator()(const op::Literal& op) const { *out_ = op.value; }
+  void operator()(const op::Literal& op) const {
+    std::ranges::copy(op.ToTensor()->bytes(), args_.result);
+  }
   void operator()(const op::Cast&) const {
     ConvertToFloat(spec_.operands[0].dtype, args_.operands[0], ElementCount(shape_), out_);
   }
@@ -224,37 +226,35 @@ class Loops {
     const Shape dense = DenseStrides(ShapeOf(0));
     Shape strides;
     for (const int64_t axis : op.order) strides.push_back(dense[axis]);
-    Gather(In(0), strides);
+    Strided(0, strides);
   }
   void operator()(const op::Slice& op) const {
     const Shape strides = DenseStrides(ShapeOf(0));
-    Gather(In(0) + op.start * strides[op.axis], strides);
+    Strided(op.start * strides[op.axis], strides);
   }
   void operator()(const op::Concat& op) const {
     const AxisSplit split(shape_, op.axis, op.axis);
-    Each([&](int64_t i) {
+    Move([&](int64_t i) {
       int64_t position = i / split.inner % split.middle;
       size_t part = 0;
       while (position >= ShapeOf(part)[op.axis]) position -= ShapeOf(part++)[op.axis];
       const int64_t outer = i / split.inner / split.middle;
-      return In(part)[(outer * ShapeOf(part)[op.axis] + position) * split.inner + i % split.inner];
+      return At(part, (outer * ShapeOf(part)[op.axis] + position) * split.inner + i % split.inner);
     });
   }
-  void operator()(const op::Broadcast&) const {
-    Gather(In(0), BroadcastStrides(ShapeOf(0), shape_));
-  }
+  void operator()(const op::Broadcast&) const { Strided(0, BroadcastStrides(ShapeOf(0), shape_)); }
   void operator()(const op::Gather& op) const {
     const AxisSplit split(ShapeOf(0), op.axis, op.axis);
     const int64_t count = ElementCount(ShapeOf(1));
     const auto size = static_cast<double>(split.middle);
     std::vector<float> indices(count);
     ConvertToFloat(spec_.operands[1].dtype, args_.operands[1], count, indices.data());
-    Each([&](int64_t i) {
+    Move([&](int64_t i) {
       const double index = std::trunc(indices[i / split.inner % count]);
-      if (!(index >= -size && index < size)) return NAN;
+      if (!(index >= -size && index < size)) return MissingElement(spec_.result.dtype);
       const auto position = static_cast<int64_t>(index < 0 ? index + size : index);
       const int64_t outer = i / split.inner / count;
-      return In(0)[(outer * split.middle + position) * split.inner + i % split.inner];
+      return At(0, (outer * split.middle + position) * split.inner + i % split.inner);
     });
   }
 
@@ -280,8 +280,20 @@ class Loops {
     for (int64_t i = 0; i < count; ++i) out_[i] = static_cast<float>(element(i));
   }
 
-  void Gather(const float* source, const Shape& strides) const {
-    Each([&](int64_t i) { return source[Offset(i, shape_, strides)]; });
+  const std::byte* At(size_t operand, int64_t i) const {
+    return args_.operands[operand] + i * ByteSize(spec_.result.dtype);
+  }
+
+  // Copies element i of the result, of any type, from source(i).
+  template <typename Source>
+  void Move(Source source) const {
+    const int64_t size = ByteSize(spec_.result.dtype);
+    const int64_t count = ElementCount(shape_);
+    for (int64_t i = 0; i < count; ++i) std::memcpy(args_.result + i * size, source(i), size);
+  }
+
+  void Strided(int64_t start, const Shape& strides) const {
+    Move([&](int64_t i) { return At(0, start + Offset(i, shape_, strides)); });
   }
 
   // Replaces each line along axes [first, last] by what `change` makes of it.

@@ -4,7 +4,6 @@
 #include "layertap/graph/model_file.h"
 #include "layertap/models/checkpoint/checkpoint.h"
 #include "layertap/parallel/executor.h"
-#include "layertap/runtime/passes.h"
 #include "layertap/tests/support/small_models.h"
 #include "layertap/tests/support/status.h"
 #include "layertap/tests/support/tensors.h"
@@ -132,8 +131,6 @@ TEST(Layers, AMistakeIsNamedWithTheCallersLine) {
     b.Output("y", layer(b.root() / "s", b.Input("x", DType::kF32, {kBatch, 6, 4})));
     return std::move(b).Build();
   };
-  EXPECT_TRUE(FailsWith(build([](const Scope& s, const Value& x) { return Embedding(s, x, 3, 2); }),
-                        {"layers_test.cc", "an integer input"}));
   EXPECT_TRUE(FailsWith(build([](const Scope& s, const Value& x) { return GroupNorm(s, x, 4); }),
                         {"layers_test.cc", "do not form 4 groups"}));
   EXPECT_TRUE(FailsWith(build([](const Scope&, const Value& x) { return Squeeze(x, {1}); }),
@@ -163,19 +160,30 @@ TEST(Integers, AReshapedIndexOutOfRangeFailsItsBatch) {
                         {"input 'ids' holds the index 3", "'words'"}));
 }
 
+TEST(Integers, AMixtureOfTypesOrAPaddingThatTheTypeLacksIsRefused) {
+  const auto build = [](DType dtype, Value (*layer)(const Value&)) {
+    GraphBuilder b;
+    b.Output("y", layer(b.Input("x", dtype, {kBatch, 2})));
+    return std::move(b).Build();
+  };
+  EXPECT_TRUE(
+      FailsWith(build(DType::kI64, [](const Value& x) { return Concat({x, ToFloat(x)}, 1); }),
+                {"layers_test.cc", "one type"}));
+  EXPECT_TRUE(FailsWith(build(DType::kBool, [](const Value& x) { return Gather(x, 1, x); }),
+                        {"layers_test.cc", "not bool"}));
+  EXPECT_TRUE(FailsWith(
+      build(DType::kU8, [](const Value& x) { return Pad(x, 1, {.after = 1, .value = -1}); }),
+      {"layers_test.cc", "cannot give -1 exactly as u8"}));
+  EXPECT_TRUE(FailsWith(
+      build(DType::kI64, [](const Value& x) { return Pad(x, 1, {.after = 1, .value = 16777217}); }),
+      {"layers_test.cc", "exactly as i64"}));
+}
+
 // The first release exported this file, in which the indices are f32. From "ids" [batch, 2, 2] it
 // computes table[:, expand(unsqueeze(transpose(ids, [0, 2, 1]), 3), [1, 2, 2, 2])] for the table
 // [[10, 11, 12]], and drops the table's first axis.
-TEST(Integers, StoredIndicesOfF32AreReadFromTheInputItself) {
+TEST(Integers, StoredIndicesOfF32AreStillCheckedInTheInput) {
   const Model model = Must(LoadModelFile("tests/graph/data/f32_indices.ltap"));
-  const Graph lowered = Must(Lower(model.graph(), true));
-  int gathers = 0;
-  for (const Node& node : lowered.nodes) {
-    if (node.As<op::Gather>() == nullptr) continue;
-    ++gathers;
-    EXPECT_EQ(ToString(lowered.nodes[node.operands[1]].type), "i64[batch, 2, 2]");
-  }
-  EXPECT_EQ(gathers, 1);
   for (const std::string device : {"cpu:0", "reference:0"}) {
     EXPECT_TRUE(
         HasSameBytes(Must(RunOn(device, model, {{"ids", Integers({1, 2, 2}, {0, 1, -1, 0})}})),

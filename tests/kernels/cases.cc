@@ -274,13 +274,25 @@ void AddUnaryKinds(Table& table) {
   }
 }
 
+void AddIntegers(Table& table) {
+  const auto move = [](const Scope& s, const Values& x) {
+    const Value turned = Transpose(x[0], {0, 2, 1});
+    const Value repeated = Broadcast(Slice(turned, 1, 2, 3), turned.dims());
+    const Value picked = Gather(turned, 1, s.Constant("at", Floats({3}, {4, -1, 0})));
+    return Pad(Concat({repeated, picked}, 1), 1, {.before = 1, .after = -1, .value = 200});
+  };
+  for (const DType dtype : {DType::kU8, DType::kI32, DType::kI64}) {
+    for (const int64_t lines : {3, 16}) table.Add("integers moved", {{lines, 9}}, move, dtype);
+  }
+}
+
 }  // namespace
 
 const std::vector<ConformanceCase>& ConformanceCases() {
   static const std::vector<ConformanceCase> cases = [] {
     Table table;
     for (const auto add : {AddElementwise, AddConvolutions, AddResiduals, AddProducts, AddMaps,
-                           AddLines, AddMovement, AddUnaryKinds}) {
+                           AddLines, AddMovement, AddUnaryKinds, AddIntegers}) {
       add(table);
     }
     return table.cases;

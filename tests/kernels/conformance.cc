@@ -123,6 +123,47 @@ TEST_P(Conformance, AnIndexOutOfRangeIsRefusedInAnInputAndGivesNaNIfComputed) {
   }
 }
 
+TEST_P(Conformance, IntegersThatF32WouldRoundSurviveEveryMove) {
+  constexpr int64_t kA = (1 << 24) + 1;
+  constexpr int64_t kB = INT64_MAX;
+  constexpr int64_t kC = -kA;
+  GraphBuilder b;
+  const Value ids = b.Input("ids", DType::kI64, {kBatch, 2, 2});
+  const Value column = Select(Transpose(ids, {0, 2, 1}), 1, 0);
+  const Value padded = Pad(column, 1, {.before = 1, .value = -7});
+  const Value joined = Concat({padded, Broadcast(Slice(column, 1, 1, 2), {kBatch, 2})}, 1);
+  b.Output("y", Pad(joined, 1, {.before = 1, .mode = PadMode::kReflect}));
+  const Executor executor = Must(Executor::Create(Seeded(b), GetParam().Options()));
+  const Tensor x = Must(Tensor::FromVector<int64_t>({2, 2, 2}, {kA, 1, kB, 2, kC, 3, kA, 4}));
+  const Tensor y =
+      Must(Tensor::FromVector<int64_t>({2, 6}, {kA, -7, kA, kB, kB, kB, kC, -7, kC, kA, kA, kA}));
+  EXPECT_TRUE(HasSameBytes(Must(executor.Run({{"ids", x}})), {{"y", y}}));
+}
+
+TEST_P(Conformance, AnIndexOutOfRangeIsRefusedOnlyInThePartOfAnInputThatIsUsed) {
+  GraphBuilder b;
+  const Value ids = Select(b.Input("x", DType::kI64, {kBatch, 2}), 1, 0);
+  b.Output("y", Gather(b.root().Constant("table", Floats({3}, {10, 11, 12})), 0, ids));
+  const Executor executor = Must(Executor::Create(Seeded(b), GetParam().Options()));
+  const auto run = [&](int64_t index) {
+    return executor.Run({{"x", Must(Tensor::FromVector<int64_t>({2, 2}, {-3, 99, index, 99}))}});
+  };
+  EXPECT_TRUE(HasSameBytes(Must(run(2)), {{"y", Floats({2}, {10, 12})}}));
+  for (const int64_t index : {int64_t{3}, int64_t{-4}, INT64_MAX}) {
+    EXPECT_TRUE(FailsWith(run(index), {"an index is out of range", "among 3"}));
+  }
+}
+
+TEST_P(Conformance, AnIndexOutOfRangeIsRefusedIfItPicksIntegers) {
+  GraphBuilder b;
+  const Value ids = b.Input("ids", DType::kI64, {kBatch, 2});
+  b.Output("y", Gather(ids, 1, b.root().Constant("at", Floats({1}, {2}))));
+  const Model model = Seeded(b);
+  EXPECT_TRUE(
+      FailsWith(Must(Executor::Create(model, GetParam().Options())).Run(RandomInputs(model, 2)),
+                {"an index is out of range", "among 2"}));
+}
+
 TEST_P(Conformance, AnIndexJustBelowZeroIsZero) {
   GraphBuilder b;
   const Value table = b.root().Constant("table", Floats({2}, {5, 7}));

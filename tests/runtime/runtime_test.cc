@@ -49,19 +49,6 @@ reshape(dims=[batch,2]) [batch, 2]
 )");
 }
 
-TEST(Passes, WhatMovedTheIndicesMovesTheResultOfAGather) {
-  GraphBuilder b;
-  const Value ids = ToFloat(b.Input("ids", DType::kI64, {kBatch, 2, 1}));
-  const Value moved = Broadcast(Transpose(ids, {0, 2, 1}), {kBatch, 3, 2});
-  AddNameless(op::Gather{}, {b.root().Param("table", {9, 4}), moved});
-  EXPECT_EQ(After(GatherByInputs, Seeded(b), {"gather"}), R"(
-gather [batch, 2, 1, 4]
-transpose(order=[0,2,1,3]) [batch, 1, 2, 4]
-reshape(dims=[batch,1,2,4]) [batch, 1, 2, 4]
-broadcast(dims=[batch,3,2,4]) [batch, 3, 2, 4]
-)");
-}
-
 TEST(Passes, ATappedConvolutionIsNotFolded) {
   EXPECT_EQ(After(FoldBatchNorms, Block(), {"bn"}), "\nconv [batch, 2, 3, 4]\n");
   EXPECT_EQ(After(FoldBatchNorms, Block(), {"conv", "bn"}), R"(
@@ -181,6 +168,20 @@ TEST(Placement, FollowsWhatThePassesHaveSet) {
   const NodeId sum = plain.nodes[norm].operands[0];
   EXPECT_EQ(PlaceValues(plain, {})[sum].written_by, sum);
   EXPECT_EQ(PlaceValues(FuseResidualNorms(plain), {})[sum].written_by, norm);
+}
+
+TEST(Placement, AnIndexStaysF32EvenIfAProductReadsIt) {
+  const auto stored = [](bool is_index) {
+    GraphBuilder b;
+    const Value x = ToFloat(b.Input("ids", DType::kI64, {kBatch, 2}));
+    b.Output("x", Linear(b.root() / "fc", x, {.out = 1}));
+    if (is_index) b.Output("y", Embedding(b.root() / "words", x + 1, 9, 4));
+    const Graph graph = Seeded(b).graph();
+    const NodeId cast = graph.nodes[graph.outputs[0].node].operands[0];
+    return PlaceValues(graph, {.storage = DType::kF16})[cast].dtype;
+  };
+  EXPECT_EQ(stored(false), DType::kF16);
+  EXPECT_EQ(stored(true), DType::kF32);
 }
 
 TEST(MemoryPlan, ReusesWhatIsFree) {

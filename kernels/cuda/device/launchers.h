@@ -72,7 +72,7 @@ struct Combine {
 };
 cudaError_t Launch(const Combine& args, cudaStream_t stream);
 
-// Moving elements, and windows of maps (movement.cu)
+// Moving elements, and windows of maps (movement.cu). Move and Pick also copy the other types.
 
 struct Move {
   // With the walk's strides `a` and `b`.

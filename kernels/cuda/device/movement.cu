@@ -3,10 +3,28 @@
 namespace layertap::cuda {
 namespace {
 
+// The bytes of an element that no kernel computes with, or 0 for f32, f16 and bf16.
+__host__ __device__ constexpr int OpaqueBytes(DType dtype) {
+  if (dtype == DType::kU8 || dtype == DType::kBool) return 1;
+  return dtype == DType::kI32 ? 4 : dtype == DType::kI64 || dtype == DType::kF64 ? 8 : 0;
+}
+
+// Copies elements of any type. For a negative `i` it writes NaN, or 0 to an integer.
+template <int kWidth>
+__device__ __forceinline__ void Carry(const Array& from, int64_t i, const Array& to, int64_t j) {
+  const auto copy = [&](auto zero) {
+    using T = decltype(zero);
+    PackAt<T, kWidth>(to, j) = i < 0 ? Pack<T, kWidth>{} : PackAt<T, kWidth>(from, i);
+  };
+  const int bytes = OpaqueBytes(to.dtype);
+  if (bytes == 0) return Store(to, j, i < 0 ? Repeat<kWidth>(NAN) : Load<kWidth>(from, i));
+  bytes == 1 ? copy(uint8_t{}) : bytes == 4 ? copy(uint32_t{}) : copy(uint64_t{});
+}
+
 template <int kWidth>
 __global__ void MoveKernel(const __grid_constant__ Move args) {
   const Offsets at = Locate(args.walk, ThreadIndex() * kWidth);
-  if (at.inside) Store(args.to, at.b, Load<kWidth>(args.from, at.a));
+  if (at.inside) Carry<kWidth>(args.from, at.a, args.to, at.b);
 }
 
 // A Move whose source is dense along `rows` and whose target is dense along `columns`.
@@ -61,11 +79,8 @@ __global__ void PickKernel(const __grid_constant__ Pick args) {
   // The first test also refuses a NaN, and what no integer can hold.
   int64_t position = fabsf(wanted) < 0x1p62F ? static_cast<int64_t>(wanted) : args.length;
   if (position < 0) position += args.length;
-  Store(
-      args.out, index,
-      position >= 0 && position < args.length
-          ? Load<kWidth>(args.x, (outer * args.length + position) * args.inner + index % args.inner)
-          : Repeat<kWidth>(NAN));
+  const int64_t source = (outer * args.length + position) * args.inner + index % args.inner;
+  Carry<kWidth>(args.x, position >= 0 && position < args.length ? source : -1, args.out, index);
 }
 
 struct MapPosition {
@@ -159,7 +174,7 @@ int64_t ResultSize(const Args& args) {
 cudaError_t Launch(const Move& args, cudaStream_t stream) {
   const Walk& walk = args.walk;
   const int turned = AxisToTurn(walk);
-  if (turned < 0) {
+  if (turned < 0 || OpaqueBytes(args.to.dtype) > 0) {
     const bool wide = IsWide({args.from, args.to}, {}) && IsWide(walk, walk.a, false) &&
                       IsWide(walk, walk.b, false);
     return StartEach(MoveKernel<kWide>, MoveKernel<1>, wide, Count(walk), args, stream);
