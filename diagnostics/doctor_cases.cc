@@ -66,6 +66,8 @@ Outputs Maps(const Scope&, const Value& x) {
 Outputs Products(const Scope& s, const Value& x) {
   const Value wide = Linear(s / "wide", x, {.out = 96});
   return {{"linear_sum_gelu", Gelu(Linear(s / "linear", x, {.out = 32}) + x)},
+          {"attention_with_bias",
+           Attention(x, x, x, {.heads = 2, .bias = s.Param("bias", {1, 2, 9, 9})})},
           {"matmul", MatMul(x, Transpose(x, {0, 2, 1}))},
           {"attention", Attention(Slice(wide, 2, 0, 32), Slice(wide, 2, 32, 64),
                                   Slice(wide, 2, 64, 96), {.heads = 2})}};
@@ -83,6 +85,7 @@ Outputs Lines(const Scope& s, const Value& x) {
 
 Outputs Movement(const Scope&, const Value& x) {
   return {{"transpose", Transpose(x, {0, 2, 1})},
+          {"sorted", TakeAlongAxis(x, 2, ArgSort(x, 2, true))},
           {"slice_concat", Concat({x, Slice(x, 2, 8, 24)}, 2)},
           {"broadcast", Broadcast(Reshape(x, {kBatch, 9, 1, 40}), {kBatch, 9, 2, 40})}};
 }

@@ -1,6 +1,7 @@
 #include "layertap/extract/extract.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 
 #include "layertap/core/errors.h"
@@ -16,6 +17,13 @@
 
 namespace layertap {
 namespace {
+
+// The operands of an Attention that its probabilities depend on: all but the values.
+std::vector<NodeId> OperandsOfMap(const Node& attention) {
+  std::vector<NodeId> operands = attention.operands;
+  operands.erase(operands.begin() + 2);
+  return operands;
+}
 
 // Copies what the taps need into a new builder, and adds their pools.
 class Extraction {
@@ -70,16 +78,23 @@ class Extraction {
  private:
   // Notes the masks that the pools of `tap` must heed.
   absl::Status FindMasks(const Selection& tap) {
-    // Fused attention takes no mask.
-    if (tap.pools.empty() || tap.target.attention_map) return absl::OkStatus();
-    LAYERTAP_ASSIGN_OR_RETURN(const Roles roles,
-                              roles_.For(tap.target, source_.nodes[tap.target.node].type));
+    if (tap.pools.empty()) return absl::OkStatus();
+    const Node& node = source_.nodes[tap.target.node];
+    ValueType type = node.type;
+    if (tap.target.attention_map) {
+      type = {.dims = {type.dims[0], node.As<op::Attention>()->heads, type.dims[1],
+                       source_.nodes[node.operands[1]].type.dims[1]}};
+    }
+    LAYERTAP_ASSIGN_OR_RETURN(const Roles roles, roles_.For(tap.target, type));
     const bool combines = CombinesPositions(tap.pools);
     const bool splits_off_prefix = std::ranges::any_of(tap.pools, [](const std::string& pool) {
       return pool != "norm" && pool != "l2" && pool != "flat";
     });
     for (const int axis : PositionAxes(roles)) {
-      const absl::StatusOr<std::optional<PaddingMask>> mask = padding_.Find(tap.target.node, axis);
+      if (tap.target.attention_map && axis < 2) continue;
+      const absl::StatusOr<std::optional<PaddingMask>> mask =
+          tap.target.attention_map ? padding_.Find(node.operands[axis - 2], 1)
+                                   : padding_.Find(tap.target.node, axis);
       if (combines && !mask.ok()) {
         return InvalidArgument("its pool cannot leave out the padding, since ",
                                mask.status().message());
@@ -122,9 +137,8 @@ class Extraction {
       for (const auto& [axis, mask] : by_axis) wanted.push_back(mask.node);
     }
     for (const Selection& tap : taps_) {
-      const std::vector<NodeId>& operands = source_.nodes[tap.target.node].operands;
       if (tap.target.attention_map) {
-        wanted.insert(wanted.end(), {operands[0], operands[1]});
+        for (const NodeId id : OperandsOfMap(source_.nodes[tap.target.node])) wanted.push_back(id);
       } else {
         wanted.push_back(tap.target.node);
       }
@@ -210,11 +224,14 @@ class Extraction {
     };
 
     const Node& node = source_.nodes[tap.target.node];
-    const auto* attention = node.As<op::Attention>();
-    Value value = tap.target.attention_map
-                      ? AttentionMap(copy(node.operands[0]), copy(node.operands[1]),
-                                     attention->heads, attention->scale)
-                      : copy(tap.target.node);
+    Value value;
+    if (tap.target.attention_map) {
+      std::vector<Value> operands;
+      std::ranges::transform(OperandsOfMap(node), std::back_inserter(operands), copy);
+      value = AttentionMap(*node.As<op::Attention>(), operands);
+    } else {
+      value = copy(tap.target.node);
+    }
     LAYERTAP_ASSIGN_OR_RETURN(value, WithRoles(tap, value));
     return ApplyPools(tap.pools, value, RealPositions(tap, scope, value.dims().size()), final_norm);
   }

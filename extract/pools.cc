@@ -181,13 +181,22 @@ absl::StatusOr<Value> ApplyPools(const std::vector<std::string>& pools, const Va
   return pooled.x;
 }
 
-Value AttentionMap(const Value& queries, const Value& keys, int64_t heads, float scale) {
+Value AttentionMap(const op::Attention& attention, const std::vector<Value>& operands) {
   const auto split = [&](const Value& x) {
-    return Reshape(x, {x.dims()[0], x.size(1), heads, -1});
+    return Reshape(x, {x.dims()[0], x.size(1), attention.heads, -1});
   };
-  const Value scores =
-      MatMul(Transpose(split(queries), {0, 2, 1, 3}), Transpose(split(keys), {0, 2, 3, 1}));
-  return Softmax(scores * scale, -1);
+  const Value scores = MatMul(Transpose(split(operands[0]), {0, 2, 1, 3}),
+                              Transpose(split(operands[1]), {0, 2, 3, 1})) *
+                       attention.scale;
+  if (operands.size() == 2) return Softmax(scores, -1);
+  // The rows may take turns among fewer biases.
+  const Value& bias = operands[2];
+  Dims turns = scores.dims();
+  turns[0] = bias.dims()[0];
+  turns.insert(turns.begin(), -1);
+  const bool broadcasts = turns[1].batched || turns[1].size == 1;
+  return Softmax(broadcasts ? scores + bias : Reshape(Reshape(scores, turns) + bias, scores.dims()),
+                 -1);
 }
 
 }  // namespace layertap

@@ -29,8 +29,9 @@ bool CombinesPositions(const std::vector<std::string>& pools);
 absl::StatusOr<Value> ApplyPools(const std::vector<std::string>& pools, const Value& x,
                                  const std::optional<Value>& real, const FinalNorm& final_norm);
 
-// softmax(scale · q kᵀ) as [batch, heads, queries, keys].
-Value AttentionMap(const Value& queries, const Value& keys, int64_t heads, float scale);
+// The probabilities inside `attention` as [batch, heads, queries, keys], from its queries, its keys
+// and its bias if it has one.
+Value AttentionMap(const op::Attention& attention, const std::vector<Value>& operands);
 
 }  // namespace layertap
 

@@ -124,12 +124,12 @@ absl::Status CheckIndices(const Graph& graph, const TensorMap& inputs) {
   const std::vector<bool> needed = graph.Needed(graph.OutputNodes());
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    const auto* gather = node.As<op::Gather>();
-    if (gather == nullptr || !needed[id]) continue;
+    const int axis = IndexedAxis(node.op);
+    if (axis == kNoAxis || !needed[id]) continue;
     const Node& source = graph.nodes[Unmoved(graph, node.operands[1])];
     const Tensor* tensor = source.As<op::Input>() ? inputs.Find(source.name) : nullptr;
     if (tensor == nullptr) continue;
-    const int64_t size = graph.nodes[node.operands[0]].type.dims[gather->axis].size;
+    const int64_t size = graph.nodes[node.operands[0]].type.dims[axis].size;
     const auto check = [&](const auto& indices) {
       for (const auto index : indices) {
         if (index >= -size && index < size) continue;

@@ -109,7 +109,7 @@ NodeId FindRowMixer(const Graph& graph);
 // The node whose elements `id` holds, every one, through casts, reshapes, transposes and repeats.
 NodeId Unmoved(const Graph& graph, NodeId id);
 
-// Fails if a Gather would take an index out of range from one of `inputs`, as Unmoved finds it.
+// Fails if a node would take an index out of range from one of `inputs`, as Unmoved finds it.
 absl::Status CheckIndices(const Graph& graph, const TensorMap& inputs);
 
 }  // namespace layertap

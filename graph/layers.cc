@@ -182,7 +182,9 @@ Value Attention(const Value& queries, const Value& keys, const Value& values,
   const double head_size =
       static_cast<double>(queries.size(-1, where)) / static_cast<double>(options.heads);
   const float scale = options.scale.value_or(static_cast<float>(1 / std::sqrt(head_size)));
-  return AddNameless(op::Attention{options.heads, scale}, {queries, keys, values}, where);
+  std::vector<Value> operands = {queries, keys, values};
+  if (options.bias) operands.push_back(*options.bias);
+  return AddNameless(op::Attention{options.heads, scale}, operands, where);
 }
 
 Value MatMul(const Value& a, const Value& b, Where where) {
@@ -247,6 +249,9 @@ Value Softplus(const Value& x, Where where) {
 }
 Value Mish(const Value& x, Where where) { return x * Tanh(Softplus(x, where)); }
 Value Floor(const Value& x, Where where) { return AddUnary(UnaryKind::kFloor, x, where); }
+Value Round(const Value& x, Where where) { return AddUnary(UnaryKind::kRound, x, where); }
+Value Sin(const Value& x, Where where) { return AddUnary(UnaryKind::kSin, x, where); }
+Value Cos(const Value& x, Where where) { return AddUnary(UnaryKind::kCos, x, where); }
 Value Erf(const Value& x, Where where) { return AddUnary(UnaryKind::kErf, x, where); }
 Value Exp(const Value& x, Where where) { return AddUnary(UnaryKind::kExp, x, where); }
 Value Log(const Value& x, Where where) { return AddUnary(UnaryKind::kLog, x, where); }

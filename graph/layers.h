@@ -103,6 +103,9 @@ struct AttentionOptions {
   int64_t heads = 1;
   // By default 1 / sqrt(channels / heads).
   std::optional<float> scale;
+  // Added to the scaled scores: [batch, heads, queries, keys], or 1 on any of the first three axes.
+  // -inf or a very low number hides a key. A query with only -inf gives NaN.
+  std::optional<Value> bias;
 };
 // Multi-head scaled dot-product attention. Operands and result are [batch, tokens, channels].
 Value Attention(const Value& queries, const Value& keys, const Value& values,
@@ -176,6 +179,10 @@ Value Elu(const Value& x, float alpha = 1, Where where = Where::current());
 Value Softplus(const Value& x, Where where = Where::current());
 Value Mish(const Value& x, Where where = Where::current());
 Value Floor(const Value& x, Where where = Where::current());
+// Halves go to the even neighbour.
+Value Round(const Value& x, Where where = Where::current());
+Value Sin(const Value& x, Where where = Where::current());
+Value Cos(const Value& x, Where where = Where::current());
 Value Erf(const Value& x, Where where = Where::current());
 Value Exp(const Value& x, Where where = Where::current());
 Value Log(const Value& x, Where where = Where::current());
@@ -188,6 +195,11 @@ Value ToFloat(const Value& x, Where where = Where::current());
 
 Value Softmax(const Value& x, int64_t axis, Where where = Where::current());
 Value LogSoftmax(const Value& x, int64_t axis, Where where = Where::current());
+// Each element plus those before it.
+Value CumSum(const Value& x, int64_t axis, Where where = Where::current());
+// The positions that would sort each line, as f32. Equal elements keep their order, and NaN is the
+// largest.
+Value ArgSort(const Value& x, int64_t axis, bool descending, Where where = Where::current());
 
 struct ReduceOptions {
   std::vector<int> axes;
@@ -222,6 +234,10 @@ Value Broadcast(const Value& x, Dims dims, Where where = Where::current());
 // that stand for integers, and a negative one counts from the end. One out of range fails its
 // batch, unless it and x are f32 and it is no input: it then gives NaN.
 Value Gather(const Value& x, int64_t axis, const Value& indices, Where where = Where::current());
+// As torch.gather: for each index, that position of its own line along `axis`. The indices are as
+// for Gather. They have the axes of x, and may be shorter on any but the batch's.
+Value TakeAlongAxis(const Value& x, int64_t axis, const Value& indices,
+                    Where where = Where::current());
 
 // As torch.nn.functional.pad, which calls the last two "replicate" and "circular".
 enum class PadMode { kConstant, kReflect, kEdge, kWrap };

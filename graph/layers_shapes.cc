@@ -46,6 +46,22 @@ Value LogSoftmax(const Value& x, int64_t axis, Where where) {
   return shifted - Log(AddReduce(op::Reduce::Kind::kSum, Exp(shifted), {axis}));
 }
 
+// Each step doubles the number of terms in every sum.
+Value CumSum(const Value& x, int64_t axis, Where where) {
+  absl::Status valid = op::ExpectFixedAxis(x.type(), AxisOf(x, axis, where));
+  valid.Update(op::ExpectFloats({x.type()}, 1, 1));
+  if (!valid.ok()) return FailAt(x, valid, where);
+  Value sums = x;
+  for (int64_t step = 1; step < x.size(axis, where); step *= 2) {
+    sums = Operand(sums, where) + Pad(sums, axis, {.before = step, .after = -step}, where);
+  }
+  return sums;
+}
+
+Value ArgSort(const Value& x, int64_t axis, bool descending, Where where) {
+  return AddNameless(op::ArgSort{AxisOf(x, axis, where), descending}, {x}, where);
+}
+
 Value Sum(const Value& x, const ReduceOptions& options, Where where) {
   return Reduce(op::Reduce::Kind::kSum, x, options, where);
 }
@@ -129,6 +145,18 @@ Value Broadcast(const Value& x, Dims dims, Where where) {
 
 Value Gather(const Value& x, int64_t axis, const Value& indices, Where where) {
   return AddNameless(op::Gather{AxisOf(x, axis, where)}, {x, indices}, where);
+}
+
+Value TakeAlongAxis(const Value& x, int64_t axis, const Value& indices, Where where) {
+  const op::TakeAlongAxis take = {AxisOf(x, axis, where)};
+  const Shape wanted = indices.shape();
+  Value part = x;
+  for (int64_t other = 0; other < x.rank() && x.rank() == indices.rank(); ++other) {
+    if (other != take.axis && wanted[other] < x.size(other)) {
+      part = Slice(part, other, 0, wanted[other], where);
+    }
+  }
+  return AddNameless(take, {part, indices}, where);
 }
 
 Value Embedding(const Scope& scope, const Value& ids, int64_t count, int64_t out, Where where) {

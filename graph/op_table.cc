@@ -118,6 +118,12 @@ int MapAxis(const Op& op, const Types& in, int operand, int axis) {
   return std::visit([&](const auto& which) { return which.MapAxis(in, operand, axis); }, op);
 }
 
+int IndexedAxis(const Op& op) {
+  if (const auto* gather = std::get_if<op::Gather>(&op)) return static_cast<int>(gather->axis);
+  const auto* take = std::get_if<op::TakeAlongAxis>(&op);
+  return take != nullptr ? static_cast<int>(take->axis) : kNoAxis;
+}
+
 double Flops(const Op& op, const Types& in, const ValueType& out) {
   return std::visit(
       [&]<typename T>(const T& which) -> double {

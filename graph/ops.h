@@ -131,8 +131,9 @@ struct MatMul {
   double Flops(const Types& in, const ValueType& out) const;
 };
 
-// (q [N, Tq, D], k [N, T, D], v [N, T, D]): softmax(scale · q kᵀ) v in each of `heads` equal parts
-// of D.
+// (q [N, Tq, D], k [N, T, D], v [N, T, D], optional bias [B, heads or 1, Tq or 1, T]):
+// softmax(scale · q kᵀ + bias) v in each of `heads` equal parts of D. Row n has bias[n % B], where
+// B is N, 1 or a divisor of the batch's factor. A query whose whole bias is -inf gives NaN.
 struct Attention {
   LAYERTAP_OP("attention");
   double Flops(const Types& in, const ValueType& out) const;
@@ -201,6 +202,14 @@ struct Reduce {
   int64_t last_axis = 0;
 };
 
+// (x): in each line along `axis`, the positions that would sort it. Equal elements keep their
+// order, and NaN is the largest.
+struct ArgSort {
+  LAYERTAP_OP("arg_sort");
+  int64_t axis = 0;
+  bool descending = false;
+};
+
 // Moving elements (ops_movement.cc). x may have any dtype, which the result keeps.
 
 // (x). It also declares the result's roles.
@@ -252,6 +261,14 @@ struct Gather {
   int64_t axis = 0;
 };
 
+// (x, indices), whose sizes differ only along `axis`: for each index, that position of its own line
+// of x. The indices are as for Gather.
+struct TakeAlongAxis {
+  LAYERTAP_OP("take_along_axis");
+  double Flops(const Types&, const ValueType&) const { return 0; }
+  int64_t axis = 0;
+};
+
 #undef LAYERTAP_OP
 
 }  // namespace op
@@ -260,7 +277,7 @@ using Op =
     std::variant<op::Input, op::Constant, op::Literal, op::Cast, op::Lookup, op::Unary, op::Binary,
                  op::Conv, op::Linear, op::MatMul, op::Attention, op::Pool, op::Resize,
                  op::BatchNorm, op::LayerNorm, op::Softmax, op::Reduce, op::Reshape, op::Transpose,
-                 op::Slice, op::Concat, op::Broadcast, op::Gather>;
+                 op::Slice, op::Concat, op::Broadcast, op::Gather, op::TakeAlongAxis, op::ArgSort>;
 
 // The op table (op_table.cc): the members above, for any op.
 
@@ -276,6 +293,8 @@ std::string ToString(const Op& op);
 absl::StatusOr<ValueType> InferType(const Op& op, const Types& in);
 // `in` must have passed InferType.
 int MapAxis(const Op& op, const Types& in, int operand, int axis);
+// The axis of its first operand whose positions its second names, if it has indices. Else kNoAxis.
+int IndexedAxis(const Op& op);
 // For one row. A multiply-add counts as two.
 double Flops(const Op& op, const Types& in, const ValueType& out);
 

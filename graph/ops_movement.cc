@@ -8,8 +8,6 @@ namespace layertap::op {
 namespace {
 
 constexpr size_t kMaxConcatOperands = 4096;
-// f32 holds every whole number up to here.
-constexpr int64_t kMaxIndex = 1 << 24;
 
 // The product of the first `count` sizes.
 Dim Product(const Dims& dims, size_t count) {
@@ -20,10 +18,13 @@ Dim Product(const Dims& dims, size_t count) {
   return product;
 }
 
-absl::Status ExpectFixedAxis(const ValueType& x, int64_t axis) {
-  LAYERTAP_RETURN_IF_ERROR(ExpectAxis(x, axis));
-  if (x.dims[axis].batched) return InvalidArgument("axis ", axis, " holds the batch");
-  return absl::OkStatus();
+absl::Status ExpectIndices(const Types& in, int64_t axis) {
+  LAYERTAP_RETURN_IF_ERROR(ExpectCount(in, 2, 2));
+  const DType index = in[1].dtype;
+  if (index == DType::kBool || (IsFloat(index) && index != DType::kF32)) {
+    return InvalidArgument("indices are u8, i32, i64 or f32, not ", DTypeName(index));
+  }
+  return ExpectIndexedAxis(in[0], axis);
 }
 
 }  // namespace
@@ -133,15 +134,7 @@ int Broadcast::MapAxis(const Types& in, int, int axis) const {
 void Gather::Visit(AttributeVisitor& visit) { visit("axis", axis); }
 
 absl::StatusOr<ValueType> Gather::Infer(const Types& in) const {
-  LAYERTAP_RETURN_IF_ERROR(ExpectCount(in, 2, 2));
-  const DType index = in[1].dtype;
-  if (index == DType::kBool || (IsFloat(index) && index != DType::kF32)) {
-    return InvalidArgument("indices are u8, i32, i64 or f32, not ", DTypeName(index));
-  }
-  LAYERTAP_RETURN_IF_ERROR(ExpectFixedAxis(in[0], axis));
-  if (in[0].dims[axis].size > kMaxIndex) {
-    return InvalidArgument("an index reaches at most ", kMaxIndex, " positions");
-  }
+  LAYERTAP_RETURN_IF_ERROR(ExpectIndices(in, axis));
   ValueType out{in[0].dtype, in[0].dims};
   out.dims.insert(out.dims.erase(out.dims.begin() + axis), in[1].dims.begin(), in[1].dims.end());
   if (Rank(in[1]) == 1 && !in[1].dims[0].batched) out.roles = RolesAfterChanging(in[0], axis);
@@ -152,6 +145,21 @@ int Gather::MapAxis(const Types& in, int operand, int other) const {
   if (operand == 1) return static_cast<int>(axis) + other;
   if (other == axis) return kNoAxis;
   return other < axis ? other : other + Rank(in[1]) - 1;
+}
+
+void TakeAlongAxis::Visit(AttributeVisitor& visit) { visit("axis", axis); }
+
+absl::StatusOr<ValueType> TakeAlongAxis::Infer(const Types& in) const {
+  LAYERTAP_RETURN_IF_ERROR(ExpectIndices(in, axis));
+  ValueType out{in[0].dtype, in[0].dims};
+  if (Rank(in[1]) == Rank(out)) out.dims[axis] = in[1].dims[axis];
+  LAYERTAP_RETURN_IF_ERROR(ExpectDims("indices", in[1], out.dims));
+  if (!out.dims[axis].batched) out.roles = RolesAfterChanging(in[0], axis);
+  return out;
+}
+
+int TakeAlongAxis::MapAxis(const Types&, int operand, int other) const {
+  return operand == 1 || other != axis ? other : kNoAxis;
 }
 
 }  // namespace layertap::op

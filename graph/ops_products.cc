@@ -128,7 +128,7 @@ void Attention::Visit(AttributeVisitor& visit) {
 }
 
 absl::StatusOr<ValueType> Attention::Infer(const Types& in) const {
-  LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 3, 3));
+  LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 3, 4));
   const Dims& q = in[0].dims;
   const Dims& k = in[1].dims;
   if (q.size() != 3 || k.size() != 3 || BatchAxis(q) > 0 || BatchAxis(k) > 0) {
@@ -140,10 +140,24 @@ absl::StatusOr<ValueType> Attention::Infer(const Types& in) const {
     return InvalidArgument(q[2].size, " channels do not divide into ", heads, " heads");
   }
   if (!std::isfinite(scale)) return InvalidArgument("the scale must be finite");
-  return in[0];
+  if (in.size() == 3) return in[0];
+  const Dims& bias = in[3].dims;
+  const auto fits = [&](int axis, Dim size) { return bias[axis] == size || bias[axis] == Dim(1); };
+  const auto repeats = [&] {
+    return q[0].batched && !bias[0].batched && q[0].size % bias[0].size == 0;
+  };
+  if (bias.size() == 4 && (fits(0, q[0]) || repeats()) && fits(1, heads) && fits(2, q[1]) &&
+      bias[3] == k[1]) {
+    return in[0];
+  }
+  return InvalidArgument("the bias must be ", ToString(Dims{q[0], heads, q[1], k[1]}),
+                         ", or 1 on some of its first three axes, not ", ToString(bias));
 }
 
-int Attention::MapAxis(const Types&, int operand, int axis) const {
+int Attention::MapAxis(const Types& in, int operand, int axis) const {
+  if (operand == 3) {
+    return axis % 2 == 0 && in[3].dims[axis] == in[0].dims[axis / 2] ? axis / 2 : kNoAxis;
+  }
   return axis == 0 || (axis == 1 && operand == 0) ? axis : kNoAxis;
 }
 

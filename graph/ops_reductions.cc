@@ -1,4 +1,4 @@
-// Norms, softmax and reductions.
+// Norms, softmax, reductions and sorting.
 #include <cmath>
 
 #include "layertap/graph/shape_rules.h"
@@ -87,5 +87,18 @@ int Reduce::MapAxis(const Types&, int, int axis) const {
 double Reduce::Flops(const Types& in, const ValueType&) const {
   return static_cast<double>(ElementCount(Resolve(in[0].dims, 1)));
 }
+
+void ArgSort::Visit(AttributeVisitor& visit) {
+  visit("axis", axis);
+  visit("descending", descending);
+}
+
+absl::StatusOr<ValueType> ArgSort::Infer(const Types& in) const {
+  LAYERTAP_RETURN_IF_ERROR(ExpectFloats(in, 1, 1));
+  LAYERTAP_RETURN_IF_ERROR(ExpectIndexedAxis(in[0], axis));
+  return ValueType{.dims = in[0].dims, .roles = RolesAfterChanging(in[0], axis)};
+}
+
+int ArgSort::MapAxis(const Types&, int, int other) const { return other != axis ? other : kNoAxis; }
 
 }  // namespace layertap::op

@@ -87,6 +87,10 @@ void PaddingFinder::FindBiases() {
   // For scores, the mask that has been added to them.
   std::vector<PaddingMask> added(graph_.size());
   std::vector<NodeId> all;
+  const auto is_mask = [&](NodeId id) {
+    const Dims& dims = graph_.nodes[id].type.dims;
+    return needs_input_[id] && !multiplied[id] && dims.size() > 1 && dims[0] == kBatch;
+  };
   for (NodeId id = 0; id < graph_.size(); ++id) {
     const Node& node = graph_.nodes[id];
     const std::vector<NodeId>& in = node.operands;
@@ -102,19 +106,23 @@ void PaddingFinder::FindBiases() {
       if (!keeps_scores || !multiplied[id] || dims.empty() || dims.back() != node.type.dims.back())
         continue;
       const bool subtracted = IsBinary(node, op::Binary::Kind::kSub) && operand == in[1];
-      const bool is_mask = (subtracted || IsBinary(node, op::Binary::Kind::kAdd)) &&
-                           needs_input_[operand] && !multiplied[operand] && dims.size() > 1 &&
-                           dims[0] == kBatch;
+      const bool masks = (subtracted || IsBinary(node, op::Binary::Kind::kAdd)) && is_mask(operand);
       if (added[id].node != kNoNode) continue;
-      added[id] = is_mask ? PaddingMask{operand, subtracted ? Form::kPenalty : Form::kBias}
-                          : added[operand];
+      added[id] =
+          masks ? PaddingMask{operand, subtracted ? Form::kPenalty : Form::kBias} : added[operand];
     }
-    const auto* softmax = node.As<op::Softmax>();
-    if (softmax == nullptr) continue;
-    const PaddingMask bias = std::exchange(added[id], {});
-    if (bias.node == kNoNode || softmax->axis != std::ssize(node.type.dims) - 1) continue;
-    biases_[id] = bias;
-    all.push_back(bias.node);
+    const auto note = [&](AxisId keys, PaddingMask bias) {
+      if (bias.node == kNoNode) return;
+      biases_[keys] = bias;
+      all.push_back(bias.node);
+    };
+    if (node.As<op::Attention>() && in.size() == 4) {
+      note(IdOf(in[3], 3), is_mask(in[3]) ? PaddingMask{in[3], Form::kBias} : added[in[3]]);
+    } else if (const auto* softmax = node.As<op::Softmax>()) {
+      const PaddingMask bias = std::exchange(added[id], {});
+      const int last = static_cast<int>(node.type.dims.size()) - 1;
+      if (softmax->axis == last) note(IdOf(id, last), bias);
+    }
   }
   feeds_bias_ = graph_.Needed(all);
 }
@@ -136,7 +144,10 @@ void PaddingFinder::FollowAxes(NodeId id) {
       if (target != kNoAxis) {
         parents_[Root(IdOf(id, target))] = Root(source);
         reached.insert(target);
-      } else if (in_window || node.As<op::Slice>() || node.As<op::Concat>()) {
+      } else if (node.As<op::Attention>() && i == 3 && axis == 3) {
+        parents_[Root(IdOf(node.operands[1], 1))] = Root(source);
+      } else if (in_window || node.As<op::Slice>() || node.As<op::Concat>() ||
+                 node.As<op::TakeAlongAxis>() || node.As<op::ArgSort>()) {
         target = axis;
       } else if (node.As<op::Reshape>() || node.As<op::Gather>()) {
         regrouped.push_back(source);
@@ -212,9 +223,8 @@ absl::StatusOr<std::optional<PaddingMask>> PaddingFinder::MaskOf(AxisId root) co
     return ReadName(input) == MaskName::kStandard && !IsFloat(dtype) && dtype != DType::kBool;
   };
   if (named.size() == 1 && is_plain(graph_.nodes[named[0]])) return PaddingMask{named[0]};
-  for (const auto& [softmax, bias] : biases_) {
-    const int keys = static_cast<int>(graph_.nodes[softmax].As<op::Softmax>()->axis);
-    if (Root(IdOf(softmax, keys)) == root) return bias;
+  for (const auto& [keys, bias] : biases_) {
+    if (Root(keys) == root) return bias;
   }
   if (named.empty()) named = SpareMasksFor(root);
   const auto is_on_root = [&](NodeId id) { return Root(IdOf(id, 1)) == root; };

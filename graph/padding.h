@@ -62,8 +62,8 @@ class PaddingFinder {
   std::vector<NodeId> other_inputs_;
   // The values that are marked kLostMask.
   std::vector<NodeId> without_mask_;
-  // By the softmax that it goes into.
-  std::map<NodeId, PaddingMask> biases_;
+  // By the axis of the keys, in the softmax or the fused attention that it goes into.
+  std::map<AxisId, PaddingMask> biases_;
   std::vector<bool> feeds_bias_;
   // A forest of the axes that have the same positions. Root shortens its paths.
   mutable std::vector<AxisId> parents_;

@@ -25,6 +25,19 @@ absl::Status ExpectAxis(const ValueType& x, int64_t axis) {
   return InvalidArgument("shape ", ToString(x.dims), " has no axis ", axis);
 }
 
+absl::Status ExpectFixedAxis(const ValueType& x, int64_t axis) {
+  LAYERTAP_RETURN_IF_ERROR(ExpectAxis(x, axis));
+  if (x.dims[axis].batched) return InvalidArgument("axis ", axis, " holds the batch");
+  return absl::OkStatus();
+}
+
+absl::Status ExpectIndexedAxis(const ValueType& x, int64_t axis) {
+  constexpr int64_t kMaxIndex = 1 << 24;
+  LAYERTAP_RETURN_IF_ERROR(ExpectFixedAxis(x, axis));
+  if (x.dims[axis].size <= kMaxIndex) return absl::OkStatus();
+  return InvalidArgument("an index reaches at most ", kMaxIndex, " positions");
+}
+
 absl::Status ExpectDims(std::string_view what, const ValueType& operand, const Dims& dims) {
   if (operand.dims == dims) return absl::OkStatus();
   return InvalidArgument("the ", what, " must be ", ToString(dims), ", not ",

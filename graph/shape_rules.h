@@ -21,6 +21,9 @@ absl::Status ExpectCount(const Types& in, size_t least, size_t most);
 // Also requires that all are f32.
 absl::Status ExpectFloats(const Types& in, size_t least, size_t most);
 absl::Status ExpectAxis(const ValueType& x, int64_t axis);
+absl::Status ExpectFixedAxis(const ValueType& x, int64_t axis);
+// Also requires that f32 holds each of its positions.
+absl::Status ExpectIndexedAxis(const ValueType& x, int64_t axis);
 absl::Status ExpectDims(std::string_view what, const ValueType& operand, const Dims& dims);
 absl::Status ExpectWindow(std::string_view what, const std::vector<int64_t>& values, size_t count,
                           int64_t least);

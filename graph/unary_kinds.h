@@ -26,7 +26,10 @@
   ROW(kAbs,       "abs",        std::fabs(x))                                                     \
   ROW(kHardSwish, "hard_swish", x * Evaluate<UnaryKind::kRelu6>(x + 3) / 6)                       \
   ROW(kRelu6,     "relu6",      x > 6 ? T(6) : Evaluate<UnaryKind::kRelu>(x))                     \
-  ROW(kFloor,     "floor",      std::floor(x))
+  ROW(kFloor,     "floor",      std::floor(x))                                                    \
+  ROW(kRound,     "round",      std::rint(x))                                                     \
+  ROW(kSin,       "sin",        std::sin(x))                                                      \
+  ROW(kCos,       "cos",        std::cos(x))
 // clang-format on
 
 #ifdef __CUDACC__

@@ -73,7 +73,7 @@ absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model, Overflow overflow) 
   std::vector<NodeId> lookups;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    if (!needed[id] || !node.As<op::Gather>()) continue;
+    if (!needed[id] || IndexedAxis(node.op) == kNoAxis) continue;
     const Node& source = graph.nodes[Unmoved(graph, node.operands[1])];
     const bool floats = source.type.dtype == DType::kF32 && node.type.dtype == DType::kF32;
     if (!floats && !source.As<op::Input>()) lookups.push_back(id);
@@ -103,7 +103,7 @@ absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model, Overflow overflow) 
 
   for (const NodeId id : lookups) {
     const Node& node = graph.nodes[id];
-    const auto size = static_cast<double>(copy(node.operands[0]).size(node.As<op::Gather>()->axis));
+    const auto size = static_cast<double>(copy(node.operands[0]).size(IndexedAxis(node.op)));
     const Value index = ToFloat(copy(node.operands[1]));
     add(Not(Less(index, size) - Less(index, -size)), 0,
         absl::StrCat("an index is out of range: node ", Quote(node.name), " looks it up among ",

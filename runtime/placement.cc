@@ -54,14 +54,15 @@ class Placer {
   std::vector<Placement> places;
 
  private:
-  // The indices, and what they are computed from since the last product.
+  // The indices, and what they are computed from since the last product or sort.
   std::vector<bool> LeadToIndices() const {
     std::vector<NodeId> indices;
     std::vector<NodeId> products;
     for (NodeId id = 0; id < graph_.size(); ++id) {
       const Node& node = graph_.nodes[id];
-      if (Is<op::Gather>(node)) indices.push_back(node.operands[1]);
-      if (Is<op::Conv, op::Linear, op::MatMul, op::Attention>(node)) products.push_back(id);
+      if (IndexedAxis(node.op) != kNoAxis) indices.push_back(node.operands[1]);
+      if (Is<op::Conv, op::Linear, op::MatMul, op::Attention, op::ArgSort>(node))
+        products.push_back(id);
     }
     return graph_.Needed(indices, products);
   }
@@ -70,7 +71,9 @@ class Placer {
     std::vector<bool> read(graph_.size());
     for (const Node& node : graph_.nodes) {
       if (!Is<op::Conv, op::Linear, op::MatMul, op::Attention>(node)) continue;
-      for (const NodeId operand : node.operands) read[places[operand].owner] = true;
+      // Attention's bias is added to scores in f32, and may be beyond the range of 16 bits.
+      const size_t count = Is<op::Attention>(node) ? 3 : node.operands.size();
+      for (size_t i = 0; i < count; ++i) read[places[node.operands[i]].owner] = true;
     }
     return read;
   }

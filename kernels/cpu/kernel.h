@@ -89,8 +89,10 @@ CpuKernel Make(const op::Transpose& op, const KernelSpec& spec, Context context)
 CpuKernel Make(const op::Slice& op, const KernelSpec& spec, Context context);
 CpuKernel Make(const op::Concat& op, const KernelSpec& spec, Context context);
 CpuKernel Make(const op::Broadcast& op, const KernelSpec& spec, Context context);
-// gather.cc
+// indexing.cc
 CpuKernel Make(const op::Gather& op, const KernelSpec& spec, Context context);
+CpuKernel Make(const op::TakeAlongAxis& op, const KernelSpec& spec, Context context);
+CpuKernel Make(const op::ArgSort& op, const KernelSpec& spec, Context context);
 // products.cc
 CpuKernel Make(const op::Linear& op, const KernelSpec& spec, Context context);
 CpuKernel Make(const op::MatMul& op, const KernelSpec& spec, Context context);

@@ -83,6 +83,9 @@ CpuKernel Make(const op::Attention& op, const KernelSpec& spec, Context context)
       key_words + value_words + kQueryBlock * score_stride + kGemmScratchWords;
   std::array<int64_t, 3> pitches{};
   for (size_t i = 0; i < pitches.size(); ++i) pitches[i] = std::max(spec.operands[i].pitch, width);
+  const bool has_bias = spec.operands.size() == 4;
+  const Shape bias_shape = has_bias ? spec.operands[3].shape : Shape(4, 1);
+  const Shape bias_strides = BroadcastStrides(bias_shape, bias_shape);
   const auto run = [=](const KernelArgs& args) {
     context.ForEach(shape[0] * op.heads, [&](int64_t task, int thread) {
       Word* packed_keys = Scratch(args) + thread * own_words;
@@ -98,8 +101,16 @@ CpuKernel Make(const op::Attention& op, const KernelSpec& spec, Context context)
         const int64_t count = row * queries + queries * (block + 1) / blocks - first;
         Gemm{key_layout, count, packed_keys, scores, score_stride}.Run(
             PlainRows{AsWords(In(args, 0)) + first * pitches[0] + head, pitches[0]}, scratch);
-        for (float* line = scores; line < scores + count * score_stride; line += score_stride) {
-          context.simd.softmax(line, op.scale, line, keys);
+        for (int64_t i = 0; i < count; ++i) {
+          float* line = scores + i * score_stride;
+          if (has_bias) {
+            const float* bias = In(args, 3) + row % bias_shape[0] * bias_strides[0] +
+                                task % op.heads * bias_strides[1] +
+                                (first - row * queries + i) * bias_strides[2];
+            context.simd.binary(BinaryKind::kMul, line, 1, &op.scale, 0, line, keys);
+            context.simd.binary(BinaryKind::kAdd, line, 1, bias, 1, line, keys);
+          }
+          context.simd.softmax(line, has_bias ? 1 : op.scale, line, keys);
         }
         Gemm{value_layout, count, packed_values, Out(args) + first * width + head, width}.Run(
             PlainRows{AsWords(scores), score_stride}, scratch);

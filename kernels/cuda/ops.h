@@ -22,6 +22,8 @@ absl::Status Lower(const op::Slice& op, Sequence& s);
 absl::Status Lower(const op::Concat& op, Sequence& s);
 absl::Status Lower(const op::Broadcast& op, Sequence& s);
 absl::Status Lower(const op::Gather& op, Sequence& s);
+absl::Status Lower(const op::TakeAlongAxis& op, Sequence& s);
+absl::Status Lower(const op::ArgSort& op, Sequence& s);
 
 // With NVIDIA's libraries (ops_products.cc)
 

@@ -21,6 +21,15 @@ absl::Status AddSimple(Sequence& s, const Args& args) {
   return absl::OkStatus();
 }
 
+absl::Status AddPick(Sequence& s, int64_t axis, int64_t count, bool each) {
+  const AxisSplit split(s.ShapeOf(0), axis, axis);
+  s.Add([=, x = s.Operand(0), indices = s.Operand(1), out = s.Result()](const Call& call) {
+    return call.Start(Pick{call[x], call[indices], call[out], split.outer, split.middle,
+                           split.inner, count, each});
+  });
+  return absl::OkStatus();
+}
+
 // The device's enum repeats the graph's, whose header nvcc does not see.
 static_assert(static_cast<int>(ReduceLines::Kind::kMean) ==
                   static_cast<int>(op::Reduce::Kind::kMean) &&
@@ -152,12 +161,23 @@ absl::Status Lower(const op::Broadcast&, Sequence& s) {
 }
 
 absl::Status Lower(const op::Gather& op, Sequence& s) {
+  return AddPick(s, op.axis, ElementCount(s.ShapeOf(1)), false);
+}
+
+absl::Status Lower(const op::TakeAlongAxis& op, Sequence& s) {
+  return AddPick(s, op.axis, s.ShapeOf(1)[op.axis], true);
+}
+
+absl::Status Lower(const op::ArgSort& op, Sequence& s) {
   const AxisSplit split(s.ShapeOf(0), op.axis, op.axis);
-  s.Add([split, x = s.Operand(0), indices = s.Operand(1), out = s.Result(),
-         count = ElementCount(s.ShapeOf(1))](const Call& call) {
-    return call.Start(
-        Pick{call[x], call[indices], call[out], split.outer, split.middle, split.inner, count});
-  });
+  Ref from = s.Temporary(DType::kF32, ElementCount(s.ShapeOf(0)));
+  Ref to = s.Temporary(DType::kF32, ElementCount(s.ShapeOf(0)));
+  for (int64_t run = 1; run == 1 || run < split.middle; run *= 2, std::swap(from, to)) {
+    s.Add([=, x = s.Operand(0), out = 2 * run < split.middle ? to : s.Result()](const Call& call) {
+      return call.Start(MergeRuns{call[x], call[from], call[out], split.outer, split.middle,
+                                  split.inner, run, op.descending});
+    });
+  }
   return absl::OkStatus();
 }
 

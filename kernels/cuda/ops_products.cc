@@ -114,6 +114,18 @@ absl::Status AddUnfusedAttention(const op::Attention& op, Sequence& s,
   LAYERTAP_RETURN_IF_ERROR(
       AddGemm(s, {s.dtype(), DType::kF32, batch, queries, keys, size, true, 0, pitch},
               {.a = heads[0], .b = heads[1], .out = scores, .scale = op.scale}));
+  if (s.spec().operands.size() > 3) {
+    // Combine writes only dense arrays, so the sums are moved back.
+    const int64_t turns = s.ShapeOf(3)[0];
+    const Shape shape = {result[0] / turns, turns, op.heads, queries, keys};
+    const Shape strides = DenseStrides({shape[0], turns, op.heads, queries, pitch});
+    const Ref sums = s.Temporary(DType::kF32, ElementCount(shape));
+    s.Add([=, walk = MakeWalk(shape, strides, BroadcastStrides(s.ShapeOf(3), shape)),
+           bias = s.Operand(3)](const Call& call) {
+      return call.Start(Combine{call[scores], call[bias], call[sums], walk, op::BinaryKind::kAdd});
+    });
+    s.AddMove(sums, {}, scores, shape, strides);
+  }
   s.Add([=](const Call& call) {
     return call.Start(SoftmaxLines{call[scores], call[weights], batch * queries, keys, 1, pitch});
   });
@@ -181,6 +193,7 @@ absl::Status Lower(const op::MatMul&, Sequence& s) {
 
 absl::Status Lower(const op::Attention& op, Sequence& s) {
   const std::array<Ref, 3> in = {s.Multiplicand(0), s.Multiplicand(1), s.Multiplicand(2)};
+  if (s.spec().operands.size() > 3) return AddUnfusedAttention(op, s, in);
   const auto shape = AttentionShape::Of(s.spec(), s.dtype(), s.context().gpu().capability);
   // The library that is loaded may be older than the header. Fused attention came with 9.13.1.
   if (!shape || cudnnGetVersion() < 91301) return AddUnfusedAttention(op, s, in);

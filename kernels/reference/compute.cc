@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
 #include "layertap/kernels/geometry.h"
 
@@ -138,10 +139,19 @@ class Loops {
     const int64_t size = width / op.heads;
     const int64_t keys = ShapeOf(1)[1];
     std::vector<double> weights(keys);
+    const bool has_bias = args_.operands.size() == 4;
+    const Shape strides = has_bias ? BroadcastStrides(ShapeOf(3), ShapeOf(3)) : Shape();
     for (int64_t query = 0; query < ElementCount(shape_); query += size) {
       const int64_t first_key = query / (shape_[1] * width) * keys * width + query % width;
       for (int64_t t = 0; t < keys; ++t) {
         weights[t] = op.scale * Dot(In(0) + query, 1, In(1) + first_key + t * width, 1, size);
+      }
+      if (has_bias) {
+        const float* bias = In(3) + query / (shape_[1] * width) % ShapeOf(3)[0] * strides[0] +
+                            query % width / size * strides[1] +
+                            query / width % shape_[1] * strides[2];
+        // In f32, where a very low bias leaves nothing of the score.
+        for (int64_t t = 0; t < keys; ++t) weights[t] = static_cast<float>(weights[t] + bias[t]);
       }
       SoftmaxInPlace(weights);
       for (int64_t d = 0; d < size; ++d) {
@@ -218,6 +228,17 @@ class Loops {
       line = {op.kind == kMean ? total / static_cast<double>(line.size()) : total};
     });
   }
+  void operator()(const op::ArgSort& op) const {
+    EachLine(op.axis, op.axis, [&](std::vector<double>& line) {
+      const std::vector<double> keys = line;
+      std::iota(line.begin(), line.end(), 0);
+      std::ranges::stable_sort(line, [&](double i, double j) {
+        const double a = keys[static_cast<size_t>(op.descending ? j : i)];
+        const double b = keys[static_cast<size_t>(op.descending ? i : j)];
+        return a < b || (std::isnan(b) && !std::isnan(a));
+      });
+    });
+  }
 
   void operator()(const op::Reshape&) const {
     std::memcpy(args_.result, args_.operands[0], spec_.result.bytes());
@@ -243,20 +264,8 @@ class Loops {
     });
   }
   void operator()(const op::Broadcast&) const { Strided(0, BroadcastStrides(ShapeOf(0), shape_)); }
-  void operator()(const op::Gather& op) const {
-    const AxisSplit split(ShapeOf(0), op.axis, op.axis);
-    const int64_t count = ElementCount(ShapeOf(1));
-    const auto size = static_cast<double>(split.middle);
-    std::vector<float> indices(count);
-    ConvertToFloat(spec_.operands[1].dtype, args_.operands[1], count, indices.data());
-    Move([&](int64_t i) {
-      const double index = std::trunc(indices[i / split.inner % count]);
-      if (!(index >= -size && index < size)) return MissingElement(spec_.result.dtype);
-      const auto position = static_cast<int64_t>(index < 0 ? index + size : index);
-      const int64_t outer = i / split.inner / count;
-      return At(0, (outer * split.middle + position) * split.inner + i % split.inner);
-    });
-  }
+  void operator()(const op::Gather& op) const { Pick(op.axis, ElementCount(ShapeOf(1)), false); }
+  void operator()(const op::TakeAlongAxis& op) const { Pick(op.axis, shape_[op.axis], true); }
 
  private:
   const float* In(size_t i) const { return reinterpret_cast<const float*>(args_.operands[i]); }
@@ -294,6 +303,21 @@ class Loops {
 
   void Strided(int64_t start, const Shape& strides) const {
     Move([&](int64_t i) { return At(0, start + Offset(i, shape_, strides)); });
+  }
+
+  // Takes `count` positions of `axis`. With `each`, every element has an index of its own.
+  void Pick(int64_t axis, int64_t count, bool each) const {
+    const AxisSplit split(ShapeOf(0), axis, axis);
+    const auto size = static_cast<double>(split.middle);
+    std::vector<float> indices(ElementCount(ShapeOf(1)));
+    ConvertToFloat(spec_.operands[1].dtype, args_.operands[1], std::ssize(indices), indices.data());
+    Move([&](int64_t i) {
+      const double index = std::trunc(indices[each ? i : i / split.inner % count]);
+      if (!(index >= -size && index < size)) return MissingElement(spec_.result.dtype);
+      const auto position = static_cast<int64_t>(index < 0 ? index + size : index);
+      const int64_t outer = i / split.inner / count;
+      return At(0, (outer * split.middle + position) * split.inner + i % split.inner);
+    });
   }
 
   // Replaces each line along axes [first, last] by what `change` makes of it.

@@ -75,7 +75,9 @@ class Batcher {
   // of axes have no other place for it.
   bool KeepsFirstAxis(const Node& node, const Types& types, const std::vector<NodeId>& in) const {
     const bool is_layer = node.As<op::Conv>() || node.As<op::Pool>() || node.As<op::Resize>() ||
-                          node.As<op::Attention>() || node.As<op::BatchNorm>();
+                          node.As<op::BatchNorm>();
+    if (node.As<op::Attention>()) return true;
+    if (node.As<op::TakeAlongAxis>()) return false;
     for (int i = 0; i < std::ssize(in); ++i) {
       if (!HasRows(in[i])) continue;
       if (types[i].dims.empty() || MapAxis(node.op, types, i, 0) != 0) return false;
@@ -85,11 +87,18 @@ class Batcher {
 
   NodeId OnFirstAxis(const Node& node, const Types& types, std::vector<NodeId> in) {
     for (size_t i = 0; i < in.size(); ++i) {
+      Dims dims = types[i].dims;
+      // All rows can share a bias. One of a row's own is repeated for each of that row's windows.
+      const bool is_bias = node.As<op::Attention>() && i == 3;
       if (!HasRows(in[i])) {
-        if (!node.As<op::Concat>() && !node.As<op::Attention>()) continue;
-        in[i] = writer_.Add(op::Broadcast{Batched(types[i].dims)}, {in[i]});
+        if (is_bias || (!node.As<op::Concat>() && !node.As<op::Attention>())) continue;
+        in[i] = writer_.Add(op::Broadcast{Batched(dims)}, {in[i]});
+      } else if (is_bias && dims[0] != types[0].dims[0]) {
+        in[i] = writer_.Reshape(in[i], WithNewAxis(dims));
+        dims[0] = types[0].dims[0];
+        in[i] = writer_.Add(op::Broadcast{WithNewAxis(dims)}, {in[i]});
       }
-      in[i] = writer_.Reshape(in[i], WithBatchAsFactor(types[i].dims));
+      in[i] = writer_.Reshape(in[i], WithBatchAsFactor(dims));
     }
     const bool has_sizes = node.As<op::Broadcast>() != nullptr;
     return writer_.Add(has_sizes ? op::Broadcast{Batched(node.type.dims)} : node.op, in);
@@ -98,17 +107,18 @@ class Batcher {
   NodeId OnNewAxis(const Node& node, const Types& types, std::vector<NodeId> in) {
     const bool broadcasts =
         node.As<op::Binary>() || node.As<op::MatMul>() || node.As<op::Broadcast>();
+    const bool joins = node.As<op::Concat>() || node.As<op::TakeAlongAxis>();
     const auto* gather = node.As<op::Gather>();
     if (gather != nullptr && !HasRows(in[0])) return LookUp(*gather, types, in);
     for (size_t i = 0; i < in.size(); ++i) {
       const Dims dims = WithNewAxis(types[i].dims, broadcasts ? node.type.dims.size() : 0);
       if (HasRows(in[i])) {
-        if (i > 0 && !broadcasts && !node.As<op::Concat>()) {
+        if (i > 0 && !broadcasts && !joins) {
           return writer_.Fail(Unimplemented("the weights or indices of a ", OpName(node.op),
                                             " must be the same for all rows"));
         }
         in[i] = writer_.Reshape(in[i], dims);
-      } else if (node.As<op::Concat>()) {
+      } else if (joins) {
         in[i] = writer_.Add(op::Broadcast{dims}, {in[i]});
       }
     }

@@ -100,6 +100,44 @@ TEST(Pools, TakeStatedRolesOnAnAttentionMap) {
       Extract(vit, {"blocks.0.attn.attention:cls"}, {.roles = {"@block.0.attention:nchw"}}).ok());
 }
 
+// Attention over `tokens`, under the bias that `flags` [batch, tokens] give if the model is
+// `padded`.
+Model SelfAttention(int64_t tokens, bool padded) {
+  GraphBuilder b;
+  const Value x = AsTokens(b.Input("x", DType::kF32, {kBatch, tokens, 4}), {});
+  AttentionOptions options = {.heads = 2};
+  if (padded) {
+    const Value flags = b.Input("flags", DType::kF32, {kBatch, tokens});
+    options.bias = IfElse(Unsqueeze(flags, {1, 2}), 0, -3.4e38);
+  }
+  b.NameAttentionMap("@map", (b.root() / "mixed").Output(Attention(x, x, x, options)));
+  return Seeded(b);
+}
+
+TEST(Pools, LeaveOutThePaddingThatTheBiasOfFusedAttentionHides) {
+  const Tensor x = RandomTensor({1, 5, 4}, 1);
+  std::vector<float> real = x.ToFloats();
+  real.resize(12);
+  for (const std::string tap : {"mixed:mean", "@map:mean", "@map:max"}) {
+    const auto pooled = [&](const Model& model, const TensorMap& inputs) {
+      return Expected(Must(Extract(model, {tap}, {.roles = {"@map:nchw"}})), inputs);
+    };
+    EXPECT_TRUE(IsClose(
+        pooled(SelfAttention(5, true), {{"x", x}, {"flags", Floats({1, 5}, {1, 1, 1, 0, 0})}}),
+        pooled(SelfAttention(3, false), {{"x", Floats({1, 3, 4}, real)}}), 1e-6))
+        << tap;
+  }
+}
+
+TEST(Extract, AnAttentionMapGivesEachWindowItsOwnBias) {
+  GraphBuilder b;
+  const Value x = Reshape(b.Input("x", DType::kF32, {kBatch, 4}), {kBatch * 2, 2, 1});
+  const Value bias = b.root().Constant("bias", Floats({2, 1, 1, 2}, {0, -1e9, -1e9, 0}));
+  b.NameAttentionMap("@map", Attention(x, x, x, {.bias = bias}));
+  EXPECT_EQ(Tap(Seeded(b), "@map", {{"x", RandomTensor({2, 4}, 1)}}).ToFloats(),
+            (std::vector<float>{1, 0, 1, 0, 0, 1, 0, 1, 1, 0, 1, 0, 0, 1, 0, 1}));
+}
+
 TEST(Extract, KeepsOnlyWhatTheTapsNeed) {
   EXPECT_EQ(Must(Extract(SmallResNet(), {"conv1"})).node_names(),
             (Names{"images", "conv1.weight", "conv1"}));

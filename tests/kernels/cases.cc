@@ -286,13 +286,60 @@ void AddIntegers(Table& table) {
   }
 }
 
+void AddSorting(Table& table) {
+  for (const int axis : {1, 2, 3}) {
+    for (const bool descending : {false, true}) {
+      // With ties, NaN, and both zeros.
+      table.Add("arg sort", {4, 1, 37},
+                [&](const Value& x) { return ArgSort(Round(Log(x + 1.5)), axis, descending); });
+    }
+    table.Add("take by computed positions", {{4, 5, 8}, {4, 5, 8}},
+              [&](const Scope&, const Values& x) {
+                return TakeAlongAxis(x[0], axis, Slice(ArgSort(x[1], axis, true), axis, 0, 3) - 4);
+              });
+    table.Add("cumulative sum", {1, 4, 37}, [&](const Value& x) { return CumSum(x, axis); });
+  }
+  for (const DType dtype : {DType::kI32, DType::kI64}) {
+    const auto take = [](const Scope&, const Values& x) { return TakeAlongAxis(x[0], 1, x[1]); };
+    table.Add("take by an input", {{4, 9}, {7, 8}}, take, dtype);
+  }
+}
+
+void AddBiasedAttention(Table& table) {
+  for (const Shape& bias : std::vector<Shape>{{1, 1, 19}, {3, 1, 19}, {1, 53, 19}, {3, 53, 19}}) {
+    table.Add("attention with a bias", {{53, 24}, {19, 24}, bias},
+              [](const Scope&, const Values& x) {
+                return Attention(x[0], x[1], -x[1], {.heads = 3, .bias = x[2]});
+              });
+  }
+  for (const double low : {-HUGE_VAL, -3.4e38}) {
+    table.Add("attention with a mask", {{16, 16}, {1, 16, 16}}, [&](const Scope&, const Values& x) {
+      return Attention(x[0], x[0], x[0], {.heads = 2, .bias = Mask(low, Less(x[1], -1))});
+    });
+  }
+  for (const int64_t turns : {1, 2, 4}) {
+    table.Add("attention in windows", {{4, 5, 16}}, [&](const Scope& s, const Values& x) {
+      const Value windows = Reshape(x[0], {kBatch * 4, 5, 16});
+      const Value bias = s.Constant("bias", RandomTensor({turns, 2, 5, 5}, 7));
+      return Attention(windows, windows, windows, {.heads = 2, .bias = bias});
+    });
+  }
+  for (const int64_t lines : {1, 7}) {
+    table.Add("some queries with a bias", {{7, 16}, {2, lines, 7}},
+              [](const Scope&, const Values& x) {
+                return Slice(Attention(x[0], x[0], x[0], {.heads = 2, .bias = x[1]}), 1, 3, 5);
+              });
+  }
+}
+
 }  // namespace
 
 const std::vector<ConformanceCase>& ConformanceCases() {
   static const std::vector<ConformanceCase> cases = [] {
     Table table;
-    for (const auto add : {AddElementwise, AddConvolutions, AddResiduals, AddProducts, AddMaps,
-                           AddLines, AddMovement, AddUnaryKinds, AddIntegers}) {
+    for (const auto add :
+         {AddElementwise, AddConvolutions, AddResiduals, AddProducts, AddMaps, AddLines,
+          AddMovement, AddUnaryKinds, AddIntegers, AddSorting, AddBiasedAttention}) {
       add(table);
     }
     return table.cases;

@@ -53,6 +53,9 @@ TEST_P(Conformance, EachUnaryKindGivesKnownValuesAloneAndAfterALayerAndKeepsANaN
       {"hard_swish", {-0.375, 0.46875, 6.5}},
       {"relu6", {0, 0.75, 6}},
       {"floor", {-2, 0, 6}},
+      {"round", {-2, 1, 6}},
+      {"sin", {-0.997494987, 0.68163876, 0.215119988}},
+      {"cos", {0.0707372017, 0.731688869, 0.976587626}},
   };
   for (const op::UnaryKind kind : op::kUnaryKinds) {
     const std::string_view name = op::Unary::KindName(kind);
@@ -78,6 +81,48 @@ TEST_P(Conformance, EachUnaryKindGivesKnownValuesAloneAndAfterALayerAndKeepsANaN
       }
     }
   }
+}
+
+TEST_P(Conformance, SineAndCosineHoldForLargeAngles) {
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kF32, {kBatch});
+  b.Output("sin", Sin(x));
+  b.Output("cos", Cos(x));
+  const Executor executor = Must(Executor::Create(Seeded(b), GetParam().Options()));
+  // From Python's math module.
+  EXPECT_TRUE(IsClose(Must(executor.Run({{"x", Floats({3}, {131071, -1000000.5, 0x1p30})}})),
+                      {{"sin", Floats({3}, {-0.575241684, -0.141954699, -0.617326415})},
+                       {"cos", Floats({3}, {-0.817983499, 0.989873155, 0.786707123})}},
+                      1e-6));
+}
+
+TEST_P(Conformance, AQueryThatSeesNoKeyGivesTheMeanOfTheValuesOrNaN) {
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kF32, {kBatch, 2, 1});
+  b.Output("y", Attention(x, x, x, {.bias = b.Input("bias", DType::kF32, {kBatch, 1, 1, 2})}));
+  const Executor executor = Must(Executor::Create(Seeded(b), GetParam().Options()));
+  const TensorMap inputs = {
+      {"x", Floats({3, 2, 1}, {1, 4, 1, 4, 1, 4})},
+      {"bias", Floats({3, 1, 1, 2}, {0, -INFINITY, -3.4e38, -3.4e38, -INFINITY, -INFINITY})}};
+  const std::vector<float> y = Must(Must(executor.Run(inputs)).Get("y")).ToFloats();
+  EXPECT_EQ(std::vector(y.begin(), y.begin() + 4), (std::vector<float>{1, 1, 2.5, 2.5}));
+  EXPECT_TRUE(std::isnan(y[4]) && std::isnan(y[5]));
+}
+
+TEST_P(Conformance, TakingAlongAnAxisTreatsABadIndexAsGatherDoes) {
+  const auto run = [](bool computed) {
+    GraphBuilder b;
+    const Value x = b.Input("x", DType::kF32, {kBatch, 2});
+    const Value at = b.Input("at", DType::kI64, {kBatch, 1});
+    b.Output("y", TakeAlongAxis(x, 1, computed ? ToFloat(at) + 0 : at));
+    return Must(Executor::Create(Seeded(b), GetParam().Options()))
+        .Run({{"x", Floats({2, 2}, {5, 6, 7, 8})},
+              {"at", Must(Tensor::FromVector<int64_t>({2, 1}, {-1, 2}))}});
+  };
+  EXPECT_TRUE(FailsWith(run(false), {"input 'at' holds the index 2"}));
+  const std::vector<float> y = Must(Must(run(true)).Get("y")).ToFloats();
+  EXPECT_EQ(y[0], 6);
+  EXPECT_TRUE(std::isnan(y[1]));
 }
 
 TEST_P(Conformance, AWeightMayBeAnInput) {

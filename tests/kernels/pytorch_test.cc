@@ -1,4 +1,6 @@
 // The reference loops and the pools against PyTorch's results, which tools/references/ops.py wrote.
+#include <cmath>
+
 #include "layertap/extract/extract.h"
 #include "layertap/graph/layers.h"
 #include "layertap/models/checkpoint/checkpoint.h"
@@ -45,6 +47,17 @@ Model EveryLayer(const TensorMap& weights) {
   MatMul(x, Transpose(x, {0, 1, 3, 2}));
   const Value tokens = MapToTokens(x);
   b.NameAttentionMap("@map", Attention(tokens, Tanh(tokens), -tokens, {.heads = 2}));
+  const Value hidden = Mask(-HUGE_VAL, Less(Unsqueeze(Select(tokens, 2, 0), {1, 2}), -1));
+  const Value biased =
+      Attention(tokens, Tanh(tokens), -tokens,
+                {.heads = 2, .bias = (s / "biased").Enter(hidden + s.Param("bias", {2, 35, 35}))});
+  b.NameAttentionMap("@biased_map", (s / "biased").Output(biased));
+  for (const auto function : {Sin, Cos, Round}) function(x, Where::current());
+  (s / "cum_sum").Output(CumSum(x, -1));
+  const Value keys = Floor(Log(x + 3));
+  (s / "rising").Output(ArgSort(keys, 2, false));
+  const Value falling = (s / "falling").Output(ArgSort(keys, 3, true));
+  (s / "taken").Output(TakeAlongAxis(x, 3, Slice(falling, 2, 1, 4)));
   (s / "last").Output(Transpose(x, {0, 2, 3, 1}));
   const Value seq =
       (s / "seq").Output(AsTokens(tokens, {.prefix = 5, .class_token = true, .grid = {5, 6}}));
@@ -62,7 +75,7 @@ TEST(PyTorch, GivesTheSameForEachLayerAndPool) {
     EXPECT_TRUE(IsClose(Expected(extractor, stored), {{"y", expected}}, 2e-6)) << key;
     ++compared;
   }
-  EXPECT_EQ(compared, 49);
+  EXPECT_EQ(compared, 58);
 }
 
 }  // namespace

@@ -102,6 +102,18 @@ reshape(dims=[batch,16]) [batch, 16]
             After(Prune, block, {"blocks.1:cls", "blocks.1:mean"}));
 }
 
+TEST(Passes, ASliceOfTheQueriesTakesItsPartOfTheBias) {
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kF32, {kBatch, 5, 4});
+  const Value bias = b.Input("bias", DType::kF32, {kBatch, 1, 5, 5});
+  b.Output("y", Slice(Attention(x, x, x, {.scale = 1, .bias = bias}), 1, 4, 5));
+  EXPECT_EQ(After(NarrowToSlices, Seeded(b), {"y"}), R"(
+slice(axis=1, start=4, stop=5) [batch, 1, 4]
+slice(axis=2, start=4, stop=5) [batch, 1, 1, 5]
+attention [batch, 1, 4]
+)");
+}
+
 // Attention on three slices, `width` wide, of an input with `spare` further channels before them.
 Graph AttentionOnSlices(int64_t width, int64_t spare, bool tap_keys) {
   GraphBuilder b;

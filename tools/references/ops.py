@@ -28,6 +28,9 @@ def resizes(x: torch.Tensor) -> dict[str, torch.Tensor]:
 def layers(x: torch.Tensor, w: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     tokens = x.flatten(2).transpose(1, 2)
     q, k, v = (t.unflatten(2, (2, 2)).transpose(1, 2) for t in (tokens, tokens.tanh(), -tokens))
+    bias = w["bias"] + torch.where(tokens[:, None, None, :, 0] < -1, -torch.inf, 0)
+    keys = (x + 3).log().floor()
+    falling = keys.argsort(dim=3, descending=True, stable=True)
     return {
         "conv": F.conv2d(x, w["conv.weight"], w["conv.bias"], (2, 1), (1, 2), (1, 2), groups=2),
         "linear": F.linear(x, w["linear.weight"], w["linear.bias"]),
@@ -46,6 +49,15 @@ def layers(x: torch.Tensor, w: dict[str, torch.Tensor]) -> dict[str, torch.Tenso
         "matmul": x @ x.transpose(2, 3),
         "attention": F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2),
         "@map": (q @ k.transpose(2, 3) / 2**0.5).softmax(-1),
+        "biased": F.scaled_dot_product_attention(q, k, v, bias).transpose(1, 2).flatten(2),
+        "@biased_map": (q @ k.transpose(2, 3) / 2**0.5 + bias).softmax(-1),
+        "sin": x.sin(),
+        "cos": x.cos(),
+        "round": x.round(),
+        "cum_sum": x.cumsum(-1),
+        "rising": keys.argsort(dim=2, stable=True).float(),
+        "falling": falling.float(),
+        "taken": x.gather(3, falling[:, :, 1:4]),
     }
 
 
@@ -75,7 +87,7 @@ def main() -> None:
     shapes: dict[str, tuple[int, ...]] = {"conv.weight": (6, 2, 3, 2), "linear.weight": (3, 7)}
     shapes |= {"conv.bias": (6,), "linear.bias": (3,), "ln.weight": (7,), "ln.bias": (7,)}
     shapes |= {f"bn.{name}": (4,) for name in ("weight", "bias", "running_mean", "running_var")}
-    shapes |= {"final.weight": (4,), "final.bias": (4,)}
+    shapes |= {"final.weight": (4,), "final.bias": (4,), "bias": (2, 35, 35)}
     weights = {name: torch.rand(shape) + 0.1 for name, shape in shapes.items()}
     results = resizes(x) | layers(x, weights) | pools(x, weights)
     tensors = {"x": x} | weights | {f"={name}": value for name, value in results.items()}

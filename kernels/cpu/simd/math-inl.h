@@ -119,11 +119,12 @@ HWY_INLINE Vec Erf(Vec x) {
       hn::CopySign(hn::Sub(Splat(1), NormalTails(hn::Mul(x, Splat(1.41421356F)))), x));
 }
 
-// Highway's logarithm is undefined at and below 0.
-HWY_INLINE Vec Log(Vec x) {
+// Highway's logarithm is undefined at and below 0, and its sine and cosine beyond ±39000.
+template <UnaryKind kKind>
+HWY_INLINE Vec EachLane(Vec x) {
   HWY_ALIGN float lanes[kLanes];
   hn::Store(x, Tag(), lanes);
-  for (float& lane : lanes) lane = std::log(lane);
+  for (float& lane : lanes) lane = op::Evaluate<kKind>(lane);
   return hn::Load(Tag(), lanes);
 }
 
@@ -134,6 +135,7 @@ HWY_INLINE Vec Sqrt(Vec x) { return hn::Sqrt(x); }
 HWY_INLINE Vec Neg(Vec x) { return hn::Neg(x); }
 HWY_INLINE Vec Abs(Vec x) { return hn::Abs(x); }
 HWY_INLINE Vec Floor(Vec x) { return hn::Floor(x); }
+HWY_INLINE Vec Round(Vec x) { return hn::Round(x); }
 HWY_INLINE Vec HardSwish(Vec x) {
   return hn::Mul(x, hn::Mul(Relu6(hn::Add(x, Splat(3))), Splat(1.0F / 6)));
 }
@@ -162,13 +164,16 @@ inline void Unary(UnaryKind kind, const float* in, float* out, int64_t count, in
     case UnaryKind::kTanh: return run(Map<Tanh>);
     case UnaryKind::kErf: return run(Map<Erf>);
     case UnaryKind::kExp: return run(Map<Exp>);
-    case UnaryKind::kLog: return run(Map<Log>);
+    case UnaryKind::kLog: return run(Map<EachLane<UnaryKind::kLog>>);
     case UnaryKind::kSqrt: return run(Map<Sqrt>);
     case UnaryKind::kNeg: return run(Map<Neg>);
     case UnaryKind::kAbs: return run(Map<Abs>);
     case UnaryKind::kHardSwish: return run(Map<HardSwish>);
     case UnaryKind::kRelu6: return run(Map<Relu6>);
     case UnaryKind::kFloor: return run(Map<Floor>);
+    case UnaryKind::kRound: return run(Map<Round>);
+    case UnaryKind::kSin: return run(Map<EachLane<UnaryKind::kSin>>);
+    case UnaryKind::kCos: return run(Map<EachLane<UnaryKind::kCos>>);
   }
   // clang-format on
 }

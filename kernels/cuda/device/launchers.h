@@ -86,6 +86,8 @@ cudaError_t Launch(const Move& args, cudaStream_t stream);
 struct Pick {
   Array x, indices, out;
   int64_t outer, length, inner, count;
+  // Whether each element of `out` has an index of its own, and not each of the `count` positions.
+  bool each = false;
 };
 cudaError_t Launch(const Pick& args, cudaStream_t stream);
 
@@ -149,6 +151,18 @@ struct ReduceLines {
   Kind kind;
 };
 cudaError_t Launch(const ReduceLines& args, cudaStream_t stream);
+
+// Sorting (sorting.cu)
+
+// One step of a stable merge sort along the middle axis of [outer, length, inner]. `from` has the
+// positions of `x` in sorted runs of `run`, and is not read for runs of 1. `to` gets twice as long
+// runs.
+struct MergeRuns {
+  Array x, from, to;
+  int64_t outer, length, inner, run;
+  bool descending;
+};
+cudaError_t Launch(const MergeRuns& args, cudaStream_t stream);
 
 }  // namespace layertap::cuda
 

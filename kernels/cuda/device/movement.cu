@@ -75,7 +75,7 @@ __global__ void PickKernel(const __grid_constant__ Pick args) {
   const int64_t line = index / args.inner;
   const int64_t outer = line / args.count;
   if (outer >= args.outer) return;
-  const float wanted = LoadAny<1>(args.indices, line % args.count).at[0];
+  const float wanted = LoadAny<1>(args.indices, args.each ? index : line % args.count).at[0];
   // The first test also refuses a NaN, and what no integer can hold.
   int64_t position = fabsf(wanted) < 0x1p62F ? static_cast<int64_t>(wanted) : args.length;
   if (position < 0) position += args.length;
@@ -189,8 +189,9 @@ cudaError_t Launch(const Move& args, cudaStream_t stream) {
 }
 
 cudaError_t Launch(const Pick& args, cudaStream_t stream) {
-  return StartEach(PickKernel<kWide>, PickKernel<1>, IsWide({args.x, args.out}, {args.inner}),
-                   args.outer * args.count * args.inner, args, stream);
+  const bool wide = !args.each && IsWide({args.x, args.out}, {args.inner});
+  return StartEach(PickKernel<kWide>, PickKernel<1>, wide, args.outer * args.count * args.inner,
+                   args, stream);
 }
 
 cudaError_t Launch(const PadMaps& args, cudaStream_t stream) {
