@@ -68,6 +68,8 @@ Outputs Products(const Scope& s, const Value& x) {
   return {{"linear_sum_gelu", Gelu(Linear(s / "linear", x, {.out = 32}) + x)},
           {"attention_with_bias",
            Attention(x, x, x, {.heads = 2, .bias = s.Param("bias", {1, 2, 9, 9})})},
+          {"causal_grouped_attention",
+           Attention(x, Slice(x, 2, 0, 16), Slice(x, 2, 16, 32), {.heads = 2, .causal = true})},
           {"matmul", MatMul(x, Transpose(x, {0, 2, 1}))},
           {"attention", Attention(Slice(wide, 2, 0, 32), Slice(wide, 2, 32, 64),
                                   Slice(wide, 2, 64, 96), {.heads = 2})}};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <charconv>
+#include <cmath>
 
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
@@ -128,6 +129,24 @@ absl::StatusOr<Pooled> ApplyPool(std::string_view pool, Pooled in, const FinalNo
   return Pooled{vector};
 }
 
+// The rows may take turns among fewer biases.
+Value WithBias(const Value& scores, const Value& bias) {
+  Dims turns = scores.dims();
+  turns[0] = bias.dims()[0];
+  if (turns[0].batched || turns[0].size == 1) return scores + bias;
+  turns.insert(turns.begin(), -1);
+  return Reshape(Reshape(scores, turns) + bias, scores.dims());
+}
+
+Value WithoutHiddenKeys(const Value& scores, const op::Attention& attention) {
+  const int64_t count = scores.size(3);
+  const Value keys = Range(Draft::HomeOf({scores}), count);
+  const Value ahead = keys - Unsqueeze(Slice(keys, 0, count - scores.size(2), count), {1});
+  const double reach = attention.window > 0 ? static_cast<double>(attention.window) : HUGE_VAL;
+  const Value hidden = Greater(ahead, attention.causal ? 0 : reach) + Less(ahead, -reach);
+  return IfElse(hidden, -HUGE_VAL, scores);
+}
+
 }  // namespace
 
 absl::Status CheckPoolName(std::string_view pool) {
@@ -182,21 +201,22 @@ absl::StatusOr<Value> ApplyPools(const std::vector<std::string>& pools, const Va
 }
 
 Value AttentionMap(const op::Attention& attention, const std::vector<Value>& operands) {
-  const auto split = [&](const Value& x) {
-    return Reshape(x, {x.dims()[0], x.size(1), attention.heads, -1});
+  const Value& q = operands[0];
+  const int64_t size = q.size(2) / attention.heads;
+  const auto split = [&](const Value& x, const std::vector<int>& order) {
+    Value heads = x;
+    if (const int64_t group = q.size(2) / x.size(2); group > 1) {
+      Dims dims = {x.dims()[0], x.size(1), attention.heads / group, 1, size};
+      heads = Reshape(x, dims);
+      dims[3] = group;
+      heads = Broadcast(heads, dims);
+    }
+    return Transpose(Reshape(heads, {x.dims()[0], x.size(1), attention.heads, size}), order);
   };
-  const Value scores = MatMul(Transpose(split(operands[0]), {0, 2, 1, 3}),
-                              Transpose(split(operands[1]), {0, 2, 3, 1})) *
-                       attention.scale;
-  if (operands.size() == 2) return Softmax(scores, -1);
-  // The rows may take turns among fewer biases.
-  const Value& bias = operands[2];
-  Dims turns = scores.dims();
-  turns[0] = bias.dims()[0];
-  turns.insert(turns.begin(), -1);
-  const bool broadcasts = turns[1].batched || turns[1].size == 1;
-  return Softmax(broadcasts ? scores + bias : Reshape(Reshape(scores, turns) + bias, scores.dims()),
-                 -1);
+  Value scores = MatMul(split(q, {0, 2, 1, 3}), split(operands[1], {0, 2, 3, 1})) * attention.scale;
+  if (operands.size() > 2) scores = WithBias(scores, operands[2]);
+  if (attention.HidesKeys()) scores = WithoutHiddenKeys(scores, attention);
+  return Softmax(scores, -1);
 }
 
 }  // namespace layertap

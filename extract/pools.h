@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "layertap/graph/builder.h"
+#include "layertap/graph/ops.h"
 
 namespace layertap {
 

@@ -184,7 +184,8 @@ Value Attention(const Value& queries, const Value& keys, const Value& values,
   const float scale = options.scale.value_or(static_cast<float>(1 / std::sqrt(head_size)));
   std::vector<Value> operands = {queries, keys, values};
   if (options.bias) operands.push_back(*options.bias);
-  return AddNameless(op::Attention{options.heads, scale}, operands, where);
+  return AddNameless(op::Attention{options.heads, scale, options.causal, options.window}, operands,
+                     where);
 }
 
 Value MatMul(const Value& a, const Value& b, Where where) {

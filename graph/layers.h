@@ -106,8 +106,14 @@ struct AttentionOptions {
   // Added to the scaled scores: [batch, heads, queries, keys], or 1 on any of the first three axes.
   // -inf or a very low number hides a key. A query with only -inf gives NaN.
   std::optional<Value> bias;
+  // Whether later keys are hidden. Fewer queries than keys stand at the last positions.
+  bool causal = false;
+  // Unless it is 0, keys at a greater distance are hidden.
+  int64_t window = 0;
 };
-// Multi-head scaled dot-product attention. Operands and result are [batch, tokens, channels].
+// Multi-head scaled dot-product attention. Operands and result are [batch, tokens, channels]. Keys
+// and values with fewer channels have fewer heads, each of which serves neighbouring heads of the
+// queries.
 Value Attention(const Value& queries, const Value& keys, const Value& values,
                 const AttentionOptions& options, Where where = Where::current());
 
@@ -212,6 +218,8 @@ Value Max(const Value& x, const ReduceOptions& options, Where where = Where::cur
 
 // Shapes. These keep the type of x.
 
+// 0 to count - 1, as f32. It needs no constant.
+Value Range(const Scope& scope, int64_t count, Where where = Where::current());
 // One size may be -1, and is then worked out.
 Value Reshape(const Value& x, Dims dims, Where where = Where::current());
 // Joins all axes after the first.

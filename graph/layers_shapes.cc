@@ -74,6 +74,13 @@ Value Max(const Value& x, const ReduceOptions& options, Where where) {
   return Reduce(op::Reduce::Kind::kMax, x, options, where);
 }
 
+// Sorting leaves equal numbers in their order.
+Value Range(const Scope& scope, int64_t count, Where where) {
+  const Value zero = Draft::Of(scope).Add(scope, JoinPath(scope.path(), op::Literal::kName),
+                                          Naming::kAutomatic, op::Literal{}, {}, where);
+  return ArgSort(Broadcast(zero, {count}, where), 0, false, where);
+}
+
 Value Reshape(const Value& x, Dims dims, Where where) {
   if (const auto open = std::ranges::find(dims, Dim(-1)); open != dims.end()) {
     Dim rest(x.count(), BatchAxis(x.dims()) >= 0 && BatchAxis(dims) < 0);

@@ -131,14 +131,26 @@ struct MatMul {
   double Flops(const Types& in, const ValueType& out) const;
 };
 
-// (q [N, Tq, D], k [N, T, D], v [N, T, D], optional bias [B, heads or 1, Tq or 1, T]):
-// softmax(scale · q kᵀ + bias) v in each of `heads` equal parts of D. Row n has bias[n % B], where
-// B is N, 1 or a divisor of the batch's factor. A query whose whole bias is -inf gives NaN.
+// (q [N, Tq, D], k [N, T, Dk], v [N, T, Dk], optional bias [B, heads or 1, Tq or 1, T]):
+// softmax(scale · q kᵀ + bias) v in each of `heads` equal parts of D. Where Dk divides D, each D /
+// Dk neighbouring heads share their keys and values. Row n has bias[n % B], where B is N, 1 or a
+// divisor of the batch's factor. A query whose whole bias is -inf gives NaN.
 struct Attention {
   LAYERTAP_OP("attention");
   double Flops(const Types& in, const ValueType& out) const;
+  struct Keys {
+    int64_t begin, end;
+  };
+  bool HidesKeys() const { return causal || window > 0; }
+  // Those that `query` sees. The queries stand at the last positions of the keys.
+  Keys Visible(int64_t query, int64_t queries, int64_t keys) const;
+
   int64_t heads = 1;
   float scale = 1;
+  // Whether later keys are hidden.
+  bool causal = false;
+  // Unless it is 0, keys at a greater distance are hidden.
+  int64_t window = 0;
 };
 
 // Over windows of a map (ops_spatial.cc). `channels_last` is as for Conv.

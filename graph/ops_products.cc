@@ -1,4 +1,5 @@
 // Convolutions, matrix products and attention.
+#include <algorithm>
 #include <cmath>
 
 #include "layertap/graph/shape_rules.h"
@@ -125,6 +126,16 @@ double MatMul::Flops(const Types& in, const ValueType& out) const {
 void Attention::Visit(AttributeVisitor& visit) {
   visit("heads", heads);
   visit("scale", scale);
+  visit("causal", causal);
+  visit("window", window);
+}
+
+Attention::Keys Attention::Visible(int64_t query, int64_t queries, int64_t keys) const {
+  if (!HidesKeys()) return {0, keys};
+  const int64_t position = query + keys - queries;
+  const int64_t reach = window > 0 ? std::min(window, keys) : keys;
+  return {std::max<int64_t>(0, position - reach),
+          std::min(keys, position + 1 + (causal ? 0 : reach))};
 }
 
 absl::StatusOr<ValueType> Attention::Infer(const Types& in) const {
@@ -134,10 +145,18 @@ absl::StatusOr<ValueType> Attention::Infer(const Types& in) const {
   if (q.size() != 3 || k.size() != 3 || BatchAxis(q) > 0 || BatchAxis(k) > 0) {
     return InvalidArgument("it takes operands of [batch, tokens, channels]");
   }
-  LAYERTAP_RETURN_IF_ERROR(ExpectDims("keys", in[1], {q[0], k[1], q[2]}));
+  LAYERTAP_RETURN_IF_ERROR(ExpectDims("keys", in[1], {q[0], k[1], k[2]}));
   LAYERTAP_RETURN_IF_ERROR(ExpectDims("values", in[2], k));
   if (heads < 1 || q[2].size % heads != 0) {
     return InvalidArgument(q[2].size, " channels do not divide into ", heads, " heads");
+  }
+  if (k[2].size % (q[2].size / heads) != 0 || q[2].size % k[2].size != 0) {
+    return InvalidArgument("the keys must have ", q[2].size, " channels, or those of a divisor of ",
+                           heads, " heads, not ", k[2].size);
+  }
+  if (window < 0) return InvalidArgument("the window cannot be negative");
+  if (HidesKeys() && q[1].size > k[1].size) {
+    return InvalidArgument("causal or windowed attention takes no more queries than keys");
   }
   if (!std::isfinite(scale)) return InvalidArgument("the scale must be finite");
   if (in.size() == 3) return in[0];
@@ -155,6 +174,8 @@ absl::StatusOr<ValueType> Attention::Infer(const Types& in) const {
 }
 
 int Attention::MapAxis(const Types& in, int operand, int axis) const {
+  // Which keys a query sees would change with its position in a slice.
+  if (axis > 0 && HidesKeys()) return kNoAxis;
   if (operand == 3) {
     return axis % 2 == 0 && in[3].dims[axis] == in[0].dims[axis / 2] ? axis / 2 : kNoAxis;
   }

@@ -141,6 +141,7 @@ void PaddingFinder::FollowAxes(NodeId id) {
       const bool in_window = i == 0 && axis >= 2 && SlidesWindow(node);
       int target = MapAxis(node.op, types, i, axis);
       if (node.As<op::Softmax>() || (in_window && dims[axis] == size)) target = axis;
+      if (node.As<op::Attention>() && (i == 0 ? axis == 1 : i == 3 && axis == 2)) target = 1;
       if (target != kNoAxis) {
         parents_[Root(IdOf(id, target))] = Root(source);
         reached.insert(target);

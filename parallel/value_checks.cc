@@ -75,8 +75,8 @@ absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model, Overflow overflow) 
     const Node& node = graph.nodes[id];
     if (!needed[id] || IndexedAxis(node.op) == kNoAxis) continue;
     const Node& source = graph.nodes[Unmoved(graph, node.operands[1])];
-    const bool floats = source.type.dtype == DType::kF32 && node.type.dtype == DType::kF32;
-    if (!floats && !source.As<op::Input>()) lookups.push_back(id);
+    const bool is_part = source.type.dtype != DType::kF32 && !source.As<op::Input>();
+    if (is_part || node.type.dtype != DType::kF32) lookups.push_back(id);
   }
   ValueChecks all;
   all.overflow_ = overflow;

@@ -96,6 +96,7 @@ CpuKernel Make(const op::ArgSort& op, const KernelSpec& spec, Context context);
 // products.cc
 CpuKernel Make(const op::Linear& op, const KernelSpec& spec, Context context);
 CpuKernel Make(const op::MatMul& op, const KernelSpec& spec, Context context);
+// attention.cc
 CpuKernel Make(const op::Attention& op, const KernelSpec& spec, Context context);
 // conv/conv.cc
 absl::StatusOr<CpuKernel> Make(const op::Conv& op, const KernelSpec& spec, Context context);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "layertap/core/errors.h"
 #include "layertap/kernels/cuda/ops.h"
@@ -91,6 +92,41 @@ Ref PaddedInput(const op::Conv& op, const ConvShape& shape, Sequence& s) {
   return out;
 }
 
+// Adds the bias to the scores [rows, heads, queries, pitch], and -inf where a key is hidden.
+// Combine writes only dense arrays, so the sums are moved back.
+absl::Status AddMasks(const op::Attention& op, Sequence& s, Ref scores, int64_t pitch) {
+  const bool has_bias = s.spec().operands.size() > 3;
+  if (!has_bias && !op.HidesKeys()) return absl::OkStatus();
+  const int64_t turns = has_bias ? s.ShapeOf(3)[0] : 1;
+  const int64_t queries = s.ShapeOf(0)[1];
+  const int64_t keys = s.ShapeOf(1)[1];
+  const Shape shape = {s.ShapeOf(0)[0] / turns, turns, op.heads, queries, keys};
+  const Shape strides = DenseStrides({shape[0], turns, op.heads, queries, pitch});
+  const Ref sums = s.Temporary(DType::kF32, ElementCount(shape));
+  const auto add = [&](const Shape& steps, auto find) {
+    s.Add([=, walk = MakeWalk(shape, strides, steps)](const Call& call) {
+      return call.Start(Combine{call[scores], find(call), call[sums], walk, op::BinaryKind::kAdd});
+    });
+    s.AddMove(sums, {}, scores, shape, strides);
+  };
+  if (has_bias) {
+    add(BroadcastStrides(s.ShapeOf(3), shape),
+        [bias = s.Operand(3)](const Call& call) { return call[bias]; });
+  }
+  if (!op.HidesKeys()) return absl::OkStatus();
+  // Only the distance counts, so each query reads one table from an earlier start.
+  std::vector<float> by_distance(queries + keys - 1, -INFINITY);
+  for (const int64_t query : {int64_t{0}, queries - 1}) {
+    const auto [begin, end] = op.Visible(query, queries, keys);
+    std::fill_n(by_distance.begin() + (queries - 1 - query + begin), end - begin, 0.0F);
+  }
+  LAYERTAP_ASSIGN_OR_RETURN(const Buffer table,
+                            s.context().Upload(std::as_bytes(std::span(by_distance))));
+  add({0, 0, 0, -1, 1},
+      [=](const Call&) { return Array{table.get() + (queries - 1) * sizeof(float)}; });
+  return absl::OkStatus();
+}
+
 // Two products with a softmax between them, on scores in f32.
 absl::Status AddUnfusedAttention(const op::Attention& op, Sequence& s,
                                  const std::array<Ref, 3>& in) {
@@ -102,9 +138,11 @@ absl::Status AddUnfusedAttention(const op::Attention& op, Sequence& s,
   std::array<Ref, 3> heads;
   for (int i = 0; i < 3; ++i) {
     const Shape strides = in[i] == s.Operand(i) ? s.StridesOf(i) : DenseStrides(s.ShapeOf(i));
-    heads[i] = s.Temporary(s.dtype(), ElementCount(s.ShapeOf(i)));
-    s.AddMove(in[i], {strides[0], size, strides[1], 1}, heads[i],
-              {result[0], op.heads, s.ShapeOf(i)[1], size});
+    // Heads that share their keys each get a copy.
+    const int64_t group = result[2] / s.ShapeOf(i)[2];
+    heads[i] = s.Temporary(s.dtype(), ElementCount(s.ShapeOf(i)) * group);
+    s.AddMove(in[i], {strides[0], size, 0, strides[1], 1}, heads[i],
+              {result[0], op.heads / group, group, s.ShapeOf(i)[1], size});
   }
   // Rows of whole vectors let the products use tensor cores.
   const int64_t pitch = RoundUp(keys, 8);
@@ -114,18 +152,7 @@ absl::Status AddUnfusedAttention(const op::Attention& op, Sequence& s,
   LAYERTAP_RETURN_IF_ERROR(
       AddGemm(s, {s.dtype(), DType::kF32, batch, queries, keys, size, true, 0, pitch},
               {.a = heads[0], .b = heads[1], .out = scores, .scale = op.scale}));
-  if (s.spec().operands.size() > 3) {
-    // Combine writes only dense arrays, so the sums are moved back.
-    const int64_t turns = s.ShapeOf(3)[0];
-    const Shape shape = {result[0] / turns, turns, op.heads, queries, keys};
-    const Shape strides = DenseStrides({shape[0], turns, op.heads, queries, pitch});
-    const Ref sums = s.Temporary(DType::kF32, ElementCount(shape));
-    s.Add([=, walk = MakeWalk(shape, strides, BroadcastStrides(s.ShapeOf(3), shape)),
-           bias = s.Operand(3)](const Call& call) {
-      return call.Start(Combine{call[scores], call[bias], call[sums], walk, op::BinaryKind::kAdd});
-    });
-    s.AddMove(sums, {}, scores, shape, strides);
-  }
+  LAYERTAP_RETURN_IF_ERROR(AddMasks(op, s, scores, pitch));
   s.Add([=](const Call& call) {
     return call.Start(SoftmaxLines{call[scores], call[weights], batch * queries, keys, 1, pitch});
   });
@@ -193,7 +220,9 @@ absl::Status Lower(const op::MatMul&, Sequence& s) {
 
 absl::Status Lower(const op::Attention& op, Sequence& s) {
   const std::array<Ref, 3> in = {s.Multiplicand(0), s.Multiplicand(1), s.Multiplicand(2)};
-  if (s.spec().operands.size() > 3) return AddUnfusedAttention(op, s, in);
+  const bool grouped = s.ShapeOf(1)[2] != s.ShapeOf(0)[2];
+  if (s.spec().operands.size() > 3 || op.HidesKeys() || grouped)
+    return AddUnfusedAttention(op, s, in);
   const auto shape = AttentionShape::Of(s.spec(), s.dtype(), s.context().gpu().capability);
   // The library that is loaded may be older than the header. Fused attention came with 9.13.1.
   if (!shape || cudnnGetVersion() < 91301) return AddUnfusedAttention(op, s, in);

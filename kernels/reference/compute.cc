@@ -135,29 +135,31 @@ class Loops {
     });
   }
   void operator()(const op::Attention& op) const {
-    const int64_t width = shape_[2];
-    const int64_t size = width / op.heads;
+    const int64_t size = shape_[2] / op.heads;
     const int64_t keys = ShapeOf(1)[1];
-    std::vector<double> weights(keys);
+    const int64_t width = ShapeOf(1)[2];
     const bool has_bias = args_.operands.size() == 4;
     const Shape strides = has_bias ? BroadcastStrides(ShapeOf(3), ShapeOf(3)) : Shape();
-    for (int64_t query = 0; query < ElementCount(shape_); query += size) {
-      const int64_t first_key = query / (shape_[1] * width) * keys * width + query % width;
-      for (int64_t t = 0; t < keys; ++t) {
-        weights[t] = op.scale * Dot(In(0) + query, 1, In(1) + first_key + t * width, 1, size);
-      }
-      if (has_bias) {
-        const float* bias = In(3) + query / (shape_[1] * width) % ShapeOf(3)[0] * strides[0] +
-                            query % width / size * strides[1] +
-                            query / width % shape_[1] * strides[2];
+    for (int64_t i = 0; i < ElementCount(shape_) / size; ++i) {
+      const int64_t head = i % op.heads;
+      const int64_t query = i / op.heads % shape_[1];
+      const int64_t row = i / op.heads / shape_[1];
+      const int64_t first_key = row * keys * width + head / (shape_[2] / width) * size;
+      const auto [begin, end] = op.Visible(query, shape_[1], keys);
+      std::vector<double> weights(keys, -kInfinity);
+      for (int64_t t = begin; t < end; ++t) {
+        weights[t] = op.scale * Dot(In(0) + i * size, 1, In(1) + first_key + t * width, 1, size);
+        if (!has_bias) continue;
         // In f32, where a very low bias leaves nothing of the score.
-        for (int64_t t = 0; t < keys; ++t) weights[t] = static_cast<float>(weights[t] + bias[t]);
+        weights[t] = static_cast<float>(
+            weights[t] +
+            In(3)[row % ShapeOf(3)[0] * strides[0] + head * strides[1] + query * strides[2] + t]);
       }
       SoftmaxInPlace(weights);
       for (int64_t d = 0; d < size; ++d) {
         double sum = 0;
-        for (int64_t t = 0; t < keys; ++t) sum += weights[t] * In(2)[first_key + t * width + d];
-        out_[query + d] = static_cast<float>(sum);
+        for (int64_t t = begin; t < end; ++t) sum += weights[t] * In(2)[first_key + t * width + d];
+        out_[i * size + d] = static_cast<float>(sum);
       }
     }
   }

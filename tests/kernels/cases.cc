@@ -332,6 +332,34 @@ void AddBiasedAttention(Table& table) {
   }
 }
 
+void AddHiddenKeys(Table& table) {
+  // The queries, the keys, their heads, whether it is causal, and the window.
+  for (const auto& [queries, keys, heads, causal, window] :
+       std::vector<std::array<int, 5>>{{1, 1, 1, 1, 0},
+                                       {1, 16, 2, 1, 4},
+                                       {9, 9, 1, 0, 0},
+                                       {16, 16, 4, 1, 0},
+                                       {7, 19, 2, 0, 3},
+                                       {5, 5, 4, 0, 99}}) {
+    const AttentionOptions options = {.heads = 4, .causal = causal == 1, .window = window};
+    table.Add("hidden keys", {{queries, 32}, {keys, 8 * heads}, {keys, 8 * heads}},
+              [&](const Scope&, const Values& x) { return Attention(x[0], x[1], x[2], options); });
+  }
+  for (const int window : {0, 20}) {
+    table.Add("keys in several chunks", {{100, 2}, {263, 2}, {1, 1, 263}},
+              [&](const Scope&, const Values& x) {
+                return Attention(x[0], x[1], -x[1],
+                                 {.bias = x[2], .causal = window == 0, .window = window});
+              });
+  }
+  table.Add("some causal queries", {7, 8},
+            [](const Value& x) { return Slice(Attention(x, x, x, {.causal = true}), 1, 2, 4); });
+  table.Add("folded positions", {{5}}, [](const Scope& s, const Values& x) {
+    const Value order = ArgSort(Sin(CumSum(Range(s, 5), 0) + 1), 0, true);
+    return x[0] * Gather(s.Param("table", {5}), 0, TakeAlongAxis(order, 0, order));
+  });
+}
+
 }  // namespace
 
 const std::vector<ConformanceCase>& ConformanceCases() {
@@ -339,7 +367,7 @@ const std::vector<ConformanceCase>& ConformanceCases() {
     Table table;
     for (const auto add :
          {AddElementwise, AddConvolutions, AddResiduals, AddProducts, AddMaps, AddLines,
-          AddMovement, AddUnaryKinds, AddIntegers, AddSorting, AddBiasedAttention}) {
+          AddMovement, AddUnaryKinds, AddIntegers, AddSorting, AddBiasedAttention, AddHiddenKeys}) {
       add(table);
     }
     return table.cases;

@@ -47,11 +47,21 @@ Model EveryLayer(const TensorMap& weights) {
   MatMul(x, Transpose(x, {0, 1, 3, 2}));
   const Value tokens = MapToTokens(x);
   b.NameAttentionMap("@map", Attention(tokens, Tanh(tokens), -tokens, {.heads = 2}));
-  const Value hidden = Mask(-HUGE_VAL, Less(Unsqueeze(Select(tokens, 2, 0), {1, 2}), -1));
+  const Value likeness = MatMul(tokens, Transpose((s / "biased").Enter(-tokens), {0, 2, 1}));
+  const Value hidden = Mask(-HUGE_VAL, Greater(Unsqueeze(likeness, {1}), 1));
   const Value biased =
       Attention(tokens, Tanh(tokens), -tokens,
                 {.heads = 2, .bias = (s / "biased").Enter(hidden + s.Param("bias", {2, 35, 35}))});
   b.NameAttentionMap("@biased_map", (s / "biased").Output(biased));
+  const Value twice = Concat({tokens, Tanh(tokens)}, 2);
+  for (const bool causal : {false, true}) {
+    const Scope own = s / (causal ? "causal" : "window");
+    const Value late = Slice(own.Enter(twice), 1, 28, 35);
+    const Value mixed =
+        Attention(late, tokens, -tokens, {.heads = 4, .causal = causal, .window = 3});
+    b.NameAttentionMap("@" + own.path(), own.Output(mixed));
+  }
+  (s / "range").Output(Select(Select(x, 1, 0), 1, 0) + Range(s / "range", 7));
   for (const auto function : {Sin, Cos, Round}) function(x, Where::current());
   (s / "cum_sum").Output(CumSum(x, -1));
   const Value keys = Floor(Log(x + 3));
@@ -75,7 +85,7 @@ TEST(PyTorch, GivesTheSameForEachLayerAndPool) {
     EXPECT_TRUE(IsClose(Expected(extractor, stored), {{"y", expected}}, 2e-6)) << key;
     ++compared;
   }
-  EXPECT_EQ(compared, 58);
+  EXPECT_EQ(compared, 63);
 }
 
 }  // namespace

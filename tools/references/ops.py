@@ -28,7 +28,7 @@ def resizes(x: torch.Tensor) -> dict[str, torch.Tensor]:
 def layers(x: torch.Tensor, w: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     tokens = x.flatten(2).transpose(1, 2)
     q, k, v = (t.unflatten(2, (2, 2)).transpose(1, 2) for t in (tokens, tokens.tanh(), -tokens))
-    bias = w["bias"] + torch.where(tokens[:, None, None, :, 0] < -1, -torch.inf, 0)
+    bias = w["bias"] + torch.where((tokens @ -tokens.mT)[:, None] > 1, -torch.inf, 0)
     keys = (x + 3).log().floor()
     falling = keys.argsort(dim=3, descending=True, stable=True)
     return {
@@ -51,6 +51,7 @@ def layers(x: torch.Tensor, w: dict[str, torch.Tensor]) -> dict[str, torch.Tenso
         "@map": (q @ k.transpose(2, 3) / 2**0.5).softmax(-1),
         "biased": F.scaled_dot_product_attention(q, k, v, bias).transpose(1, 2).flatten(2),
         "@biased_map": (q @ k.transpose(2, 3) / 2**0.5 + bias).softmax(-1),
+        "range": x[:, 0, 0] + torch.arange(7),
         "sin": x.sin(),
         "cos": x.cos(),
         "round": x.round(),
@@ -59,6 +60,21 @@ def layers(x: torch.Tensor, w: dict[str, torch.Tensor]) -> dict[str, torch.Tenso
         "falling": falling.float(),
         "taken": x.gather(3, falling[:, :, 1:4]),
     }
+
+
+def hidden_keys(x: torch.Tensor) -> dict[str, torch.Tensor]:
+    """The last seven queries, in four heads that share two heads of keys."""
+    tokens = x.flatten(2).transpose(1, 2)
+    late = torch.cat([tokens, tokens.tanh()], 2)[:, 28:]
+    q, k, v = (t.unflatten(2, (-1, 2)).transpose(1, 2) for t in (late, tokens, -tokens))
+    scores = q @ k.repeat_interleave(2, 1).transpose(2, 3) / 2**0.5
+    window = torch.ones(7, 35, dtype=torch.bool).triu(28 - 3).tril(28 + 3)
+    results = {}
+    for name, seen in {"window": window, "causal": window.tril(28)}.items():
+        mixed = F.scaled_dot_product_attention(q, k, v, seen, enable_gqa=True)
+        results[name] = mixed.transpose(1, 2).flatten(2)
+        results[f"@{name}"] = scores.masked_fill(~seen, -torch.inf).softmax(-1)
+    return results
 
 
 def pools(x: torch.Tensor, w: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
@@ -89,7 +105,7 @@ def main() -> None:
     shapes |= {f"bn.{name}": (4,) for name in ("weight", "bias", "running_mean", "running_var")}
     shapes |= {"final.weight": (4,), "final.bias": (4,), "bias": (2, 35, 35)}
     weights = {name: torch.rand(shape) + 0.1 for name, shape in shapes.items()}
-    results = resizes(x) | layers(x, weights) | pools(x, weights)
+    results = resizes(x) | layers(x, weights) | hidden_keys(x) | pools(x, weights)
     tensors = {"x": x} | weights | {f"={name}": value for name, value in results.items()}
     OUTPUT.parent.mkdir(exist_ok=True)
     save_file({name: value.contiguous().clone() for name, value in tensors.items()}, OUTPUT)

@@ -35,6 +35,9 @@ struct PlainRows {
   int64_t stride;
 };
 
+// Keeps each part of a thread's scratch aligned.
+inline constexpr int64_t kAlignedWords = kDeviceAlignment / sizeof(Word);
+
 // For each thread: a block, and one unit of rows on its way there.
 inline constexpr int64_t kBlockWords = 22 * kRowUnit * BlockStride(kPassDepth);
 inline constexpr int64_t kGemmScratchWords = kBlockWords + kRowUnit * BlockStride(kMaxPassDepth);
