@@ -36,10 +36,16 @@ absl::Status CheckNamesAreFree(const Model& trunk, const Model& part, const std:
     const std::string name = JoinPath(under, node.name);
     if (node.As<op::Input>() == nullptr && taken.contains(name)) {
       return InvalidArgument("both models have a node ", Quote(name),
-                             ": set `under` to keep them apart");
+                             ": keep them apart with options.under");
     }
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<Model> AsOnePart(const Model& donor, const std::string& under) {
+  if (under.empty()) return InvalidArgument("a graft needs options.scope or options.under");
+  if (donor.inputs().size() == 1) return donor;
+  return InvalidArgument("a head takes one value, and this one takes ", donor.inputs().size());
 }
 
 }  // namespace
@@ -73,20 +79,29 @@ absl::StatusOr<Model> ExtractScope(const Model& model, const std::string& scope)
 
 absl::StatusOr<Model> Graft(const Model& base, const Model& donor,
                             const GraftOptions& options) try {
-  LAYERTAP_ASSIGN_OR_RETURN(const Model part, ExtractScope(donor, options.scope));
+  const bool whole = options.scope.empty();
+  LAYERTAP_ASSIGN_OR_RETURN(const Model part, whole ? AsOnePart(donor, options.under)
+                                                    : ExtractScope(donor, options.scope));
   LAYERTAP_ASSIGN_OR_RETURN(const Model trunk, Extract(base, {options.onto}));
   const ValueType wanted = part.inputs()[0].type;
   const std::vector<Port> given = trunk.outputs();
   if (given.size() != 1) return InvalidArgument(Quote(options.onto), " must name one value");
   if (given[0].type.dims != wanted.dims || given[0].type.dtype != wanted.dtype) {
-    return InvalidArgument("scope ", Quote(options.scope), " takes ", ToString(wanted), ", but ",
-                           Quote(options.onto), " gives ", ToString(given[0].type));
+    return InvalidArgument(whole ? "the head" : "scope " + Quote(options.scope), " takes ",
+                           ToString(wanted), ", but ", Quote(options.onto), " gives ",
+                           ToString(given[0].type));
   }
   LAYERTAP_RETURN_IF_ERROR(CheckNamesAreFree(trunk, part, options.under));
   GraphBuilder builder;
   const Value joint = builder.Import(trunk).Get(0);
-  builder.Output(JoinPath(options.under, options.scope),
-                 Apply(builder.root() / options.under, part, {joint}).Get(0));
+  const Scope under = builder.root() / options.under;
+  const ValueList results = Apply(under, part, {joint});
+  if (whole && results.size() == 1) {
+    builder.Output(options.under, under.Output(results.Get(0)));
+  } else {
+    for (const Port& port : part.outputs())
+      builder.Output(JoinPath(options.under, port.name), results.Get(port.name));
+  }
   return std::move(builder).Build();
 } catch (const std::bad_alloc&) {
   return OutOfMemory();

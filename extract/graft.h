@@ -15,7 +15,8 @@ namespace layertap {
 absl::StatusOr<Model> ExtractScope(const Model& model, const std::string& scope);
 
 struct GraftOptions {
-  // The donor's scope, such as "fc".
+  // The donor's scope, such as "fc". If it is empty, the whole donor is taken, which must have one
+  // input, and `under` is needed.
   std::string scope;
   // The tap of the base that feeds it.
   std::string onto = "@embedding";
@@ -24,7 +25,8 @@ struct GraftOptions {
 };
 
 // `base` up to `onto`, followed by the donor's scope. Its one output is named after the scope. The
-// shapes at the joint must be equal, and constants keep their identities.
+// one output of a whole donor is named `under`, and several are named UNDER.OUTPUT. The shapes at
+// the joint must be equal, and constants keep their identities.
 absl::StatusOr<Model> Graft(const Model& base, const Model& donor, const GraftOptions& options);
 
 }  // namespace layertap

@@ -206,6 +206,29 @@ void NoteLeftovers(const Contents& contents, Match& match) {
   match.variant.notes.push_back("left out weights beyond the backbone: " + ListNames(names));
 }
 
+// A module's own state dict may differ from its checkpoint in the spelling, and in whether the
+// backbone has the library's prefix.
+void ReportKeys(const Contents& contents, const Match& match, const OnWeightKey& on_key) {
+  const WeightLayout layout = match.variant.Layout();
+  const std::string& prefix = match.variant.key_prefix;
+  for (const auto& [parameter, stored] : match.weights) on_key(stored->name, parameter.name);
+  for (const auto& [parameter, stored] : match.weights) {
+    for (const std::string& spelling : layout.SpellingsOf(parameter.name)) {
+      on_key(spelling, parameter.name);
+      on_key(prefix + spelling, parameter.name);
+    }
+  }
+  for (const StoredTensor& tensor : contents.tensors) {
+    if (tensor.container == match.weights[0].second->container && !match.used.contains(&tensor))
+      on_key(tensor.name, "");
+  }
+  for (const auto& [name, tensor] : match.network.Members()) {
+    if (match.used.contains(tensor)) continue;
+    on_key(std::string(name), "");
+    on_key(absl::StrCat(prefix, name), "");
+  }
+}
+
 }  // namespace
 
 std::vector<Parameter> ParametersOf(const Architecture& architecture) {
@@ -215,7 +238,8 @@ std::vector<Parameter> ParametersOf(const Architecture& architecture) {
 }
 
 absl::StatusOr<Model> Assemble(Architecture& architecture, const Contents& contents,
-                               WeightSource source, std::string_view key) {
+                               WeightSource source, std::string_view key,
+                               const OnWeightKey& on_key) {
   LAYERTAP_RETURN_IF_ERROR(architecture.design->CheckSizes(architecture).status());
   const std::vector<Parameter> parameters = ParametersOf(architecture);
   // The builder then failed at its first step, and Build says why.
@@ -225,6 +249,7 @@ absl::StatusOr<Model> Assemble(Architecture& architecture, const Contents& conte
                             FindNetworks(contents, tensors, architecture, parameters, key));
   LAYERTAP_ASSIGN_OR_RETURN(Match match, TheOneThatFits(networks, architecture, source));
   NoteLeftovers(contents, match);
+  if (on_key) ReportKeys(contents, match, on_key);
 
   TensorMap weights;
   for (const auto& [parameter, stored] : match.weights) {

@@ -152,7 +152,7 @@ absl::StatusOr<Model> WithWeights(Architecture& architecture, const FindFile& fi
                             models::ReadWeights(path, files, options.on_file));
   return models::Assemble(architecture, contents,
                           separate ? WeightSource::kSeparate : WeightSource::kWithConfig,
-                          options.weights_key);
+                          options.weights_key, options.on_weight_key);
 }
 
 // A folder that is given as the weights may have a config that describes another network.

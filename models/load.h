@@ -60,6 +60,10 @@ struct LoadOptions {
   // A model whose preprocessing cannot be followed loads without any, and a note says why. If only
   // these parts are at fault, it keeps the rest, and they hold values that mean nothing.
   ReplacedPreprocessing replaced;
+  // For a built-in family: called with each key that a state dict of this network may have, and the
+  // constant that it stands for. That is empty for a weight which the model leaves out. The first
+  // call for a key is the one that counts.
+  std::function<void(const std::string& key, const std::string& constant)> on_weight_key;
 };
 
 // `spec` is one of these. A path that exists wins over a hub id of the same spelling.

@@ -220,7 +220,7 @@ TEST(Graft, TakesAScopeWithManyLayersAndKeepsNamesApart) {
                       Expected(stage, {{"input", Tap(base, "layer2", inputs)}}), 0));
 
   GraftOptions again = {.scope = "layer1", .onto = "layer1"};
-  EXPECT_TRUE(FailsWith(Graft(base, donor, again), {"both models have", "`under`"}));
+  EXPECT_TRUE(FailsWith(Graft(base, donor, again), {"both models have", "options.under"}));
   again.under = "extra";
   EXPECT_EQ(Must(Graft(base, donor, again)).outputs()[0].name, "extra.layer1");
   EXPECT_TRUE(FailsWith(ExtractScope(donor, "layer1.0.add"), {"reads 2", "'layer1.0.bn2'"}));
