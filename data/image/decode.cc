@@ -74,6 +74,31 @@ const Format* FindFormat(std::string_view bytes) {
   return nullptr;
 }
 
+// `image` has the size of `pixels`.
+absl::StatusOr<StoredImage> Store(const Tensor& pixels, const DecodeOptions& options, Image image) {
+  const int64_t channels = pixels.shape()[2];
+  const std::span<const std::byte> bytes = pixels.bytes();
+  if (channels == 3) {
+    std::memcpy(image.row(0), bytes.data(), bytes.size());
+    return StoredImage{std::move(image)};
+  }
+  const SampleFormat format = {
+      .colours = channels < 3 ? SampleFormat::Colours::kGrey : SampleFormat::Colours::kRgb,
+      .alpha = channels == 1 ? SampleFormat::Alpha::kNone : SampleFormat::Alpha::kStraight};
+  LAYERTAP_ASSIGN_OR_RETURN(Samples samples, Samples::Allocate(image, format));
+  std::memcpy(samples.row(0), bytes.data(), bytes.size());
+  return ToImage(std::move(samples), options, std::move(image));
+}
+
+absl::StatusOr<Image> Finish(StoredImage stored, const DecodeOptions& options) {
+  if (options.pixel_range && !stored.scaled) ApplyPixelRange(*options.pixel_range, stored.image);
+  stored.RemoveAlpha(options.background);
+  if (options.apply_exif && stored.orientation >= 2 && stored.orientation <= 8) {
+    return stored.image.Upright(stored.orientation);
+  }
+  return std::move(stored.image);
+}
+
 }  // namespace
 
 absl::StatusOr<Image> DecodeImage(std::string_view bytes, const DecodeOptions& options) {
@@ -87,25 +112,19 @@ absl::StatusOr<Image> DecodeImage(std::string_view bytes, const DecodeOptions& o
   absl::StatusOr<StoredImage> stored = format->decode(bytes, options);
   if (absl::IsOutOfRange(stored.status())) return stored.status();
   if (!stored.ok()) return WithContext(stored.status(), "cannot decode this ", format->name);
-  if (options.pixel_range && !stored->scaled) ApplyPixelRange(*options.pixel_range, stored->image);
-  stored->RemoveAlpha(options.background);
-  if (options.apply_exif && stored->orientation >= 2 && stored->orientation <= 8) {
-    return stored->image.Upright(stored->orientation);
-  }
-  return std::move(stored->image);
+  return Finish(*std::move(stored), options);
 }
 
 absl::StatusOr<Image> ImageFromPixels(const Tensor& pixels, const DecodeOptions& options) {
   const Shape& shape = pixels.shape();
   LAYERTAP_RETURN_IF_ERROR(pixels.Check());
-  if (pixels.dtype() != DType::kU8 || shape.size() != 3 || shape[2] != 3) {
-    return InvalidArgument("a picture is u8[height, width, 3], and this is ",
+  if (pixels.dtype() != DType::kU8 || shape.size() != 3 || shape[2] < 1 || shape[2] > 4) {
+    return InvalidArgument("a picture is u8[height, width, 1 to 4], and this is ",
                            DTypeName(pixels.dtype()), ToString(shape));
   }
   LAYERTAP_ASSIGN_OR_RETURN(Image image, Image::Allocate(shape[1], shape[0], options));
-  std::memcpy(image.row(0), pixels.bytes().data(), pixels.bytes().size());
-  if (options.pixel_range) ApplyPixelRange(*options.pixel_range, image);
-  return image;
+  LAYERTAP_ASSIGN_OR_RETURN(StoredImage stored, Store(pixels, options, std::move(image)));
+  return Finish(std::move(stored), options);
 }
 
 bool LooksLikeImage(std::string_view head) { return FindFormat(head) != nullptr; }

@@ -22,7 +22,8 @@ inline constexpr int kSignatureBytes = 32;
 // later.
 absl::StatusOr<Image> DecodeImage(std::string_view bytes, const DecodeOptions& options = {});
 
-// The picture that a file with these pixels, u8 [height, width, 3], would give.
+// The picture that a file with these pixels would give. They are u8 [height, width, channels]:
+// grey, grey and alpha, RGB, or RGB and alpha.
 absl::StatusOr<Image> ImageFromPixels(const Tensor& pixels, const DecodeOptions& options = {});
 
 // Whether a file that starts with `head` is an image, even of a format that cannot be decoded.
