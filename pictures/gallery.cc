@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "layertap/core/errors.h"
-#include "layertap/core/option_names.h"
 #include "layertap/core/text.h"
 #include "layertap/data/number_text.h"
 #include "layertap/data/sources/arrays.h"
@@ -65,13 +64,13 @@ absl::StatusOr<int64_t> PhotosAtOnce(const Model& model) {
 }
 
 absl::Status AddBatch(const ItemList& items, std::span<const int32_t> positions,
-                      const StreamedBatch& batch, Gallery& gallery) {
+                      const StreamedBatch& batch, const GalleryOptions& options, Gallery& gallery) {
   const TensorMap& features = batch.features;
   int64_t next_row = 0;
   for (const StreamedItem& item : batch.items) {
     std::string path = items.ShownPath(items[positions[item.number]]);
     if (!item.status.ok()) {
-      gallery.skipped.emplace_back(std::move(path), WithFlags(item.status.message()));
+      gallery.skipped.emplace_back(std::move(path), options.respell(item.status.message()));
       continue;
     }
     const int64_t row = next_row++;
@@ -115,12 +114,14 @@ absl::Status AddPhotos(const ItemList& items, const Model& model, const GalleryO
   }
   ListReader reader(items, all, model.inputs());
   const StreamPass pass = {
-      .on_batch = [&](const StreamedBatch& batch) { return AddBatch(items, all, batch, gallery); },
+      .on_batch =
+          [&](const StreamedBatch& batch) { return AddBatch(items, all, batch, options, gallery); },
       .on_progress =
           [&](int64_t done) {
             options.on_progress(done, reader.size());
             return absl::OkStatus();
-          }};
+          },
+      .stop = options.stop};
   return stream.WithBatchesOfAtMost(at_once / kBatchesInFlight).Run(reader, pass).status();
 }
 

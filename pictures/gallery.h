@@ -4,12 +4,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "layertap/core/option_names.h"
 #include "layertap/job/extractor.h"
 #include "layertap/parallel/executor.h"
 #include "layertap/pictures/tap_layout.h"
@@ -33,6 +35,10 @@ struct GalleryOptions {
   std::string table_name;
   ExecutorOptions executor;
   bool apply_exif = true;
+  // How the reason for a skipped file names an option.
+  std::string (*respell)(std::string_view) = WithFlags;
+  // Ends the work with kCancelled.
+  std::stop_token stop;
   // One line, safe to print.
   std::function<void(std::string_view)> on_message = [](std::string_view) {};
   std::function<void(int64_t done, int64_t all)> on_progress = [](int64_t, int64_t) {};

@@ -70,6 +70,13 @@ absl::StatusOr<bool> Await(pid_t child) {
   return status == 0;
 }
 
+absl::Status Save(const std::string& path, std::string_view content) {
+  LAYERTAP_RETURN_IF_ERROR(CheckReplaceable(path, MarkOfDrawing(path)));
+  return WriteFileAtomically(path, content);
+}
+
+}  // namespace
+
 absl::StatusOr<std::string> RunDot(std::string_view source) {
   Streams streams;
   for (Descriptor& stream : streams) {
@@ -93,13 +100,6 @@ absl::StatusOr<std::string> RunDot(std::string_view source) {
   }
   return svg;
 }
-
-absl::Status Save(const std::string& path, std::string_view content) {
-  LAYERTAP_RETURN_IF_ERROR(CheckReplaceable(path, MarkOfDrawing(path)));
-  return WriteFileAtomically(path, content);
-}
-
-}  // namespace
 
 std::string_view MarkOfDrawing(std::string_view path) {
   return path.ends_with(".svg") ? "<!-- Title: layertap " : kDotSignature;

@@ -13,6 +13,9 @@ namespace layertap::pictures {
 inline constexpr std::string_view kDotSignature = "// Written by `layertap draw`.\n";
 inline constexpr int kMaxLayoutSeconds = 60;
 
+// A drawing's source as SVG. Fails with kNotFound if the PATH has no `dot`.
+absl::StatusOr<std::string> RunDot(std::string_view source);
+
 // What Layertap's drawings with this ending have near their start.
 std::string_view MarkOfDrawing(std::string_view path);
 

@@ -6,7 +6,10 @@
 #include <algorithm>
 #include <string>
 
+#include "absl/strings/str_join.h"
+#include "layertap/core/errors.h"
 #include "layertap/core/option_names.h"
+#include "layertap/core/text.h"
 #include "layertap/python/values.h"
 
 namespace layertap::python {
@@ -26,7 +29,9 @@ PyObject* ExceptionType(absl::StatusCode code, About about) {
     case Code::kUnimplemented:
       return PyExc_NotImplementedError;
     case Code::kResourceExhausted:
-      return about == About::kWriting ? PyExc_OSError : PyExc_MemoryError;
+      return about == About::kWriting || about == About::kJob ? PyExc_OSError : PyExc_MemoryError;
+    case Code::kFailedPrecondition:
+      return about == About::kValues || about == About::kJob ? PyExc_RuntimeError : PyExc_OSError;
     case Code::kAborted:
     case Code::kInternal:
       return PyExc_RuntimeError;
@@ -41,6 +46,16 @@ void Raise(const absl::Status& status, About about) {
   PyErr_SetObject(ExceptionType(status.code(), status == OutOfMemory() ? About::kValues : about),
                   ToText(WithKeywords(status.message())).ptr());
   throw nb::python_error();
+}
+
+int FindChoice(std::string_view keyword, nb::handle value,
+               std::span<const std::string_view> names) {
+  const std::string name = FromText(value);
+  const auto found = std::ranges::find(names, name);
+  if (found != names.end()) return static_cast<int>(found - names.begin());
+  Raise(
+      InvalidArgument(keyword, " takes one of ", absl::StrJoin(names, ", "), ", not ", Quote(name)),
+      About::kValues);
 }
 
 ReleasedGil::~ReleasedGil() {

@@ -8,7 +8,9 @@
 #include <functional>
 #include <future>
 #include <memory>
+#include <span>
 #include <stop_token>
+#include <string_view>
 #include <thread>
 #include <type_traits>
 #include <utility>
@@ -21,10 +23,14 @@ namespace layertap::python {
 namespace nb = nanobind;
 
 // What a call was about. That decides whether something absent is a FileNotFoundError or a
-// ValueError, and whether a lack of room is an OSError or a MemoryError.
-enum class About { kValues, kReading, kWriting };
+// ValueError, and whether a lack of room is an OSError or a MemoryError. A job also writes, but its
+// refusals are RuntimeErrors.
+enum class About { kValues, kReading, kWriting, kJob };
 
 [[noreturn]] void Raise(const absl::Status& status, About about);
+
+// The position of `value` in `names`, or else a ValueError that lists them.
+int FindChoice(std::string_view keyword, nb::handle value, std::span<const std::string_view> names);
 
 template <typename T>
 T ValueOrRaise(absl::StatusOr<T> result, About about = About::kValues) {
@@ -77,6 +83,12 @@ auto Interruptibly(const Work& work) {
   WithoutGil([&running = thread] { running.join(); });
   if (interrupted) throw nb::python_error();
   return result.get();
+}
+
+// The enumerator that has this name. `names` are in the order of the enum.
+template <typename Enum>
+Enum Choose(std::string_view keyword, nb::handle value, std::span<const std::string_view> names) {
+  return static_cast<Enum>(FindChoice(keyword, value, names));
 }
 
 }  // namespace layertap::python

@@ -1,14 +1,14 @@
 #include "layertap/python/values.h"
 
-#include <nanobind/ndarray.h>
-
 #include <algorithm>
 #include <array>
 #include <memory>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/option_names.h"
 #include "layertap/core/text.h"
 #include "layertap/python/calls.h"
+#include "layertap/python/gpu_tensors.h"
 
 namespace layertap::python {
 namespace {
@@ -29,10 +29,10 @@ nb::object Checked(PyObject* result) {
   return nb::steal(result);
 }
 
-nb::tuple ToTexts(const std::vector<std::string>& texts) {
-  nb::list list;
-  for (const std::string& text : texts) list.append(ToText(text));
-  return nb::tuple(list);
+DType FromArrayType(nb::dlpack::dtype dtype) {
+  const auto* const type = std::ranges::find(kArrayTypes, dtype);
+  if (type == kArrayTypes.end()) throw nb::type_error("the array's dtype is not supported");
+  return static_cast<DType>(type - kArrayTypes.begin());
 }
 
 // A size is a number, or text such as "batch*12".
@@ -67,16 +67,32 @@ std::vector<std::string> FromTexts(const nb::list& texts) {
   return all;
 }
 
+nb::list ToTexts(const std::vector<std::string>& texts) {
+  nb::list list;
+  for (const std::string& text : texts) list.append(ToText(text));
+  return list;
+}
+
+nb::str ToMessage(std::string_view line) { return ToText(Printable(WithKeywords(line))); }
+
+nb::dlpack::dtype ToArrayType(DType dtype) { return kArrayTypes[static_cast<int>(dtype)]; }
+
 Tensor Borrower::ToTensor(nb::handle array) {
+  if (PyCapsule_CheckExact(array.ptr())) {
+    nb::ndarray<nb::ro, nb::c_contig, nb::device::cuda> dense;
+    if (!nb::try_cast(array, dense, false))
+      throw nb::value_error("an array on a GPU must be dense and in C order: make it contiguous");
+    on_gpus_.emplace_back(dense);
+    return ValueOrRaise(Tensor::OnDevice(
+        FromArrayType(dense.dtype()), Shape(dense.shape_ptr(), dense.shape_ptr() + dense.ndim()),
+        absl::StrCat("cuda:", dense.device_id()), dense.data(), nullptr));
+  }
   // The view stops the array's memory from being resized, too.
   const nb::object& view = held_.emplace_back(Checked(PyMemoryView_FromObject(array.ptr())));
   const auto dense = nb::cast<nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>(view, false);
-  const auto* const type = std::ranges::find(kArrayTypes, dense.dtype());
-  if (type == kArrayTypes.end()) throw nb::type_error("the array's dtype is not supported");
-  return ValueOrRaise(Tensor::View(static_cast<DType>(type - kArrayTypes.begin()),
-                                   Shape(dense.shape_ptr(), dense.shape_ptr() + dense.ndim()),
-                                   {static_cast<const std::byte*>(dense.data()), dense.nbytes()},
-                                   nullptr));
+  return ValueOrRaise(Tensor::View(
+      FromArrayType(dense.dtype()), Shape(dense.shape_ptr(), dense.shape_ptr() + dense.ndim()),
+      {static_cast<const std::byte*>(dense.data()), dense.nbytes()}, nullptr));
 }
 
 ImageInput Borrower::ToImage(nb::handle image) {
@@ -93,12 +109,16 @@ nb::dict ToArrays(const TensorMap& tensors) {
     if (tensor.dtype() == DType::kBF16) {
       Raise(Unimplemented(Quote(name), " is bf16, which NumPy cannot hold"), About::kValues);
     }
+    if (!tensor.device().empty()) {
+      arrays[ToText(name)] = ToGpuTensor(tensor);
+      continue;
+    }
     const nb::capsule owner(new Tensor(tensor),
                             [](void* held) noexcept { delete static_cast<Tensor*>(held); });
     const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
     arrays[ToText(name)] =
         nb::ndarray<nb::numpy>(const_cast<std::byte*>(tensor.address()), shape.size(), shape.data(),
-                               owner, nullptr, kArrayTypes[static_cast<int>(tensor.dtype())]);
+                               owner, nullptr, ToArrayType(tensor.dtype()));
   }
   return arrays;
 }
@@ -113,10 +133,11 @@ nb::dict Describe(const std::vector<Port>& ports) {
 }
 
 nb::tuple Describe(const NodeSummary& node) {
-  return nb::make_tuple(
-      ToText(node.name), ToTexts(node.aliases), ToText(node.op), ToTexts(node.operands),
-      ToText(DTypeName(node.type.dtype)), ToShape(node.type.dims),
-      node.stride > 0 ? nb::cast(node.stride) : nb::none(), node.parameters, node.flops);
+  return nb::make_tuple(ToText(node.name), nb::tuple(ToTexts(node.aliases)), ToText(node.op),
+                        nb::tuple(ToTexts(node.operands)), ToText(DTypeName(node.type.dtype)),
+                        ToShape(node.type.dims),
+                        node.stride > 0 ? nb::cast(node.stride) : nb::none(), node.parameters,
+                        node.flops);
 }
 
 }  // namespace layertap::python

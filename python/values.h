@@ -3,6 +3,7 @@
 #define LAYERTAP_PYTHON_VALUES_H_
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 
 #include <string>
 #include <string_view>
@@ -20,20 +21,28 @@ namespace nb = nanobind;
 nb::str ToText(std::string_view text);
 std::string FromText(nb::handle text);
 std::vector<std::string> FromTexts(const nb::list& texts);
+nb::list ToTexts(const std::vector<std::string>& texts);
+// A line from the library, with Python's names for options, and safe to print.
+nb::str ToMessage(std::string_view line);
 
 // Keeps alive the objects that its results point into. It must outlive those results.
 class Borrower {
  public:
-  // From a dense array in the host's memory.
+  // From a dense array in the host's memory, or from the DLPack capsule of one on a GPU.
   Tensor ToTensor(nb::handle array);
   // A str is a path, bytes are an encoded image, and an array is a picture.
   ImageInput ToImage(nb::handle image);
 
  private:
   std::vector<nb::object> held_;
+  std::vector<nb::ndarray<nb::ro>> on_gpus_;
 };
 
-// Writable NumPy arrays that own the tensors, which nothing else may hold.
+// DLPack's name for a type. It is empty for bf16, which NumPy lacks.
+nb::dlpack::dtype ToArrayType(DType dtype);
+
+// Writable NumPy arrays that own the tensors, which nothing else may hold. A tensor on a GPU gives
+// a GpuTensor.
 nb::dict ToArrays(const TensorMap& tensors);
 
 // {name: (dtype, shape)}

@@ -8,6 +8,7 @@
 #include <stop_token>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "layertap/stream/feature_stream.h"
@@ -27,10 +28,23 @@ struct ImageFeatures {
   std::map<int64_t, absl::Status> skipped;
 };
 
-// The images are numbered from `first_number`. Without `skip_unreadable`, a bad one fails the call.
+struct ImageRun {
+  // Of the first image.
+  int64_t first_number = 0;
+  // Without it, a bad image fails the call.
+  bool skip_unreadable = false;
+  // That of the stream's executor.
+  std::string output_device;
+  std::stop_token stop;
+};
+
 absl::StatusOr<ImageFeatures> RunOnImages(const FeatureStream& stream,
-                                          std::span<const ImageInput> images, int64_t first_number,
-                                          bool skip_unreadable, const std::stop_token& stop);
+                                          std::span<const ImageInput> images, const ImageRun& run);
+
+// The rows of `parts`, which are on `gpu` and fit `ports`, in one finished tensor for each port. It
+// makes `gpu` the current device of the calling thread.
+absl::StatusOr<TensorMap> JoinOnGpu(const std::string& gpu, const std::vector<Port>& ports,
+                                    std::span<const TensorMap> parts);
 
 }  // namespace layertap
 

@@ -6,8 +6,11 @@
 """
 
 from . import _native
-from ._extractor import Extractor
+from ._extractor import Extractor, Features
+from ._gpu import GpuArray
+from ._job import DryRun, extract
 from ._model import Model, Node, Port, load
+from ._pictures import Drawing, Page, draw, view
 from ._ray import RayExtractor
 from ._result import Result
 from ._result import open as open
@@ -15,7 +18,24 @@ from ._torch import from_torch
 
 __version__: str = _native.version
 # Without `open`, so that `from layertap import *` leaves the built-in alone.
-__all__ = ["Extractor", "Model", "Node", "Port", "RayExtractor", "Result", "from_torch", "load"]
+__all__ = [
+    "Drawing",
+    "DryRun",
+    "Extractor",
+    "Features",
+    "GpuArray",
+    "Model",
+    "Node",
+    "Page",
+    "Port",
+    "RayExtractor",
+    "Result",
+    "draw",
+    "extract",
+    "from_torch",
+    "load",
+    "view",
+]
 
 # Pickles then name the public module, and outlive any change to the private ones.
 for _name in [*__all__, "open"]:

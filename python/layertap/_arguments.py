@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any, TypeAlias
 
+import numpy as np
+
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
@@ -24,6 +26,12 @@ def texts(keyword: str, value: object) -> list[str]:
     if isinstance(value, str | bytes) or not isinstance(value, Iterable):
         return [text(keyword, value)]
     return [text(keyword, each) for each in value]
+
+
+def flag(keyword: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise wrong_type(keyword, "True or False", value)
+    return bool(value)
 
 
 def choice(keyword: str, value: object, *choices: str) -> str:

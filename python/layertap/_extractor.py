@@ -1,39 +1,50 @@
 """A model's taps, ready to run."""
 
+import logging
 import os
 import threading
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 
-from . import _arguments, _inputs, _native, _taps
+from . import _arguments, _gpu, _inputs, _native, _selection, _weights
 from ._arguments import PathLike
+from ._arrays import Array
 from ._frozen import Frozen
-from ._inputs import Array, Batch
-from ._model import Model, describe, load_replacing, logger
+from ._gpu import GpuArray
+from ._inputs import Batch
+from ._model import Model, describe
+from ._selection import Running
 from ._taps import Taps
+from ._tasks import logger
 
-# A start takes locks that the whole process shares, so a fork waits until it has ended.
+# A start or an update takes locks that the whole process shares, so a fork waits for its end.
 _starting = threading.RLock()
 os.register_at_fork(
     before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release
 )
 
 
-@dataclass(frozen=True)
-class _Settings:
-    """What an extractor has beside its model. Pickles hold these names."""
+class Features(dict[str, Array]):
+    """The rows of the images that could be read, by tap.
 
-    devices: str
-    precision: str
-    threads: int
-    batch_size: int
-    apply_exif: bool
-    max_pixels: int | None
-    # Inputs of the whole model that the taps do not need, and that a caller may still give.
-    spare_inputs: tuple[str, ...]
+    Attributes:
+        kept: For each row, the position of its image in the call.
+        skipped: Why each other image has no row, by its position.
+    """
+
+    kept: list[int]
+    skipped: dict[int, str]
+
+
+class _State(NamedTuple):
+    """The weights, which a call takes once and an update replaces as a whole."""
+
+    model: Model
+    # None until the devices have been started.
+    runner: _native.Runner | None
 
 
 class Extractor(Frozen):
@@ -45,6 +56,8 @@ class Extractor(Frozen):
             default "@embedding", or the taps that a saved extractor has.
         return_nodes: In place of `taps`, torchvision's `{"layer4": "out"}`, or a list of its names.
         devices: "auto" takes every usable GPU, or else the CPU. Also "cpu", "cuda:0,cuda:1".
+        output_device: One of the GPUs in use, such as "cuda:0". A call then gives a `GpuArray`
+            there for each tap.
         precision: The type in which devices multiply.
         threads: For inference and for decoding. By default one for each usable core.
         batch_size: The most rows that a device takes at once. A call takes any number.
@@ -60,7 +73,7 @@ class Extractor(Frozen):
         roles: What the axes of pooled values mean, where an ONNX model does not say.
     """
 
-    _remedy = "an extractor never changes. Make a new one with other taps, options or weights"
+    _remedy = "only update() changes an extractor. Make a new one for other taps or options"
 
     def __init__(
         self,
@@ -69,7 +82,8 @@ class Extractor(Frozen):
         *,
         return_nodes: Taps | None = None,
         devices: str | Sequence[str] = "auto",
-        precision: Literal["f32", "bf16", "f16"] = "f32",
+        output_device: str | None = None,
+        precision: Literal["f32", "tf32", "bf16", "f16"] = "f32",
         threads: int | None = None,
         batch_size: int | None = None,
         fit: Literal["crop", "stretch", "pad"] | None = None,
@@ -85,54 +99,41 @@ class Extractor(Frozen):
         max_pixels: int | None = None,
         roles: str | Sequence[str] = (),
     ) -> None:
-        if not isinstance(model, Model | str | os.PathLike):
-            raise _arguments.wrong_type("model", "a layertap.Model, a name or a path", model)
-        replaced = (
-            fit is not None or resize is not None,
-            interpolation is not None,
-            mean is not None and std is not None,
+        options = {
+            "return_nodes": return_nodes,
+            "roles": roles,
+            "fit": fit,
+            "resize": resize,
+            "interpolation": interpolation,
+            "mean": mean,
+            "std": std,
+            "channels": channels,
+            "pixel_range": pixel_range,
+            "background": background,
+        }
+        running = Running.check(
+            devices, precision, threads, batch_size, exif, max_pixels, output_device
         )
-        whole = model if isinstance(model, Model) else load_replacing(model, replaced)
-        arguments = (
-            _taps.resolve(whole, taps, return_nodes),
-            _arguments.texts("roles", roles),
-            None if fit is None else _arguments.text("fit", fit),
-            None if resize is None else _arguments.count("resize", resize),
-            None if interpolation is None else _arguments.text("interpolation", interpolation),
-            None if mean is None else _arguments.colour("mean", mean),
-            None if std is None else _arguments.colour("std", std),
-            None if channels is None else _arguments.text("channels", channels),
-            None if pixel_range is None else _arguments.word_or_numbers("pixel_range", pixel_range),
-            None if background is None else _arguments.word_or_numbers("background", background),
+        whole = _selection.whole_model(model, options)
+        narrowed = whole._derive(_selection.narrow(whole, taps, options))
+        self._adopt(
+            narrowed, running, [name for name in whole.inputs if name not in narrowed.inputs]
         )
-        try:
-            narrowed = Model._wrap(whole._graph.narrow(*arguments), has_taps=True)
-        except ValueError as error:
-            raise ValueError(f"{error}{_taps.hint(whole, taps)}") from None
-        settings = _Settings(
-            devices=",".join(_arguments.texts("devices", devices)),
-            precision=_arguments.text("precision", precision),
-            threads=0 if threads is None else _arguments.count("threads", threads),
-            batch_size=0 if batch_size is None else _arguments.count("batch_size", batch_size),
-            apply_exif=_arguments.choice("exif", exif, "apply", "ignore") == "apply",
-            max_pixels=(
-                None if max_pixels is None else _arguments.count("max_pixels", max_pixels, 10**12)
-            ),
-            spare_inputs=tuple(name for name in whole.inputs if name not in narrowed.inputs),
-        )
-        self._adopt(narrowed, settings)
         self._runner()
 
-    def _adopt(self, model: Model, settings: _Settings) -> None:
-        self._model = model
-        self._settings = settings
+    def _adopt(self, model: Model, running: Running, spare_inputs: Iterable[str]) -> None:
+        self._state = _State(model, None)
+        self._running = running
         self._inputs = model.inputs
-        self._started: _native.Runner | None = None
+        self._takes_images = model._graph.takes_images()
+        # Inputs of the whole model that the taps do not need, and that a caller may still give.
+        self._spare_inputs = tuple(spare_inputs)
+        self._told: set[str] = set()
 
     @property
     def model(self) -> Model:
-        """The part of the model that the taps need. Its outputs are the taps."""
-        return self._model
+        """The part of the model that the taps need, with the weights that it has now."""
+        return self._state.model
 
     @property
     def devices(self) -> list[str]:
@@ -144,99 +145,149 @@ class Extractor(Frozen):
         """The precision in use. It is "f32" where a processor lacks the "bf16" that was asked."""
         return self._runner().precision()
 
-    def __call__(self, batch: Batch) -> dict[str, Array]:
+    @overload
+    def __call__(self, batch: Batch, *, on_error: Literal["skip"]) -> Features: ...
+    @overload
+    def __call__(self, batch: Batch, *, on_error: Literal["fail"] = ...) -> dict[str, Array]: ...
+    def __call__(self, batch: Batch, *, on_error: str = "fail") -> dict[str, Array]:
         """Returns a new array for each tap, with one row for each input, in order.
 
         `batch` is one of these:
 
-        - An iterable of images, or one image. Each is a path, encoded bytes, a PIL image, or an RGB
-          array of uint8[height, width, 3]. They get the model's preprocessing, and so does an array
-          of uint8[batch, height, width, 3].
+        - An iterable of images, or one image. Each is a path, encoded bytes, a PIL image, or an
+          array of uint8: [height, width] for grey, or [height, width, channels] for grey, grey and
+          alpha, RGB or RGBA. They get the model's preprocessing, and so does an array of
+          uint8[batch, height, width, channels].
         - An array that is ready for the model, such as normalised floats of
-          [batch, 3, height, width], or a dict of them by input.
+          [batch, 3, height, width], or a dict of them by input. These may be on a GPU.
 
         Arrays are NumPy's or offer DLPack, and must not change during the call.
+
+        With `on_error="skip"`, an image that is None, missing or unreadable gets no row. The result
+        is then a `Features`, which says which images those are.
         """
-        return self._run(batch, skip_unreadable=False)[0]
+        skip = _arguments.choice("on_error", on_error, "fail", "skip") == "skip"
+        runner = self._runner()
+        inputs = _inputs.sort_out(batch, self._inputs, self._takes_images)
+        skipped: dict[int, str] = {}
+        if isinstance(inputs, dict):
+            rows = self._run_arrays(runner, inputs)
+        else:
+            rows = self._run_images(runner, inputs, skipped if skip else None)
+        self._tell(runner, logging.WARNING)
+        if self._running.output_device:
+            rows = {name: GpuArray._wrap(tensor) for name, tensor in rows.items()}
+        if not skip:
+            return rows
+        features = Features(rows)
+        features.skipped = dict(sorted(skipped.items()))
+        count = len(skipped) + max((*each.shape, 1)[0] for each in rows.values())
+        features.kept = [position for position in range(count) if position not in skipped]
+        return features
+
+    def update(self, state_dict: Mapping[str, Any], *, strict: bool = True) -> None:
+        """Replaces weights on all devices at once. If it raises, nothing has changed.
+
+        The values are copied. A call that is running keeps the old ones, and so do other extractors
+        and the `Model` that this one was made of.
+
+        Args:
+            state_dict: Some or all weights of the whole model, as arrays or tensors. Keys may be
+                those of a wrapped module, such as "module.fc.weight". Weights that the taps do not
+                need are passed over.
+            strict: Whether a key that the whole model does not know is an error.
+        """
+        model = self._state.model
+        constants = _weights.constants_for(
+            model._graph, model._keys, state_dict, _arguments.flag("strict", strict)
+        )
+        with _starting:
+            runner = self._runner().updated(constants)
+            self._state = _State(model._derive(runner.model()), runner)
 
     def save(self, path: PathLike) -> None:
         """Writes an .ltap file with the graph, weights, taps and preprocessing, for `load`."""
         file = _arguments.path("path", path)
         if not file.endswith(".ltap"):
             raise ValueError(f"the name of a saved extractor ends in .ltap, unlike {file!r}")
-        self._model._graph.save(file)
+        self.model._graph.save(file)
 
     def __repr__(self) -> str:
-        return f"<layertap.Extractor of {describe(self._model.outputs)}>"
+        return f"<layertap.Extractor of {describe(self.model.outputs)}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"model": self._model, "settings": asdict(self._settings)}
+        settings = asdict(self._running) | {"spare_inputs": self._spare_inputs}
+        return {"model": self.model, "settings": settings}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Devices start at the first call: a pool of processes hangs if unpickling fails in it.
-        self._adopt(state["model"], _Settings(**state["settings"]))
+        settings = dict(state["settings"])
+        spare_inputs = settings.pop("spare_inputs")
+        self._adopt(state["model"], Running(**settings), spare_inputs)
 
     def _runner(self) -> _native.Runner:
-        if self._started is not None:
-            return self._started
+        if (runner := self._state.runner) is not None:
+            return runner
         with _starting:
-            if self._started is None:
-                own = self._settings
+            model, runner = self._state
+            if runner is None:
+                own = self._running
                 runner = _native.Runner(
-                    self._model._graph,
-                    own.devices,
-                    own.threads,
-                    own.batch_size,
-                    own.precision,
-                    own.apply_exif,
-                    own.max_pixels,
+                    model._graph, own.to_devices(), own.apply_exif, own.max_pixels
                 )
-                log = logger.info if runner.precision() == own.precision else logger.warning
-                for note in runner.notes():
-                    log(note)
-                self._started = runner
-            return self._started
+                as_asked = runner.precision() == own.precision
+                self._tell(runner, logging.INFO if as_asked else logging.WARNING)
+                self._state = _State(model, runner)
+            return runner
 
-    def _run(self, batch: Batch, skip_unreadable: bool) -> tuple[dict[str, Array], dict[int, str]]:
-        """The features, and why each image that has no row was skipped."""
-        inputs = _inputs.sort_out(batch, self._inputs, self._model._graph.takes_images())
-        if isinstance(inputs, dict):
-            return self._run_arrays(inputs), {}
-        return self._run_images(inputs, skip_unreadable)
+    def _tell(self, runner: _native.Runner, level: int) -> None:
+        """Logs the runner's new notes."""
+        for note in runner.notes():
+            if note not in self._told:
+                self._told.add(note)
+                logger.log(level, "%s", note)
 
-    def _run_arrays(self, given: dict[str, Any]) -> dict[str, Array]:
+    def _run_arrays(self, runner: _native.Runner, given: dict[str, Any]) -> dict[str, Any]:
         for name in given:
-            if name not in self._inputs and name not in self._settings.spare_inputs:
+            if name not in self._inputs and name not in self._spare_inputs:
                 raise ValueError(f"there is no input {name!r}, only {describe(self._inputs)}")
-        arrays = {
-            name: _inputs.to_input(name, given[name], port)
-            for name, port in self._inputs.items()
-            if name in given
-        }
-        return self._runner().run_arrays(arrays)
+        arrays: dict[str, object] = {}
+        for name, port in self._inputs.items():
+            if name not in given:
+                continue
+            if not _gpu.is_on_gpu(given[name]):
+                arrays[name] = _inputs.to_input(name, given[name], port)
+            elif all(device.startswith("cuda:") for device in runner.devices()):
+                arrays[name] = _gpu.to_capsule(given[name], port.dtype, f"input {name!r}")
+            else:
+                raise ValueError(
+                    f"input {name!r} is on a GPU, and the extractor does not run on GPUs alone: "
+                    'move it to the host, as with .cpu(), or use devices="cuda"'
+                )
+        return runner.run_arrays(arrays)
 
     def _run_images(
-        self, images: Iterable[Any], skip_unreadable: bool
-    ) -> tuple[dict[str, Array], dict[int, str]]:
-        if not self._model._graph.takes_images():
+        self, runner: _native.Runner, images: Iterable[Any], skipped: dict[int, str] | None
+    ) -> dict[str, Any]:
+        """With `skipped`, an image that cannot be read gets its reason there."""
+        if not self._takes_images:
             raise ValueError(
                 f"the model has no preprocessing, so it takes arrays: {describe(self._inputs)}. "
                 "For images, load it with preprocess_like=, or give the extractor all of mean=, "
                 "std=, interpolation= and fit="
             )
-        runner, own = self._runner(), self._settings
-        parts: list[dict[str, Array]] = []
-        skipped: dict[int, str] = {}
+        parts: list[dict[str, Any]] = []
         first = 0
-        groups = _inputs.image_groups(images, own.apply_exif, skipped if skip_unreadable else None)
-        for group in groups:
-            part, reasons = runner.run_images(group, first, skip_unreadable)
+        for group in _inputs.image_groups(images, self._running.apply_exif, skipped):
+            part, reasons = runner.run_images(group, first, skipped is not None)
             parts.append(part)
-            for number, reason in reasons.items():
-                skipped.setdefault(number, reason)
+            if skipped is not None:
+                skipped |= reasons | skipped
             first += len(group)
             group.clear()
         if len(parts) == 1:
-            return parts[0], skipped
+            return parts[0]
+        if self._running.output_device:
+            return runner.join(parts)
         names = list(parts[0])
-        return {name: np.concatenate([part.pop(name) for part in parts]) for name in names}, skipped
+        return {name: np.concatenate([part.pop(name) for part in parts]) for name in names}

@@ -7,12 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from . import _arguments
+from . import _arguments, _gpu
+from ._arrays import Array, as_array, is_array
 from ._model import Port, describe
-
-Array: TypeAlias = NDArray[Any]
 
 
 class SupportsDLPack(Protocol):
@@ -27,7 +25,7 @@ Image: TypeAlias = (
     _arguments.PathLike | bytes | bytearray | memoryview | PillowImage | SupportsDLPack
 )
 Batch: TypeAlias = Image | Iterable[Image] | Mapping[str, SupportsDLPack]
-# A path, an encoded image, or u8[height, width, 3].
+# A path, an encoded image, or u8[height, width, channels].
 NativeImage: TypeAlias = str | bytes | Array
 
 _DTYPES = {
@@ -39,31 +37,10 @@ _DTYPES = {
     "i64": np.int64,
     "bool": np.bool_,
 }
-# DLPack's numbers for plain memory, and for the pinned memory of CUDA and ROCm.
-_HOST_DEVICES = (1, 3, 11)
+# Grey, grey and alpha, RGB, and RGBA.
+_CHANNELS = (1, 2, 3, 4)
 # How much of an iterable's images is held before they are run.
 _GROUP_BYTES = 256 << 20
-
-
-def is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or hasattr(value, "__dlpack__")
-
-
-def as_array(value: Any, what: str) -> Array:
-    """A view of a NumPy or DLPack array."""
-    if isinstance(value, np.ndarray):
-        return value
-    if not is_array(value):
-        raise _arguments.wrong_type(what, "a NumPy or DLPack array", value)
-    if value.__dlpack_device__()[0] not in _HOST_DEVICES:
-        raise ValueError(f"{what} is in a device's memory: move it to the host, as with .cpu()")
-    # PyTorch may keep a tensor's sign apart from its memory, and DLPack would drop it.
-    if hasattr(value, "resolve_neg"):
-        value = value.resolve_neg()
-    try:
-        return np.from_dlpack(value)
-    except (BufferError, RuntimeError) as error:
-        raise TypeError(f"{what} cannot be read through DLPack: {error}") from error
 
 
 def sort_out(
@@ -82,28 +59,52 @@ def sort_out(
         if not isinstance(batch, Iterable) or isinstance(batch, io.IOBase):
             raise _arguments.wrong_type("an extractor", "arrays, paths, bytes or PIL images", batch)
         return batch
-    array = as_array(batch, "the batch")
-    if array.dtype.kind in "OUST":
-        return list(array.reshape(-1) if array.ndim == 0 else array)
+    if isinstance(batch, np.ndarray) and batch.dtype.kind in "OUST":
+        return list(batch.reshape(-1) if batch.ndim == 0 else batch)
     if len(inputs) != 1:
         raise TypeError(f"the model has several inputs, so give a dict of {describe(inputs)}")
     [(name, port)] = inputs.items()
+    takes_floats = port.dtype.startswith("f")
+    if _gpu.is_on_gpu(batch):
+        is_bytes = str(getattr(batch, "dtype", "")).endswith(("uint8", "u8"))
+        if takes_images and (is_bytes or not takes_floats):
+            raise ValueError(
+                "pictures are preprocessed on the host: move them there, as with .cpu(), or give "
+                f"a dict with what is ready for {describe(inputs)}"
+            )
+        return {name: batch}
+    array = as_array(batch, "the batch")
     if array.dtype.kind == "f" and _has_channels_last(array, port):
         # The plain error about shapes would invite a transpose, which gives wrong features.
         raise ValueError(
             f"the batch is {array.dtype}{list(array.shape)}. Give pictures as uint8 from 0 to 255, "
             f"or floats that are already resized and normalised for {describe(inputs)}"
         )
-    like_pictures = array.ndim in (3, 4) and array.shape[-1] == 3
-    may_be_ready = not port.dtype.startswith("f") and not (takes_images and like_pictures)
-    if array.dtype != np.uint8 or may_be_ready:
+    if takes_images and _is_picture(array):
+        return [array]
+    if takes_images and array.ndim == 4 and _is_picture(array, skipped_axes=1):
+        return array
+    if array.dtype != np.uint8 or not takes_floats:
         return {name: array}
-    if not like_pictures:
-        raise ValueError(
-            f"pictures are uint8 [batch, height, width, 3], and this is {list(array.shape)}. "
-            f"Give RGB with the channels last, or normalised floats for {describe(inputs)}"
-        )
-    return [array] if array.ndim == 3 else array
+    if not takes_images:
+        # The call then says that the model has no preprocessing.
+        return [array]
+    # Three axes could also be one picture with its channels first.
+    raise ValueError(
+        f"pictures are uint8 [batch, height, width, channels], and this is {list(array.shape)}. "
+        "Give them with the channels last, grey ones as batch[..., None] or in a list, or "
+        f"normalised floats for {describe(inputs)}"
+    )
+
+
+def _is_picture(array: Array, skipped_axes: int = 0) -> bool:
+    """Bytes in one to four channels, or 16-bit grey. Grey needs no axis for its channel."""
+    shape = array.shape[skipped_axes:]
+    channels = 1 if len(shape) == 2 else shape[2] if len(shape) == 3 else 0
+    is_deep_grey = array.itemsize == 2 and channels == 1
+    return array.dtype.kind == "u" and (
+        is_deep_grey or array.itemsize == 1 and channels in _CHANNELS
+    )
 
 
 def _has_channels_last(array: Array, port: Port) -> bool:
@@ -148,9 +149,14 @@ def image_groups(
                 raise
             native, unreadable[number] = b"", str(error)
         group.append(native)
-        if not isinstance(native, str) and not (borrowed and native is image):
+        if not isinstance(native, str) and not (borrowed and _is_view(native, image)):
             held += len(native) if isinstance(native, bytes) else native.nbytes
     yield group
+
+
+def _is_view(native: NativeImage, image: object) -> bool:
+    both_arrays = isinstance(native, np.ndarray) and isinstance(image, np.ndarray)
+    return native is image or (both_arrays and np.may_share_memory(native, image))
 
 
 def _is_pillow(value: object) -> bool:
@@ -172,11 +178,18 @@ def _to_native(image: Any, what: str, apply_exif: bool, borrowed: bool) -> Nativ
     if not is_array(image):
         raise _arguments.wrong_type(what, "a path, bytes, a PIL image or an array", image)
     array = as_array(image, what)
-    if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3:
+    if not _is_picture(array):
         raise ValueError(
-            f"{what} is {array.dtype}{list(array.shape)}, and a picture is uint8[height, width, 3]"
+            f"{what} is {array.dtype}{list(array.shape)}, and a picture is uint8[height, width] or "
+            "uint8[height, width, 1 to 4]"
             + (". Preprocessed floats go in one stacked array" if array.dtype.kind == "f" else "")
         )
+    if array.itemsize == 2:
+        if array.size == 0:
+            raise ValueError(f"{what} has no pixels")
+        return _as_tiff(array.reshape(array.shape[:2]).astype(np.uint16), {})
+    if array.ndim == 2:
+        array = array[..., None]
     # A generator, such as a reader of video, may put its next picture in the same memory.
     return np.ascontiguousarray(array) if borrowed else np.array(array, order="C")
 
@@ -184,23 +197,27 @@ def _to_native(image: Any, what: str, apply_exif: bool, borrowed: bool) -> Nativ
 def _from_pillow(image: Any, apply_exif: bool) -> NativeImage:
     """What gives the pixels that the library's own decoders give for the same file.
 
-    Pillow's own conversion would clip deep values and drop the alpha. Such a picture therefore goes
-    to the library as a plain TIFF, which keeps both.
+    Pillow's own conversion would clip deep values and drop the alpha.
     """
-    from PIL import Image, ImageOps
+    from PIL import ImageOps
 
     tags = _range_tags(image)
     orientation_tag = 0x0112
     if apply_exif and image.getexif().get(orientation_tag, 1) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):
-        values = np.asarray(image).astype(np.uint16)
-    elif image.mode in ("I", "F"):
-        values = np.asarray(image)
-    elif image.mode in ("RGBA", "RGBa", "LA", "PA") or _has_transparent_colours(image):
-        values = np.asarray(image.convert("RGBA"))
-    else:
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+        return _as_tiff(np.asarray(image).astype(np.uint16), tags)
+    if image.mode in ("I", "F"):
+        return _as_tiff(np.asarray(image), tags)
+    has_alpha = image.mode in ("RGBA", "RGBa", "LA", "PA") or _has_transparent_colours(image)
+    mode = "RGBA" if has_alpha else "RGB"
+    return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def _as_tiff(values: Array, tags: dict[int, Any]) -> bytes:
+    """Deep grey goes to the library as a plain TIFF, which keeps its values and their range."""
+    from PIL import Image
+
     file = io.BytesIO()
     Image.fromarray(values).save(file, "TIFF", tiffinfo=tags)
     return file.getvalue()

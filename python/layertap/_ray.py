@@ -9,11 +9,12 @@ import numpy as np
 
 from . import _arguments
 from ._arguments import PathLike
+from ._arrays import Array
 from ._extractor import Extractor
 from ._frozen import Frozen
-from ._inputs import Array
-from ._model import Model, logger
+from ._model import Model
 from ._taps import Taps
+from ._tasks import logger
 
 
 class RayExtractor(Frozen):
@@ -49,6 +50,8 @@ class RayExtractor(Frozen):
         self._columns = _arguments.texts("column", column)
         self._by_name = not isinstance(column, str)
         self._skip = _arguments.choice("on_error", on_error, "fail", "skip") == "skip"
+        if options.get("output_device") is not None:
+            raise ValueError("Ray's batches are in the host's memory: leave out output_device=")
         if options.get("threads") is None:
             options["threads"] = _assigned_cores()
         self.extractor = Extractor(model, taps, **options)
@@ -67,16 +70,24 @@ class RayExtractor(Frozen):
         for name in self.extractor.model.outputs:
             if name in kept:
                 raise ValueError(f"the tap {name!r} would replace a column: give it another name")
-        inputs = {name: batch[name] for name in self._columns}
-        features, skipped = self.extractor._run(
-            inputs if self._by_name else inputs[self._columns[0]], self._skip
-        )
+        inputs: Any = {name: batch[name] for name in self._columns}
+        if not self._by_name:
+            inputs = self._rows_of(inputs[self._columns[0]])
+        if not self._skip:
+            return kept | self.extractor(inputs)
+        features = self.extractor(inputs, on_error="skip")
+        skipped = features.skipped
         for row, reason in skipped.items():
             labels = {name: each[row] for name, each in kept.items() if isinstance(each[row], str)}
             logger.warning("skipped %s: %s", labels or "a row", reason)
         if skipped:
             kept = {name: np.delete(values, list(skipped), axis=0) for name, values in kept.items()}
         return kept | features
+
+    def _rows_of(self, column: Array) -> Array | list[Array]:
+        """Ray stacks grey pictures of one size, and the stack could be taken for one picture."""
+        is_stack = isinstance(column, np.ndarray) and column.dtype.kind == "u" and column.ndim < 4
+        return list(column) if is_stack and self.extractor._takes_images else column
 
 
 def _holds_paths(values: Array) -> bool:

@@ -5,7 +5,7 @@ import json
 import mmap
 import os
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from . import _arguments
+from . import _arguments, _frames
 from ._arguments import PathLike
+from ._arrays import Array
 from ._frozen import Frozen
-from ._inputs import Array
 
 _FORMAT_VERSION = 2
 _SAMPLED_BLOCKS = 256
@@ -28,7 +28,7 @@ _DTYPES["bool"] = "?"
 
 
 class Result(Frozen, Mapping[str, Array]):
-    """A finished job, from `open`: a read-only array for each tap, with one row for each input.
+    """A finished job, from `extract` or `open`: a read-only array of rows for each tap.
 
     It keeps showing what was opened, even if a later job updates the folder. A pickle holds only
     the folder's path.
@@ -57,7 +57,16 @@ class Result(Frozen, Mapping[str, Array]):
     def __getitem__(self, tap: str) -> Array:
         if tap not in self._arrays:
             raise KeyError(f"there is no tap {tap!r}, only {list(self._arrays)}")
-        return self._arrays[tap]
+        array = self._arrays[tap]
+        if isinstance(array, _ParquetColumn):
+            try:
+                array = self._arrays[tap] = array.read()
+            except (ValueError, OSError) as error:
+                raise self._damaged(f"{tap!r}: {error}") from error
+        return array
+
+    def __contains__(self, tap: object) -> bool:
+        return tap in self._arrays
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._arrays)
@@ -80,8 +89,19 @@ class Result(Frozen, Mapping[str, Array]):
         """The `path` and the `reason` of each input that gave no row."""
         return list(self._lines("skipped.jsonl", "skipped"))
 
+    def to_pandas(self, taps: str | Iterable[str] | None = None) -> Any:
+        """A DataFrame with each row's path, features, record and the other columns of its table.
+
+        A tap's cell is a read-only view of its row, or a number if the row is just that.
+
+        Args:
+            taps: The taps that get a column. By default, all.
+        """
+        names = list(self) if taps is None else _arguments.texts("taps", taps)
+        return _frames.join(self._lines("items.jsonl", "rows"), {n: self[n] for n in names}, self)
+
     def __repr__(self) -> str:
-        shapes = ", ".join(f"{name!r} {list(array.shape)}" for name, array in self.items())
+        shapes = ", ".join(f"{name!r} {list(each.shape)}" for name, each in self._arrays.items())
         return f"<layertap.Result in {str(self._folder)!r}: {shapes}>"
 
     def __reduce__(self) -> tuple[Callable[[PathLike], "Result"], tuple[str]]:
@@ -139,7 +159,7 @@ class Result(Frozen, Mapping[str, Array]):
                 return b""
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
-    def _read_tap(self, tap: dict[str, Any]) -> Array:
+    def _read_tap(self, tap: dict[str, Any]) -> "Array | _ParquetColumn":
         file = self._file(tap["file"])
         shape, dtype = (self.manifest["rows"], *tap["shape"]), np.dtype(_DTYPES[tap["dtype"]])
         try:
@@ -197,34 +217,54 @@ def _read_safetensors(file: Path, tap: str) -> Array:
         return np.memmap(stream, dtype, "r", offset, tuple(entry["shape"]))
 
 
-def _read_parquet(file: Path, tap: str) -> Array:
-    """Parquet's pages cannot be mapped as one array, so this reads them."""
-    try:
-        import pyarrow.parquet
-    except ImportError as error:
-        raise ImportError(f"reading {str(file)!r} needs pyarrow: pip install pyarrow") from error
-    with file.open("rb") as stream:
-        parquet = pyarrow.parquet.ParquetFile(stream)
+class _ParquetColumn:
+    """Parquet's pages cannot be mapped as one array, so a tap is read when it is first used."""
+
+    def __init__(self, file: Path, tap: str) -> None:
+        try:
+            import pyarrow.parquet
+        except ImportError as error:
+            raise ImportError(
+                f"reading {str(file)!r} needs pyarrow: pip install pyarrow"
+            ) from error
+        # The mapping outlives the file's name, which an update gives to another file.
+        with file.open("rb") as stream:
+            content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        self._open = lambda: pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
+        self._tap = tap
+        parquet = self._open()
         field = parquet.schema_arrow.field(tap)
-        shape = json.loads(field.metadata[b"shape"])
-        dtype = pyarrow.array([], field.type.value_type).to_numpy().dtype
-        array = np.empty((parquet.metadata.num_rows, *shape), dtype)
+        self.shape = (parquet.metadata.num_rows, *json.loads(field.metadata[b"shape"]))
+        self.dtype = pyarrow.array([], field.type.value_type).to_numpy().dtype
+
+    def view(self, dtype: Any) -> "_ParquetColumn":
+        self.dtype = dtype
+        return self
+
+    def read(self) -> Array:
+        parquet = self._open()
+        array = np.empty(self.shape, self.dtype)
         start = 0
         for group in range(parquet.num_row_groups):
-            for rows in parquet.read_row_group(group, [tap]).column(tap).chunks:
+            for rows in parquet.read_row_group(group, [self._tap]).column(self._tap).chunks:
                 values = rows.flatten().to_numpy(zero_copy_only=False)
-                array[start : start + len(rows)] = values.reshape(len(rows), *shape)
+                array[start : start + len(rows)] = values.reshape(len(rows), *self.shape[1:])
                 start += len(rows)
-    array.flags.writeable = False
-    return array
+        array.flags.writeable = False
+        return array
 
 
-_READERS = {"npy": _read_npy, "safetensors": _read_safetensors, "parquet": _read_parquet}
+_READERS: dict[str, Callable[[Path, str], Array | _ParquetColumn]] = {
+    "npy": _read_npy,
+    "safetensors": _read_safetensors,
+    "parquet": _ParquetColumn,
+}
 
 
 def open(folder: PathLike) -> Result:
     """Opens the folder of a finished `layertap extract`, in any of its formats.
 
-    The arrays are mapped from their files, except Parquet's, which pyarrow reads into memory.
+    The arrays are mapped from their files, except Parquet's, which pyarrow reads into memory when
+    they are first used.
     """
     return Result(folder)

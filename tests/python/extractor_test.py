@@ -180,7 +180,11 @@ def test_return_nodes_count_repeats_as_torchvision_does():
         ({"devices": "tpu"}, ValueError, "no kind of device 'tpu'"),
         ({"devices": "cuda:99"}, (RuntimeError, ValueError), "(?i)cuda|NVIDIA"),
         ({"devices": 0}, TypeError, "devices takes a string"),
-        ({"precision": "fp16"}, ValueError, "precision takes one of f32, bf16, f16, not 'fp16'"),
+        (
+            {"precision": "fp16"},
+            ValueError,
+            "precision takes one of f32, bf16, f16, tf32, not 'fp16'",
+        ),
         ({"precision": "f16", "devices": "cpu"}, (NotImplementedError, ValueError), "f32"),
         ({"threads": 0}, ValueError, "threads must be from 1"),
         ({"threads": 10**6}, ValueError, "number of threads"),

@@ -2,6 +2,7 @@
 
 import io
 import os
+import pickle
 from pathlib import Path
 
 import layertap
@@ -282,6 +283,7 @@ FLOATS = np.zeros((1, 3, 32, 32), np.float32)
         (FLOATS.transpose(0, 2, 3, 1), ValueError, "uint8 from 0 to 255"),
         (np.zeros((40, 60, 3)), ValueError, r"is float64\[40, 60, 3\]. Give pictures as uint8"),
         (FLOATS.astype(np.uint8), ValueError, "channels last"),
+        (FLOATS[0].astype(np.uint8), ValueError, r"grey ones as batch\[..., None\]"),
         (FLOATS.astype(np.int32), TypeError, "takes f32, not int32"),
         (FLOATS.astype(np.complex64), TypeError, "not complex64"),
         (Foreign(FLOATS, device=(2, 0)), ValueError, "move it to the host"),
@@ -299,3 +301,43 @@ def test_the_pixel_limit_holds_for_every_kind_of_image():
     for image in [PHOTOS[0], rgb(PHOTOS[0])]:
         with pytest.raises(ValueError, match=r"limit of 100 pixels \(max_pixels=\)"):
             extractor(image)
+
+
+@pytest.mark.parametrize("options", [{}, {"background": "#ff8000", "pixel_range": (10, 200)}])
+@pytest.mark.parametrize("channels", [1, 2, 4])
+def test_grey_and_transparent_pictures_give_the_bytes_of_their_files(channels, options):
+    pictures = np.stack([noise(40, 60, channels, seed=seed) for seed in range(3)])
+    if channels > 1:
+        # A drawing that lies wholly in its alpha.
+        pictures[0, ..., :-1] = 0
+    plain = pictures[..., 0] if channels == 1 else pictures
+    files = [h.write(f"{i}.png", encode(Image.fromarray(plain[i]), "PNG")) for i in range(3)]
+    flags = ["--background=#ff8000", "--pixel-range=10,200"] if options else []
+    expected = from_the_command_line(files, *flags)
+    extractor = layertap.Extractor(VIT, TAPS, **options)
+    for given in [pictures, list(plain), map(Foreign, pictures), map(Image.open, files)]:
+        assert_same_bytes(extractor(given), expected)
+    assert_same_bytes(extractor(plain[1]), extractor(files[1]))
+
+
+def test_an_array_of_16_bit_grey_gives_the_bytes_of_its_file():
+    scan = noise(40, 60, 1, bits=12)[..., 0]
+    file = h.write("scan.png", encode(scan, "PNG"))
+    extractor = layertap.Extractor(VIT, TAPS, pixel_range=(0, 4095))
+    for given in [scan, [scan.astype(">u2")], scan[None, ..., None]]:
+        assert_same_bytes(extractor(given), from_the_command_line([file], "--pixel-range=0,4095"))
+
+
+def test_a_call_may_skip_bad_images_and_says_which(extractor):
+    cut = Image.open(io.BytesIO(PHOTOS[0].read_bytes()[:5000]))
+    images = [None, PHOTOS[0], "absent.png", b"junk", rgb(PHOTOS[1]), cut, PHOTOS[2]]
+    features = extractor(iter(images), on_error="skip")
+    assert_same_bytes(features, extractor(PHOTOS[:3]))
+    assert features.kept == [1, 4, 6] and list(features.skipped) == [0, 2, 3, 5]
+    assert "absent.png" in features.skipped[2] and "truncated" in features.skipped[5]
+    assert pickle.loads(pickle.dumps(features)).kept == features.kept
+    nothing = extractor([b""], on_error="skip")
+    assert (nothing["last"].shape, nothing.kept) == ((0, 16), [])
+    assert extractor(FLOATS, on_error="skip").kept == [0]
+    with pytest.raises(ValueError, match="one stacked array"):
+        extractor(list(FLOATS), on_error="skip")

@@ -48,15 +48,23 @@ def test_the_public_names_are_those_of_the_manual():
     public = {name for name in dir(layertap) if not name.startswith("_")}
     assert public == {*layertap.__all__, "open"}
     assert public == {
+        "Drawing",
+        "DryRun",
         "Extractor",
+        "Features",
+        "GpuArray",
         "Model",
         "Node",
+        "Page",
         "Port",
         "RayExtractor",
         "Result",
+        "draw",
+        "extract",
         "from_torch",
         "load",
         "open",
+        "view",
     }
     assert layertap.__version__ in h.run([h.LAYERTAP, "--version"]).stdout.split()
 

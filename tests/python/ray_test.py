@@ -10,6 +10,7 @@ import layertap
 import numpy as np
 import pytest
 
+from tests.data.image_files import encode
 from tests.job import harness as h
 from tests.python import isolated
 from tests.python.support import PHOTOS, ROOT, TAPS, VIT, assert_same_bytes, copy_photos
@@ -115,3 +116,11 @@ def test_mistakes_with_columns_are_named():
         call({"file": files, "mid": files})
     with pytest.raises(TypeError, match="batch_format"):
         call(files)
+
+
+@pytest.mark.parametrize("shape", [(9, 3), (9, 12), (9, 12, 4)])
+def test_a_column_of_grey_or_transparent_pictures_has_one_in_each_row(shape):
+    pictures = np.random.default_rng(0).integers(0, 256, (3, *shape), np.uint8)
+    files = [h.write(f"{i}.png", encode(each, "PNG")) for i, each in enumerate(pictures)]
+    call = layertap.RayExtractor(VIT, TAPS, column="image")
+    assert_same_bytes(call({"image": pictures}), call.extractor(files))

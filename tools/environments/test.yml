@@ -6,6 +6,7 @@ dependencies:
   - pytest=8
   - numpy=2
   - pyarrow=24.0.0
+  - pandas=3
   - safetensors
   - openmpi=5.0.11
   - huggingface_hub=1

@@ -3,7 +3,8 @@
 import torch
 
 from .._extractor import Extractor
-from .._model import Model, logger
+from .._model import Model
+from .._tasks import logger
 from . import rows
 from .example import CHECKED_ROWS
 from .reference import Reference

@@ -1,0 +1,82 @@
+"""A result's rows and records as one DataFrame."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ._arrays import Array
+
+# A record has these only where they are true.
+_MARKS = ("non_finite", "vanished")
+# These get their names before the table's columns do, so that all are named as in Parquet output.
+_ALSO_IN_PARQUET = ("vanished", "label", "table", "table_row", "box")
+
+
+def join(
+    records: Iterable[dict[str, Any]], features: Mapping[str, Array], all_taps: Iterable[str]
+) -> Any:
+    """The columns are the path, the taps, the table's other columns, and the rest of the record.
+
+    One whose name is taken, in any letter case, gets closing underscores until it is free. The
+    table's own `width` thus keeps its name, and the picture's becomes `width_`.
+    """
+    try:
+        import pandas
+    except ImportError as error:
+        raise ImportError("to_pandas() needs pandas: pip install pandas") from error
+    own: dict[str, list[Any]] = {}
+    fields: dict[str, list[Any]] = {}
+    rows = 0
+    for record in records:
+        del record["row"]
+        _append(fields, record.pop("fields", {}), rows)
+        _append(own, record, rows)
+        rows += 1
+    taken = {name.lower() for name in all_taps}
+
+    def free(name: str) -> str:
+        while name.lower() in taken:
+            name += "_"
+        taken.add(name.lower())
+        return name
+
+    def column(values: list[Any], is_mark: bool = False) -> Any:
+        values += [None] * (rows - len(values))
+        if is_mark:
+            return pandas.Series([bool(value) for value in values], dtype=bool)
+        # pandas would turn whole numbers with a gap into floats, which lose digits.
+        has_gaps = None in values and any(isinstance(value, int) for value in values)
+        # Its own type for text refuses the paths that are not UTF-8.
+        has_odd_text = any(isinstance(value, str) and not _is_utf8(value) for value in values)
+        series = pandas.Series(values, dtype=object if has_gaps or has_odd_text else None)
+        return series.convert_dtypes(convert_string=False) if has_gaps else series
+
+    columns = {free("path"): column(own.pop("path", []))}
+    for name, array in features.items():
+        plain = np.asarray(array)
+        columns[name] = pandas.Series(plain if plain.ndim == 1 else _cells(plain))
+    own.setdefault("vanished", [])
+    for name in _ALSO_IN_PARQUET:
+        if name in own:
+            columns[free(name)] = column(own.pop(name), name in _MARKS)
+    for name, values in fields.items():
+        columns[free(name)] = column(values)
+    for name, values in own.items():
+        columns[free(name)] = column(values, name in _MARKS)
+    return pandas.DataFrame(columns)
+
+
+def _append(columns: dict[str, list[Any]], record: Mapping[str, Any], row: int) -> None:
+    for name, value in record.items():
+        values = columns.setdefault(name, [])
+        values += [None] * (row - len(values))
+        values.append(value)
+
+
+def _cells(array: Array) -> Array:
+    return np.fromiter(array, object, len(array))
+
+
+def _is_utf8(text: str) -> bool:
+    return text.isascii() or not any("\ud800" <= each <= "\udfff" for each in text)

@@ -1,0 +1,167 @@
+"""A job's inputs as Python gives them, turned into what the library lists.
+
+A list of pictures and a DataFrame become a file, so that they are read, resumed and updated just as
+a path list and a table are. That file is named after its content, so that all runs and all shards
+of one job have the same input.
+"""
+
+import contextlib
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+from . import _arguments
+
+# Also a DataFrame of pandas or Polars, or an Arrow table.
+Inputs: TypeAlias = _arguments.PathLike | Iterable[_arguments.PathLike] | Any
+
+# The files that give many rows each.
+_COLLECTIONS = (".txt", ".lst", ".npy", ".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+_COLLECTIONS_IN_TAR = (".tar", ".tgz", ".tbz2", ".txz", ".tzst")
+_ROW_GROUP_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Source:
+    """Either `paths`, or a file that `write` makes."""
+
+    paths: tuple[str, ...] = ()
+    write: Callable[[IO[bytes]], object] | None = None
+    suffix: str = ""
+    table_name: str = ""
+
+
+def source_of(inputs: Inputs) -> Source:
+    if isinstance(inputs, str | os.PathLike):
+        return Source((_arguments.path("inputs", inputs),))
+    if _is_table(inputs):
+        table = _to_arrow(inputs)
+        return Source((), lambda file: _write_parquet(table, file), ".parquet", "DataFrame")
+    if hasattr(inputs, "to_pylist"):
+        inputs = inputs.to_pylist()
+    # The order of a set changes from run to run.
+    if isinstance(inputs, bytes | Mapping | set | frozenset) or not isinstance(inputs, Iterable):
+        raise _arguments.wrong_type("inputs", "a path, a list of paths or a DataFrame", inputs)
+    paths = tuple(_arguments.path(f"input {number}", path) for number, path in enumerate(inputs))
+    if not paths:
+        raise ValueError("the list of inputs is empty")
+    if any(map(_is_collection, paths)):
+        return Source(paths)
+    # A zero ends each path, so that any name stays as it is. The leading lines are passed over,
+    # and keep a first name of one letter from looking like UTF-16.
+    names = b"".join(path.encode("utf-8", "surrogateescape") + b"\0" for path in paths)
+    return Source((), lambda file: file.write(b"\n\0\0\n\0" + names), ".lst")
+
+
+def _is_collection(path: str) -> bool:
+    name = path.lower()
+    in_tar = name.endswith(_COLLECTIONS_IN_TAR) or os.path.splitext(name)[0].endswith(".tar")
+    return in_tar or name.endswith(_COLLECTIONS) or os.path.isdir(path)
+
+
+def _is_pandas(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.DataFrame)
+
+
+def _is_table(value: object) -> bool:
+    return _is_pandas(value) or (hasattr(value, "__arrow_c_stream__") and hasattr(value, "schema"))
+
+
+def _to_arrow(frame: Any) -> Any:
+    try:
+        import pyarrow.parquet
+    except ImportError as error:
+        raise ImportError("a DataFrame as an input needs pyarrow: pip install pyarrow") from error
+    if not _is_pandas(frame):
+        return pyarrow.table(frame)
+    frame = frame.copy(deep=False)
+    for position, dtype in enumerate(frame.dtypes):
+        cells = frame.iloc[:, position]
+        if dtype.kind == "O" and any(isinstance(cell, os.PathLike) for cell in cells):
+            as_text = [os.fspath(cell) if isinstance(cell, os.PathLike) else cell for cell in cells]
+            frame.isetitem(position, as_text)
+    # An index without a name says no more than each row's number does.
+    has_names = all(name is not None for name in frame.index.names)
+    return pyarrow.Table.from_pandas(frame, preserve_index=has_names).replace_schema_metadata()
+
+
+def _write_parquet(table: Any, file: IO[bytes]) -> None:
+    import pyarrow.parquet
+
+    rows = max(1, table.num_rows * _ROW_GROUP_BYTES // max(table.nbytes, _ROW_GROUP_BYTES))
+    pyarrow.parquet.write_table(table, file, row_group_size=rows)
+
+
+def _place(source: Source, folder: Path) -> str:
+    """Writes the source's file. One that is there already stays, with its times."""
+    assert source.write is not None
+    # Not with tempfile, whose files the other users of a shared folder could not read.
+    temporary = folder / f"{os.urandom(8).hex()}.tmp"
+    try:
+        with temporary.open("x+b") as file:
+            source.write(file)
+            file.flush()
+            os.fsync(file.fileno())
+            file.seek(0)
+            digest = hashlib.sha256()
+            while block := file.read(1 << 20):
+                digest.update(block)
+        path = folder / (digest.hexdigest()[:32] + source.suffix)
+        if not path.exists():
+            temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+    return _arguments.path("output", path)
+
+
+@contextlib.contextmanager
+def in_temporary_folder(source: Source) -> Iterator[list[str]]:
+    if source.write is None:
+        yield list(source.paths)
+        return
+    with tempfile.TemporaryDirectory(prefix="layertap-") as folder:
+        yield [_place(source, Path(folder))]
+
+
+def _given(output: Path) -> Path:
+    return output / ".layertap" / "given"
+
+
+@contextlib.contextmanager
+def in_result_folder(source: Source, output: Path) -> Iterator[list[str]]:
+    """The file stays until `forget`, unless no job has begun."""
+    if source.write is None:
+        yield list(source.paths)
+        return
+    if output.exists() and not output.is_dir():
+        raise ValueError(f"the output {str(output)!r} is not a folder")
+    folder = _given(output)
+    new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    path = None
+    try:
+        path = _place(source, folder)
+        yield [path]
+    except BaseException:
+        # A mistake in the inputs should leave no folder behind.
+        if not (folder.parent / "lock").exists():
+            with contextlib.suppress(OSError):
+                if path is not None:
+                    os.unlink(path)
+                for each in new_folders:
+                    each.rmdir()
+        raise
+
+
+def forget(output: Path) -> None:
+    """Removes the files of earlier lists and DataFrames, which a complete result does not need."""
+    with contextlib.suppress(OSError):
+        for file in _given(output).iterdir():
+            file.unlink()
+        _given(output).rmdir()
