@@ -181,7 +181,10 @@ class Extractor(Frozen):
             return rows
         features = Features(rows)
         features.skipped = dict(sorted(skipped.items()))
-        count = len(skipped) + max((*each.shape, 1)[0] for each in rows.values())
+        with_rows = [
+            name for name, port in self.model.outputs.items() if port.shape[:1] == ("batch",)
+        ]
+        count = len(skipped) + rows[with_rows[0]].shape[0] if with_rows else 0
         features.kept = [position for position in range(count) if position not in skipped]
         return features
 

@@ -157,7 +157,13 @@ class Model(Frozen):
         if others or joint.shape != ("batch", *sizes):
             raise ValueError(f"onto must name one value with rows, not {describe(joints)}")
         example = np.random.default_rng(0).standard_normal((2, *sizes), np.float32)
-        return from_torch(module, _torch_tensors.example_for(module, example, joint.dtype))
+        try:
+            return from_torch(module, _torch_tensors.example_for(module, example, joint.dtype))
+        except ValueError as error:
+            shape = ", ".join(map(str, joint.shape))
+            raise ValueError(
+                f"{onto!r} gives {joint.dtype}[{shape}], on which the head fails: {error}"
+            ) from error
 
     def __repr__(self) -> str:
         return f"<layertap.Model from {describe(self.inputs)} to {describe(self.outputs)}>"

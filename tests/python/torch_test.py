@@ -19,7 +19,8 @@ class Net(nn.Module):
         self.register_buffer("order", torch.tensor([2, 0, 3, 1]))
 
     def middle(self, x):
-        return self.mid(self.bn(self.conv(x)).relu().mean((2, 3))[:, self.order])
+        pooled = self.bn(self.conv(x)).relu().mean((2, 3))
+        return self.mid(pooled.index_select(1, self.order))
 
     def forward(self, x):
         return self.fc(self.twin(self.middle(x)))
@@ -96,5 +97,5 @@ def test_a_module_is_grafted_and_both_parts_are_updated(imported):
         head[0].running_mean += 1
     extractor.update(module.state_dict() | head.state_dict(prefix="probe."))
     assert_close(extractor(X)["probe"], head(module.middle(X)))
-    with pytest.raises(Exception, match="4"):
+    with pytest.raises(ValueError, match=r"'mid' gives f32\[batch, 4\]"):
         model.graft(nn.Linear(7, 3), onto="mid")
