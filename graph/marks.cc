@@ -8,6 +8,7 @@ namespace {
 // In the order of Mark. Files store these names.
 constexpr std::string_view kNames[] = {"<mark:integers>",
                                        "<mark:bytes>",
+                                       "<mark:indices>",
                                        "<mark:flags-of-class-token>",
                                        "<mark:bias-of-class-token>",
                                        "<mark:lost-mask>",

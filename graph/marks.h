@@ -24,6 +24,8 @@ enum class Mark {
   kIntegers,
   // The value stands for bytes. The executor fails a batch in which one would have wrapped around.
   kBytes,
+  // The value is looked up by computed indices. The executor fails a batch with one out of range.
+  kIndices,
   // The value is a padding mask of the form kFlags or kBias (padding.h), and a tap takes the first
   // token for a class token. The executor fails a batch with a row that starts with padding.
   kFlagsOfClassToken,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
@@ -69,13 +70,19 @@ absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model, Overflow overflow) 
     const std::optional<Mark> mark = MarkOf(name);
     if (mark && mark < Mark::kLostMask && needed[alias.node]) marks.emplace_back(*mark, alias.node);
   }
+  std::set<NodeId> marked;
+  for (const auto& [mark, id] : marks) {
+    if (mark == Mark::kIndices) marked.insert(Unmoved(graph, id));
+  }
+  std::erase_if(marks, [](const auto& mark) { return mark.first == Mark::kIndices; });
   // CheckIndices sees only whole inputs, and an integer has no NaN to show a bad index.
   std::vector<NodeId> lookups;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
     if (!needed[id] || IndexedAxis(node.op) == kNoAxis) continue;
     const Node& source = graph.nodes[Unmoved(graph, node.operands[1])];
-    const bool is_part = source.type.dtype != DType::kF32 && !source.As<op::Input>();
+    const bool is_checked = source.type.dtype != DType::kF32 || marked.contains(id);
+    const bool is_part = is_checked && !source.As<op::Input>();
     if (is_part || node.type.dtype != DType::kF32) lookups.push_back(id);
   }
   ValueChecks all;
@@ -140,6 +147,7 @@ absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model, Overflow overflow) 
                 "a row starts with padding, by the mask ", Quote(node.name),
                 ", but the roles of a tap put a class or prefix token first: pad on the right"));
         break;
+      case Mark::kIndices:
       case Mark::kLostMask:
       case Mark::kPossibleEnd:
       case Mark::kWonName:

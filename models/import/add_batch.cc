@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "layertap/core/errors.h"
+#include "layertap/kernels/geometry.h"
 #include "layertap/models/import/stage.h"
 
 namespace layertap::importer {
@@ -78,6 +79,7 @@ class Batcher {
                           node.As<op::BatchNorm>();
     if (node.As<op::Attention>()) return true;
     if (node.As<op::TakeAlongAxis>()) return false;
+    if (node.As<op::Gather>() && HasRows(in[0]) && HasRows(in[1])) return false;
     for (int i = 0; i < std::ssize(in); ++i) {
       if (!HasRows(in[i])) continue;
       if (types[i].dims.empty() || MapAxis(node.op, types, i, 0) != 0) return false;
@@ -110,6 +112,7 @@ class Batcher {
     const bool joins = node.As<op::Concat>() || node.As<op::TakeAlongAxis>();
     const auto* gather = node.As<op::Gather>();
     if (gather != nullptr && !HasRows(in[0])) return LookUp(*gather, types, in);
+    if (gather != nullptr && HasRows(in[1])) return LookUpOwn(*gather, types, in);
     for (size_t i = 0; i < in.size(); ++i) {
       const Dims dims = WithNewAxis(types[i].dims, broadcasts ? node.type.dims.size() : 0);
       if (HasRows(in[i])) {
@@ -135,6 +138,16 @@ class Batcher {
       if (axis != gather.axis) batch_first.order.push_back(axis);
     }
     return writer_.Add(batch_first, {found});
+  }
+
+  // Each row's indices in that row's own values.
+  NodeId LookUpOwn(const op::Gather& gather, const Types& types, const std::vector<NodeId>& in) {
+    const AxisSplit split(Resolve(types[0].dims, 1), gather.axis, gather.axis);
+    const int64_t count = ElementCount(Resolve(types[1].dims, 1));
+    const NodeId indices = writer_.Add(op::Broadcast{{kBatch, split.outer, count, split.inner}},
+                                       {writer_.Reshape(in[1], {kBatch, 1, count, 1})});
+    const NodeId lines = writer_.Reshape(in[0], {kBatch, split.outer, split.middle, split.inner});
+    return writer_.Add(op::TakeAlongAxis{2}, {lines, indices});
   }
 
   Stage& stage_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "layertap/kernels/geometry.h"
 #include "layertap/kernels/reference/compute.h"
@@ -87,6 +88,37 @@ Numbers Compute(const op::Gather& op, const Operands& in, const Shape&) {
       const auto first = in[0].numbers.begin() + (outer * split.middle + position) * split.inner;
       out.insert(out.end(), first, first + split.inner);
     }
+  }
+  return out;
+}
+
+Numbers Compute(const op::TakeAlongAxis& op, const Operands& in, const Shape& shape) {
+  const AxisSplit split(shape, op.axis, op.axis);
+  const int64_t size = in[0].shape[op.axis];
+  Numbers out(in[1].numbers.size(), NAN);
+  for (int64_t i = 0; i < std::ssize(out); ++i) {
+    const double index = in[1].numbers[i];
+    if (!(index >= static_cast<double>(-size) && index < static_cast<double>(size))) continue;
+    const int64_t position = (static_cast<int64_t>(index) + size) % size;
+    const int64_t outer = i / split.inner / split.middle;
+    out[i] = in[0].numbers[(outer * size + position) * split.inner + i % split.inner];
+  }
+  return out;
+}
+
+Numbers Compute(const op::ArgSort& op, const Operands& in, const Shape& shape) {
+  const AxisSplit split(shape, op.axis, op.axis);
+  Numbers out(in[0].numbers.size());
+  Shape order(split.middle);
+  for (int64_t line = 0; line < split.outer * split.inner; ++line) {
+    const int64_t first = line / split.inner * split.middle * split.inner + line % split.inner;
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, [&](int64_t i, int64_t j) {
+      const double a = in[0].numbers[first + (op.descending ? j : i) * split.inner];
+      const double b = in[0].numbers[first + (op.descending ? i : j) * split.inner];
+      return a < b || (std::isnan(b) && !std::isnan(a));
+    });
+    for (int64_t i = 0; i < split.middle; ++i) out[first + i * split.inner] = order[i];
   }
   return out;
 }

@@ -99,9 +99,9 @@ Value FoldingDraft::FromNumbers(DType dtype, Shape shape, Numbers numbers) {
   return From({dtype, std::move(shape), std::nullopt, std::move(numbers)});
 }
 
-Value FoldingDraft::FromNode(DType dtype, NodeId node, bool is_input) {
+Value FoldingDraft::FromNode(DType dtype, NodeId node) {
   if (!ok()) return Fail(writer.status);
-  return From({.dtype = dtype, .shape = writer.ShapeOf(node), .node = node, .is_input = is_input});
+  return From({.dtype = dtype, .shape = writer.ShapeOf(node), .node = node});
 }
 
 Value FoldingDraft::Vector(DType dtype, int64_t count, absl::FunctionRef<double(int64_t)> number) {
@@ -149,11 +149,7 @@ Value FoldingDraft::Add(const Scope&, std::string, Naming, Op op, const std::vec
   std::vector<NodeId> nodes;
   nodes.reserve(operands.size());
   for (const Value& operand : operands) nodes.push_back(NodeOf(operand));
-  const bool moves = std::holds_alternative<op::Reshape>(op) ||
-                     std::holds_alternative<op::Transpose>(op) ||
-                     std::holds_alternative<op::Broadcast>(op);
-  const Value result =
-      FromNode(dtype, writer.Add(op, std::move(nodes)), moves && TermOf(operands[0]).is_input);
+  const Value result = FromNode(dtype, writer.Add(op, std::move(nodes)));
   GuardIntegers(op, operands, result);
   return ok() ? result : Fail(writer.status);
 }
@@ -163,6 +159,14 @@ Value FoldingDraft::Retype(const Value& x, DType dtype) {
   if (TermOf(x).numbers) return FromNumbers(dtype, x.shape(), ReadNumbers(x));
   Term term = TermOf(x);
   term.dtype = dtype;
+  return From(std::move(term));
+}
+
+Value FoldingDraft::WithRange(const Value& x, std::optional<IntegerRange> range) {
+  if (!range && !TermOf(x).range) return x;
+  Term term = TermOf(x);
+  term.dtype = DType::kI32;
+  term.range = range;
   return From(std::move(term));
 }
 

@@ -17,6 +17,7 @@
 #include "layertap/graph/draft.h"
 #include "layertap/graph/layers.h"
 #include "layertap/models/import/fold.h"
+#include "layertap/models/import/integer_range.h"
 #include "layertap/models/import/stage.h"
 
 namespace layertap::importer {
@@ -35,9 +36,11 @@ struct Term {
   // Set for a sequence of tensors.
   std::optional<std::vector<Value>> items;
   Causes causes;
-  // Whether it is an input's elements, at most moved and repeated.
-  bool is_input = false;
   std::optional<double> large_integer;
+  // Set for an i32 that stands for a narrower integer type.
+  std::optional<IntegerRange> range;
+  // If it joins single columns along its last axis, those. Some may be known, although it is not.
+  std::vector<Value> columns;
 };
 
 // It must be owned by a shared_ptr.
@@ -48,7 +51,7 @@ class FoldingDraft final : public Draft {
   Value From(Term term) { return Handle(kNoNode, "", std::make_shared<Term>(std::move(term))); }
   Value FromTensor(const Tensor& tensor) { return From({tensor.dtype(), tensor.shape(), tensor}); }
   Value FromNumbers(DType dtype, Shape shape, Numbers numbers);
-  Value FromNode(DType dtype, NodeId node, bool is_input);
+  Value FromNode(DType dtype, NodeId node);
   Value Scalar(double number, DType dtype = DType::kF32) {
     return FromNumbers(dtype, {}, {number});
   }
@@ -56,6 +59,8 @@ class FoldingDraft final : public Draft {
   Value Vector(DType dtype, int64_t count, absl::FunctionRef<double(int64_t)> number);
   // The same numbers, said to be of another type.
   Value Retype(const Value& x, DType dtype);
+  // The same numbers, said to be narrow integers. Without a range, such integers become plain i32.
+  Value WithRange(const Value& x, std::optional<IntegerRange> range);
 
   Value Add(const Scope& scope, std::string name, Naming naming, Op op,
             const std::vector<Value>& given, const Where& where) override;

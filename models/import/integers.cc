@@ -77,7 +77,7 @@ void FoldingDraft::GuardIntegers(const Op& op, const std::vector<Value>& operand
   using enum op::Binary::Kind;
   if (!ok()) return;
   // An index that is out of range is an error already.
-  const size_t data = std::holds_alternative<op::Gather>(op) ? 1 : operands.size();
+  const size_t data = IndexedAxis(op) != kNoAxis ? 1 : operands.size();
   bool has_large = false;
   for (size_t i = 0; i < data; ++i) {
     RequireExactInput(operands[i]);

@@ -20,12 +20,8 @@ bool CountsUp(const Shape& positions, int64_t first) {
 
 // The runtime computes only the part of a value that a slice keeps.
 std::optional<Value> GatherAsSlice(const Value& x, int64_t axis, const Value& indices) {
-  // The executor reports an index out of range only in an input.
-  if (TermOf(indices).is_input) return std::nullopt;
-  if (!TermOf(indices).known()) {
-    return FailAt(
-        x, Unimplemented("an index that is neither a constant nor an input is not supported"));
-  }
+  // The executor checks the indices that depend on the input.
+  if (!TermOf(indices).known()) return std::nullopt;
   const int64_t size = x.size(axis);
   Shape positions = ReadIntegers(indices);
   for (int64_t& position : positions) {

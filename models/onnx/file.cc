@@ -1,5 +1,6 @@
 #include "layertap/models/onnx/file.h"
 
+#include <bit>
 #include <climits>
 #include <cstring>
 #include <set>
@@ -105,7 +106,7 @@ class Reader {
   absl::StatusOr<Subgraph> ReadGraph(schema::GraphProto& source) {
     Subgraph graph;
     for (schema::TensorProto& stored : *source.mutable_initializer()) {
-      Weight weight = {stored.name(), ReadTensor(stored)};
+      Weight weight = {stored.name(), ReadTensor(stored), ToNarrowRange(stored.data_type())};
       if (!absl::IsUnimplemented(weight.tensor.status())) {
         LAYERTAP_RETURN_IF_ERROR(
             WithContext(weight.tensor.status(), "weight ", Quote(weight.name)));
@@ -136,21 +137,48 @@ class Reader {
  private:
   absl::StatusOr<Tensor> ReadTensor(schema::TensorProto& stored) {
     const std::optional<DType> dtype = ToDType(stored.data_type());
-    if (!dtype) {
+    const std::optional<importer::IntegerRange> range = ToNarrowRange(stored.data_type());
+    if (!dtype && !range) {
       return Unimplemented("its type ", schema::TensorProto::DataType_Name(stored.data_type()),
                            " is not supported");
     }
     Shape shape(stored.dims().begin(), stored.dims().end());
     LAYERTAP_RETURN_IF_ERROR(CheckShape(shape));
+    return dtype ? ReadElements(stored, *dtype, std::move(shape))
+                 : ReadNarrow(stored, *range, std::move(shape));
+  }
+
+  // Those of fewer than 8 bits are packed, with the first in the lowest bits.
+  absl::StatusOr<Tensor> ReadNarrow(schema::TensorProto& stored, importer::IntegerRange range,
+                                    Shape shape) {
+    const auto mask = static_cast<uint32_t>(range.high - range.low);
+    const int bits = std::popcount(mask);
+    const int64_t count = ElementCount(shape);
+    // Only the width of these two types matters.
+    LAYERTAP_ASSIGN_OR_RETURN(const Tensor packed,
+                              bits == 16 ? ReadElements(stored, DType::kF16, {count})
+                                         : ReadElements(stored, DType::kU8, {(count * bits + 7) / 8}));
+    LAYERTAP_ASSIGN_OR_RETURN(TensorBuffer wide,
+                              TensorBuffer::Allocate(DType::kI32, std::move(shape)));
+    const std::span<const std::byte> bytes = packed.bytes();
+    for (int64_t i = 0; i < count; ++i) {
+      auto word = std::to_integer<uint32_t>(bytes[i * bits / 8]);
+      if (bits == 16) word |= std::to_integer<uint32_t>(bytes[2 * i + 1]) << 8;
+      const auto number = static_cast<int32_t>(word >> (i * bits % 8) & mask);
+      wide.data<int32_t>()[i] = number > range.high ? number + 2 * range.low : number;
+    }
+    return std::move(wide).Freeze();
+  }
+
+  absl::StatusOr<Tensor> ReadElements(schema::TensorProto& stored, DType dtype, Shape shape) {
     if (stored.data_location() == schema::TensorProto::EXTERNAL) {
       std::map<std::string, std::string> entries;
       for (const auto& entry : stored.external_data()) entries[entry.key()] = entry.value();
-      return external_.Map(entries, *dtype, std::move(shape));
+      return external_.Map(entries, dtype, std::move(shape));
     }
     const auto storage = std::make_shared<StringStorage>();
-    storage->bytes = TakeBytes(stored, *dtype);
-    return Tensor::View(*dtype, std::move(shape), std::as_bytes(std::span(storage->bytes)),
-                        storage);
+    storage->bytes = TakeBytes(stored, dtype);
+    return Tensor::View(dtype, std::move(shape), std::as_bytes(std::span(storage->bytes)), storage);
   }
 
   absl::StatusOr<Attribute> ReadAttribute(schema::AttributeProto& stored) {
@@ -165,10 +193,14 @@ class Reader {
         return Attribute(std::vector<int64_t>(stored.ints().begin(), stored.ints().end()));
       case schema::AttributeProto::FLOATS:
         return Attribute(std::vector<float>(stored.floats().begin(), stored.floats().end()));
+      case schema::AttributeProto::STRINGS:
+        return Attribute(
+            std::vector<std::string>(stored.strings().begin(), stored.strings().end()));
       case schema::AttributeProto::TENSOR: {
-        if (!ToDType(stored.t().data_type())) return Attribute();
+        const std::optional<importer::IntegerRange> range = ToNarrowRange(stored.t().data_type());
+        if (!range && !ToDType(stored.t().data_type())) return Attribute();
         LAYERTAP_ASSIGN_OR_RETURN(Tensor tensor, ReadTensor(*stored.mutable_t()));
-        return Attribute(std::move(tensor));
+        return range ? Attribute(NarrowTensor{tensor, *range}) : Attribute(std::move(tensor));
       }
       case schema::AttributeProto::GRAPH: {
         LAYERTAP_ASSIGN_OR_RETURN(Subgraph graph, ReadGraph(*stored.mutable_g()));
@@ -213,6 +245,24 @@ std::optional<DType> ToDType(int64_t data_type) {
       {T::INT64, DType::kI64},  {T::BOOL, DType::kBool}};
   for (const auto& [number, dtype] : kTypes) {
     if (number == data_type) return dtype;
+  }
+  return std::nullopt;
+}
+
+std::optional<importer::IntegerRange> ToNarrowRange(int64_t data_type) {
+  using T = schema::TensorProto;
+  // Older versions of the schema lack these names.
+  constexpr int64_t kUint2 = 25;
+  constexpr int64_t kInt2 = 26;
+  constexpr std::pair<int64_t, importer::IntegerRange> kTypes[] = {{T::INT16, {-32768, 32767}},
+                                                                   {T::UINT16, {0, 65535}},
+                                                                   {T::INT8, {-128, 127}},
+                                                                   {T::INT4, {-8, 7}},
+                                                                   {T::UINT4, {0, 15}},
+                                                                   {kInt2, {-2, 1}},
+                                                                   {kUint2, {0, 3}}};
+  for (const auto& [number, range] : kTypes) {
+    if (number == data_type) return range;
   }
   return std::nullopt;
 }

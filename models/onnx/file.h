@@ -12,17 +12,25 @@
 
 #include "absl/status/statusor.h"
 #include "layertap/core/tensor.h"
+#include "layertap/models/import/integer_range.h"
 
 namespace layertap::onnx {
 
-inline constexpr int64_t kOldestOpset = 9;
-inline constexpr int64_t kNewestOpset = 23;
+inline constexpr int64_t kOldestOpset = 7;
+inline constexpr int64_t kNewestOpset = 25;
 
 struct Subgraph;
 
+// Integers of a type that DType lacks, such as int8, widened to i32.
+struct NarrowTensor {
+  Tensor tensor;
+  importer::IntegerRange range;
+};
+
 // The first alternative stands for a kind of attribute or tensor that is not supported.
 using Attribute = std::variant<std::monostate, int64_t, float, std::string, std::vector<int64_t>,
-                               std::vector<float>, Tensor, std::shared_ptr<const Subgraph>>;
+                               std::vector<float>, std::vector<std::string>, Tensor, NarrowTensor,
+                               std::shared_ptr<const Subgraph>>;
 
 struct Operation {
   std::string name;
@@ -57,6 +65,8 @@ struct Weight {
   std::string name;
   // The code kUnimplemented for a type that is not supported.
   absl::StatusOr<Tensor> tensor;
+  // Set as in NarrowTensor.
+  std::optional<importer::IntegerRange> range;
 };
 
 struct Subgraph {
@@ -79,6 +89,8 @@ struct File {
 
 // The DType for a number of ONNX's TensorProto.DataType.
 std::optional<DType> ToDType(int64_t data_type);
+// The same for the integers of 2, 4, 8 and 16 bits, other than uint8.
+std::optional<importer::IntegerRange> ToNarrowRange(int64_t data_type);
 
 // `fetch` is as in ImportOptions, and may be null. Every tensor's name has passed CheckName.
 absl::StatusOr<File> ReadOnnxFile(const std::string& path,

@@ -1,5 +1,6 @@
 #include "layertap/models/onnx/translate.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "layertap/core/errors.h"
@@ -21,11 +22,35 @@ struct Frame {
   std::map<std::string, Value> values;
 };
 
+// Narrow integers are held as i32, which does not wrap around where they would. So the only ops
+// that take them are those that choose among their first input's elements, and those that end the
+// type.
+constexpr std::string_view kKeepNarrowType[] = {
+    "Clip", "Concat",  "Expand", "Flatten", "Gather",  "Identity",  "MaxPool",  "Pad",
+    "Relu", "Reshape", "Slice",  "Split",   "Squeeze", "Transpose", "Unsqueeze"};
+constexpr std::string_view kEndNarrowType[] = {"Cast",           "CastLike", "DequantizeLinear",
+                                               "QuantizeLinear", "Shape",    "Size"};
+
+// Calls `translate`, and gives all of its results.
+std::vector<Value> ResultsOf(Value (*translate)(Call&), std::string_view type, Call& call,
+                             bool has_narrow) {
+  const bool keeps = has_narrow && std::ranges::count(kKeepNarrowType, type) > 0;
+  if (has_narrow && !keeps && std::ranges::count(kEndNarrowType, type) == 0)
+    return {call.Unsupported("an operand of int8 or another quantised type")};
+  const Value result = translate(call);
+  call.CheckAttributesUsed();
+  std::vector<Value> results = call.results.value_or(std::vector{result});
+  for (size_t i = 0; keeps && i < results.size(); ++i)
+    results[i] = call.draft.WithRange(results[i], TermOf(call.In(0)).range);
+  return results;
+}
+
 class Translator {
  public:
   explicit Translator(const File& file) : file_(file) {
-    for (const auto rules :
-         {MathOps(), ShapeOps(), LayerOps(), WindowOps(), ResizeOps(), ControlOps()}) {
+    for (const auto rules : {AttentionOps(), ControlOps(), ConvolutionOps(), EinsumOps(),
+                             IndexOps(), LayerOps(), MathOps(), PoolOps(), PositionOps(),
+                             QuantiseOps(), RecurrentOps(), ResizeOps(), SampleOps(), ShapeOps()}) {
       for (const OpRule& rule : rules) rules_[rule.type] = rule.translate;
     }
   }
@@ -63,7 +88,7 @@ class Translator {
     writer().name = input.name;
     const NodeId node = writer().Add(op::Input{type}, {});
     const NodeId floats = input.dtype == DType::kF32 ? node : writer().Add(op::Cast{}, {node});
-    Define(input.name, draft_->FromNode(input.dtype, floats, true), frame);
+    Define(input.name, draft_->FromNode(input.dtype, floats), frame);
     stage().tensors.push_back({input.name, {node}});
     return WithContext(writer().status, "input ", Quote(input.name));
   }
@@ -112,9 +137,9 @@ class Translator {
     std::vector<Value> outputs;
     if (!CountSteps(1 + graph.weights.size() + graph.inputs.size() + graph.outputs.size()))
       return {};
-    for (const auto& [name, tensor] : graph.weights) {
+    for (const auto& [name, tensor, range] : graph.weights) {
       Define(name,
-             tensor.ok() ? draft_->FromTensor(*tensor)
+             tensor.ok() ? draft_->WithRange(draft_->FromTensor(*tensor), range)
                          : Unavailable(absl::StrCat("a weight: ", tensor.status().message())),
              frame);
     }
@@ -170,16 +195,21 @@ class Translator {
     const auto run = [&](const Subgraph& graph, const std::vector<Value>& arguments) {
       return RunNested(graph, arguments, frame);
     };
-    writer().name = operation.outputs[0];
+    // A recurrent op may leave out its first output.
+    const auto named = std::ranges::find_if_not(operation.outputs, &std::string::empty);
+    if (named == operation.outputs.end()) return {};
+    writer().name = *named;
+    const bool has_narrow = std::ranges::any_of(
+        inputs, [](const std::optional<Value>& x) { return x && TermOf(*x).range; });
     Call call(*draft_, operation, file_, std::move(inputs), run);
-    const Value result = rules_[operation.type](call);
-    call.CheckAttributesUsed();
+    std::vector<Value> results =
+        ResultsOf(rules_[operation.type], operation.type, call, has_narrow);
     const absl::Status status = std::exchange(writer().status, {});
-    if (status.ok()) return call.results.value_or(std::vector{result});
+    if (status.ok()) return results;
     if (absl::IsResourceExhausted(status)) fatal_.Update(status);
     translation_.has_misfit |= absl::IsInvalidArgument(status);
     causes = {stage().AddReason(absl::StrCat("the op ", Quote(operation.type), " at ",
-                                             Quote(operation.outputs[0]), ": ", status.message()))};
+                                             Quote(*named), ": ", status.message()))};
     return {};
   }
 

@@ -87,12 +87,20 @@ struct OpRule {
 };
 
 // Each is in the file of its name: math.cc, shape.cc and so on.
-std::span<const OpRule> MathOps();
-std::span<const OpRule> ShapeOps();
-std::span<const OpRule> LayerOps();
-std::span<const OpRule> WindowOps();
-std::span<const OpRule> ResizeOps();
+std::span<const OpRule> AttentionOps();
 std::span<const OpRule> ControlOps();
+std::span<const OpRule> ConvolutionOps();
+std::span<const OpRule> EinsumOps();
+std::span<const OpRule> IndexOps();
+std::span<const OpRule> LayerOps();
+std::span<const OpRule> MathOps();
+std::span<const OpRule> PoolOps();
+std::span<const OpRule> PositionOps();
+std::span<const OpRule> QuantiseOps();
+std::span<const OpRule> RecurrentOps();
+std::span<const OpRule> ResizeOps();
+std::span<const OpRule> SampleOps();
+std::span<const OpRule> ShapeOps();
 
 }  // namespace layertap::onnx
 

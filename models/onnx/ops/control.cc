@@ -129,6 +129,7 @@ constexpr OpRule kRules[] = {
     {"SequenceConstruct", [](Call& c) { return SequenceOf(c, c.Inputs()); }},
     {"SequenceEmpty", SequenceEmpty},
     {"SequenceInsert", SequenceInsert},
+    {"SequenceLength", [](Call& c) { return c.draft.Scalar(std::ssize(Items(c)), DType::kI64); }},
     {"SplitToSequence", SplitToSequence},
 };
 

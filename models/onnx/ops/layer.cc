@@ -1,5 +1,5 @@
 // ONNX's matrix products, norms and softmax.
-#include "layertap/models/onnx/ops/call.h"
+#include "layertap/models/onnx/ops/pieces.h"
 
 namespace layertap::onnx {
 namespace {
@@ -27,14 +27,6 @@ Value Gemm(Call& c) {
   return c.Has(2) ? y + scaled(c.In(2), beta) : y;
 }
 
-// `x` with the axes from `axis` on joined into one.
-Value JoinFrom(const Value& x, int64_t axis) {
-  Dims dims = x.dims();
-  dims.resize(AxisOf(x, axis));
-  dims.emplace_back(-1);
-  return Reshape(x, dims);
-}
-
 // Before opset 13 the axis stood for all from it on.
 template <Value (*kAlong)(const Value&, int64_t, Where)>
 Value SoftmaxOp(Call& c) {
@@ -48,10 +40,43 @@ float Epsilon(Call& c) {
   return c.Float("epsilon", 1e-5F);
 }
 
+// Weight standardisation is written so. It has no running statistics, and the exporter fills their
+// places with those of `x`.
+Value BatchNormInTraining(Call& c) {
+  const Value x = c.In(0);
+  if (DependsOnInput(x) && !DependsOnInput(c.In(3))) {
+    return c.draft.Fail(absl::UnimplementedError(
+        "it is in training mode, and so ignores its running statistics: export the model after "
+        "eval()"));
+  }
+  Shape axes = Axes(0, x.rank());
+  std::erase(axes, 1);
+  const auto by_channel = [&](size_t input) {
+    if (c.In(input).shape() != Shape{x.size(1)}) c.Invalid("it takes one weight for each channel");
+    return Along(c.In(input), 1, x.rank());
+  };
+  const Value mean = AddReduce(Over::kMean, x, axes);
+  const Value centred = x - mean;
+  const Value variance = AddReduce(Over::kMean, centred * centred, axes);
+  return centred / Sqrt(variance + Epsilon(c)) * by_channel(1) + by_channel(2);
+}
+
 Value BatchNorm(Call& c) {
   c.Ignore({"momentum"});
-  if (c.Int("training_mode", 0) != 0 || c.output_count() > 1) return c.Unsupported("training mode");
-  return AddNameless(op::BatchNorm{Epsilon(c)}, c.Inputs());
+  // Before opset 9, each element of a row could have statistics of its own.
+  const bool by_channel = c.Int("spatial", 1) != 0;
+  if (c.Int("training_mode", 0) != 0 || c.output_count() > 1)
+    return by_channel ? BatchNormInTraining(c) : c.Unsupported("training mode");
+  if (by_channel) return AddNameless(op::BatchNorm{Epsilon(c)}, c.Inputs());
+  std::vector<Value> flat = {JoinFrom(c.In(0), 1)};
+  for (const Value& weight : c.Inputs(1)) flat.push_back(Reshape(weight, {-1}));
+  return Reshape(AddNameless(op::BatchNorm{Epsilon(c)}, flat), c.In(0).dims());
+}
+
+Value RmsNorm(Call& c) {
+  const Value x = c.In(0);
+  const Shape axes = Axes(AxisOf(x, c.Int("axis", -1)), x.rank());
+  return x / Sqrt(AddReduce(Over::kMean, x * x, axes) + Epsilon(c)) * c.In(1);
 }
 
 Value LayerNorm(Call& c) {
@@ -87,6 +112,7 @@ constexpr OpRule kRules[] = {
     {"LogSoftmax", SoftmaxOp<LogSoftmax>},
     {"LpNormalization", LpNormalization},
     {"MatMul", MatMul},
+    {"RMSNormalization", RmsNorm},
     {"Softmax", SoftmaxOp<Softmax>},
 };
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
-#include "layertap/models/onnx/ops/call.h"
+#include "layertap/models/onnx/ops/pieces.h"
 
 namespace layertap::onnx {
 namespace {
@@ -26,7 +26,6 @@ Value BinaryOp(Call& c) {
 }
 
 Value Reciprocal(const Value& x) { return DraftOf(x).Scalar(1, TermOf(x).dtype) / x; }
-Value Truncate(const Value& x) { return Floor(Relu(x)) - Floor(Relu(-x)); }
 Value Sign(const Value& x) {
   const Value zero = DraftOf(x).Scalar(0);
   return DraftOf(x).Retype(Less(zero, x) - Less(x, zero), TermOf(x).dtype);
@@ -78,8 +77,8 @@ Value RoundToBF16(const Value& exact) {
 }
 
 Value CastTo(Call& c, std::optional<DType> dtype) {
-  c.Ignore({"saturate"});
-  Value x = c.In(0);
+  c.Ignore({"saturate", "round_mode"});
+  Value x = c.draft.WithRange(c.In(0), std::nullopt);
   if (!dtype) return c.Unsupported("the type to which it casts");
   if (*dtype == TermOf(x).dtype) return x;
   if (*dtype == DType::kBool) return Not(Not(x));
@@ -92,6 +91,27 @@ Value CastTo(Call& c, std::optional<DType> dtype) {
   if (IsFloat(TermOf(x).dtype) && !IsFloat(*dtype)) x = Truncate(x);
   if (*dtype == DType::kU8) x = x - Floor(x / 256) * 256;
   return c.draft.Retype(x, *dtype);
+}
+
+// To an integer type that DType lacks. Like a byte, it wraps around.
+Value CastToNarrow(Call& c, IntegerRange range) {
+  const Value x = CastTo(c, DType::kI32);
+  c.draft.RequireExact(x);
+  const Value number = AsFloats(x);
+  const double period = range.high - range.low + 1;
+  return c.draft.WithRange(number - Floor((number - range.low) / period) * period, range);
+}
+
+Value Cast(Call& c) {
+  const int64_t type = c.Int("to", 0);
+  // The standard leaves open how a float is rounded to fewer than 8 bits.
+  const std::optional<IntegerRange> range = ToNarrowRange(type);
+  return range && range->high >= INT8_MAX ? CastToNarrow(c, *range) : CastTo(c, ToDType(type));
+}
+
+Value CastLike(Call& c) {
+  const Term& like = TermOf(c.In(1));
+  return CastTo(c, like.range ? std::nullopt : std::optional(like.dtype));
 }
 
 Value Clip(Call& c) {
@@ -115,13 +135,45 @@ Value Gelu(Call& c) {
   return form == "tanh" ? GeluTanh(c.In(0)) : Gelu(c.In(0));
 }
 
-// For functions that only constants need, such as those of position embeddings.
-Value OfConstant(Call& c, double (*function)(double)) {
+// Position embeddings are made of these, so any constant that is not too large is computed now.
+template <Value (*kPrimitive)(const Value&, Where)>
+Value Wave(Call& c, double (*function)(double)) {
   const Value x = c.In(0);
-  if (!TermOf(x).known()) return c.Unsupported("an operand that is not a constant");
+  if (!TermOf(x).known() || x.count() > kMaxFolded) return kPrimitive(x, Where::current());
   Numbers numbers = ReadNumbers(x);
   for (double& number : numbers) number = function(number);
   return c.draft.FromNumbers(TermOf(x).dtype, x.shape(), std::move(numbers));
+}
+
+Value Celu(Call& c) {
+  const float alpha = c.Float("alpha", 1);
+  return Relu(c.In(0)) + (Exp(Minimum(c.In(0), 0) / alpha) - 1) * alpha;
+}
+
+Value Selu(Call& c) {
+  return Elu(c.In(0), c.Float("alpha", 1.6732632F)) * c.Float("gamma", 1.050701F);
+}
+
+Value Shrink(Call& c) {
+  const Value x = c.In(0);
+  if (!IsFloat(TermOf(x).dtype)) return c.Unsupported("shrinking integers");
+  const float bias = c.Float("bias", 0);
+  const float limit = c.Float("lambd", 0.5F);
+  return Mask(x + bias, Less(x, -limit)) + Mask(x - bias, Greater(x, limit));
+}
+
+Value Swish(Call& c) {
+  const float alpha = c.Float("alpha", 1);
+  return alpha == 1 ? Silu(c.In(0)) : c.In(0) * Sigmoid(c.In(0) * alpha);
+}
+
+Value ThresholdedRelu(Call& c) { return Mask(c.In(0), Greater(c.In(0), c.Float("alpha", 1))); }
+
+Value IsInf(Call& c) {
+  const auto is = [&](std::string_view flag, double infinity) {
+    return Equal(c.In(0), c.Int(flag, 1) != 0 ? infinity : NAN);
+  };
+  return Maximum(is("detect_negative", -INFINITY), is("detect_positive", INFINITY));
 }
 
 template <Value (*kReduce)(const Value&, const Shape&)>
@@ -141,6 +193,13 @@ Value Min(const Value& x, const Shape& axes) { return -Max(-x, axes); }
 Value L1(const Value& x, const Shape& axes) { return Sum(Abs(x), axes); }
 Value SumSquare(const Value& x, const Shape& axes) { return Sum(x * x, axes); }
 Value L2(const Value& x, const Shape& axes) { return Sqrt(SumSquare(x, axes)); }
+
+Value LogSum(const Value& x, const Shape& axes) { return Log(Sum(x, axes)); }
+
+Value LogSumExp(const Value& x, const Shape& axes) {
+  const Value largest = Clamp(Max(x, axes), -FLT_MAX, FLT_MAX);
+  return LogSum(Exp(x - largest), axes) + largest;
+}
 
 // Exporters use it to multiply sizes.
 Value Product(const Value& x, const Shape& axes) {
@@ -162,11 +221,12 @@ constexpr OpRule kRules[] = {
     {"Abs", UnaryOp<kAbs>},
     {"Add", BinaryOp<kAdd>},
     {"And", BinaryOp<kMin>},
-    {"Cast", [](Call& c) { return CastTo(c, ToDType(c.Int("to", 0))); }},
-    {"CastLike", [](Call& c) { return CastTo(c, TermOf(c.In(1)).dtype); }},
+    {"Cast", Cast},
+    {"CastLike", CastLike},
     {"Ceil", [](Call& c) { return -Floor(-c.In(0)); }},
+    {"Celu", Celu},
     {"Clip", Clip},
-    {"Cos", [](Call& c) { return OfConstant(c, [](double x) { return std::cos(x); }); }},
+    {"Cos", [](Call& c) { return Wave<Cos>(c, [](double x) { return std::cos(x); }); }},
     {"Div", Div},
     {"Elu", [](Call& c) { return Elu(c.In(0), c.Float("alpha", 1)); }},
     {"Equal", BinaryOp<kEqual>},
@@ -178,6 +238,7 @@ constexpr OpRule kRules[] = {
     {"GreaterOrEqual", [](Call& c) { return GreaterOrEqual(c.In(0), c.In(1)); }},
     {"HardSigmoid", HardSigmoid},
     {"HardSwish", UnaryOp<kHardSwish>},
+    {"IsInf", IsInf},
     {"IsNaN", [](Call& c) { return Not(Equal(c.In(0), c.In(0))); }},
     {"LeakyRelu", [](Call& c) { return LeakyRelu(c.In(0), c.Float("alpha", 0.01F)); }},
     {"Less", BinaryOp<kLess>},
@@ -197,6 +258,8 @@ constexpr OpRule kRules[] = {
     {"Reciprocal", [](Call& c) { return Reciprocal(c.In(0)); }},
     {"ReduceL1", ReduceOp<L1>},
     {"ReduceL2", ReduceOp<L2>},
+    {"ReduceLogSum", ReduceOp<LogSum>},
+    {"ReduceLogSumExp", ReduceOp<LogSumExp>},
     {"ReduceMax", ReduceOp<Max>},
     {"ReduceMean", ReduceOp<Mean>},
     {"ReduceMin", ReduceOp<Min>},
@@ -204,14 +267,21 @@ constexpr OpRule kRules[] = {
     {"ReduceSum", ReduceOp<Sum>},
     {"ReduceSumSquare", ReduceOp<SumSquare>},
     {"Relu", UnaryOp<kRelu>},
+    {"Round", [](Call& c) { return Round(c.In(0)); }},
+    {"Selu", Selu},
+    {"Shrink", Shrink},
     {"Sigmoid", UnaryOp<kSigmoid>},
     {"Sign", [](Call& c) { return Sign(c.In(0)); }},
-    {"Sin", [](Call& c) { return OfConstant(c, [](double x) { return std::sin(x); }); }},
+    {"Sin", [](Call& c) { return Wave<Sin>(c, [](double x) { return std::sin(x); }); }},
     {"Softplus", [](Call& c) { return Softplus(c.In(0)); }},
+    {"Softsign", [](Call& c) { return Softsign(c.In(0)); }},
     {"Sqrt", UnaryOp<kSqrt>},
     {"Sub", BinaryOp<kSub>},
     {"Sum", BinaryOp<kAdd>},
+    {"Swish", Swish},
+    {"Tan", [](Call& c) { return Sin(c.In(0)) / Cos(c.In(0)); }},
     {"Tanh", UnaryOp<kTanh>},
+    {"ThresholdedRelu", ThresholdedRelu},
     {"Where", [](Call& c) { return IfElse(c.In(0), c.In(1), c.In(2)); }},
     {"Xor", [](Call& c) { return Not(BinaryOp<kEqual>(c)); }},
 };

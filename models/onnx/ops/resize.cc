@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "layertap/core/text.h"
-#include "layertap/models/onnx/ops/call.h"
+#include "layertap/models/onnx/ops/pieces.h"
 
 namespace layertap::onnx {
 namespace {
@@ -28,6 +28,8 @@ struct Settings {
             c.Text("coordinate_transformation_mode", c.opset < 11 ? "asymmetric" : "half_pixel")),
         rounding(c.Text("nearest_mode", c.opset < 11 ? "floor" : "round_prefer_floor")),
         cubic_a(c.Float("cubic_coeff_a", -0.75F)),
+        antialias(c.Int("antialias", 0) != 0),
+        excludes_outside(c.Int("exclude_outside", 0) != 0),
         aligns_whole_size(c.from_pytorch) {
     c.Ignore({"extrapolation_value"});
     const auto expect = [&](const std::string& text,
@@ -35,17 +37,28 @@ struct Settings {
       if (std::ranges::count(known, text) == 0) c.Unsupported(Quote(text));
     };
     expect(mode, {"nearest", "linear", "cubic"});
-    expect(coordinates, {"half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"});
+    expect(coordinates, {"half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric",
+                         "half_pixel_symmetric", "tf_half_pixel_for_nn"});
     expect(rounding, {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
-    expect(c.Text("keep_aspect_ratio_policy", "stretch"), {"stretch"});
-    if (c.Int("antialias", 0) != 0) c.Unsupported("antialias");
-    if (c.Int("exclude_outside", 0) != 0) c.Unsupported("exclude_outside");
+    if (antialias && mode == "nearest") c.Unsupported("antialias with nearest");
+    // PyTorch's exporter only sets the flag, but PyTorch's filter differs in these ways too.
+    if (antialias && c.from_pytorch) {
+      if (coordinates == "align_corners") c.Unsupported("antialias with align_corners");
+      if (coordinates == "pytorch_half_pixel") coordinates = "half_pixel";
+      excludes_outside = true;
+      cubic_a = -0.5F;
+    }
   }
 
   // Where position `i` of the result lies in the input.
   float Source(const Stretch& s, int64_t i) const {
     const auto x = static_cast<float>(i);
     if (coordinates == "asymmetric") return x / s.scale;
+    if (coordinates == "tf_half_pixel_for_nn") return (x + 0.5F) / s.scale;
+    if (coordinates == "half_pixel_symmetric") {
+      const float shift = static_cast<float>(s.in) / 2 * (1 - static_cast<float>(s.out) / s.length);
+      return shift + (x + 0.5F) / s.scale - 0.5F;
+    }
     if (s.out == 1 && coordinates != "half_pixel") return 0;
     if (coordinates != "align_corners") return (x + 0.5F) / s.scale - 0.5F;
     const float length = aligns_whole_size ? static_cast<float>(s.out) : s.length;
@@ -58,8 +71,12 @@ struct Settings {
     return rounding == "round_prefer_ceil" ? std::floor(x + 0.5F) : std::ceil(x - 0.5F);
   }
 
+  // How far the filter reaches to each side.
+  int reach() const { return mode == "cubic" ? 2 : 1; }
+
   float Weight(float distance) const {
     const float x = std::abs(distance);
+    if (x > static_cast<float>(reach())) return 0;
     if (mode == "linear") return 1 - x;
     if (x <= 1) return ((cubic_a + 2) * x - (cubic_a + 3)) * x * x + 1;
     return cubic_a * (((x - 5) * x + 8) * x - 4);
@@ -67,7 +84,12 @@ struct Settings {
 
   // Whether op::Resize computes the same along this axis.
   bool IsPrimitive(const Stretch& s) const {
-    if (!s.exact() || s.out == 1) return false;
+    if (!s.exact() || s.out == 1 || coordinates == "tf_half_pixel_for_nn") return false;
+    if (antialias) {
+      return excludes_outside && coordinates.ends_with("half_pixel") &&
+             (mode == "linear" || cubic_a == -0.5F);
+    }
+    if (excludes_outside && mode != "nearest") return false;
     if (mode == "nearest") {
       return coordinates == "asymmetric" && rounding == "floor" && s.out % s.in == 0 &&
              std::has_single_bit(static_cast<uint64_t>(s.out / s.in));
@@ -77,15 +99,44 @@ struct Settings {
 
   std::string mode, coordinates, rounding;
   float cubic_a;
+  bool antialias;
+  // Whether positions beyond the input have no weight. Otherwise they repeat its edge.
+  bool excludes_outside;
   // With align_corners, the standard puts the last corner at the fractional size that a scale
   // gives. PyTorch puts it at the last position, and its exporters write the same op for that.
   bool aligns_whole_size;
 };
 
+// One scale for all of `axes`, so that the result fits into the given sizes or covers them.
+void KeepAspectRatio(Call& c, const Value& x, const Shape& axes, std::vector<Stretch>& stretches) {
+  const std::string policy = c.Text("keep_aspect_ratio_policy", "stretch");
+  if (policy == "stretch" || axes.empty()) return;
+  if (policy != "not_larger" && policy != "not_smaller") c.Unsupported(Quote(policy));
+  std::vector<float> scales;
+  scales.reserve(axes.size());
+  for (const int64_t axis : axes) scales.push_back(stretches[AxisOf(x, axis)].scale);
+  const float scale = policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales);
+  for (const int64_t axis : axes) {
+    Stretch& s = stretches[AxisOf(x, axis)];
+    const float length = scale * static_cast<float>(s.in);
+    if (!(length >= 0.5F && length <= kMaxFolded)) {
+      c.Invalid("a size of its result is out of range");
+      return;
+    }
+    s = {s.in, std::llround(length), scale, length};
+  }
+}
+
+// Opset 7 has the scales as an attribute.
+Numbers ReadScales(Call& c) {
+  const auto* scales = c.opset < 9 ? c.Find<std::vector<float>>("scales") : nullptr;
+  if (scales == nullptr) return ReadNumbers(c.In(c.opset < 11 ? 1 : 2));
+  return c.draft.Spend(std::ssize(*scales)) ? Numbers(scales->begin(), scales->end()) : Numbers();
+}
+
 std::vector<Stretch> ReadStretches(Call& c, const Value& x) {
-  const size_t first = c.opset < 11 ? 1 : 2;
   const bool by_size = c.Has(3) && c.In(3).count() > 0;
-  const Numbers given = ReadNumbers(c.In(by_size ? 3 : first));
+  const Numbers given = by_size ? ReadNumbers(c.In(3)) : ReadScales(c);
   const Shape axes = c.Ints("axes", Axes(0, x.rank()));
   if (given.size() != axes.size() || x.count() == 0)
     c.Invalid("it takes a size or a scale for each axis");
@@ -101,7 +152,36 @@ std::vector<Stretch> ReadStretches(Call& c, const Value& x) {
     Stretch& s = stretches[AxisOf(x, axes[i])];
     s = {s.in, static_cast<int64_t>(out), by_size ? out / in : number, by_size ? out : number * in};
   }
+  c.Ignore({"keep_aspect_ratio_policy"});
+  if (by_size) KeepAspectRatio(c, x, axes, stretches);
   return stretches;
+}
+
+// With antialias the filter is widened by the factor by which the axis shrinks. Its weights are
+// then scaled to a sum of 1, as they are when those outside are left out.
+Value FilterAxis(const Settings& settings, const Value& x, int64_t axis, const Stretch& s) {
+  const float squeeze = settings.antialias ? std::min(s.scale, 1.0F) : 1;
+  const auto reach =
+      static_cast<int64_t>(std::ceil(static_cast<float>(settings.reach()) / squeeze));
+  const auto position = [&](int64_t i, int64_t tap) {
+    return static_cast<int64_t>(std::floor(settings.Source(s, i))) + 1 - reach + tap;
+  };
+  Value windows = PickWindows(x, axis, s.out, 2 * reach, [&](int64_t i, int64_t tap) {
+    return std::clamp<int64_t>(position(i, tap), 0, s.in - 1);
+  });
+  if (!DraftOf(x).ok()) return windows;
+  const Value all = DraftOf(x).Vector(DType::kF32, s.out * 2 * reach, [&](int64_t k) {
+    const int64_t i = k / (2 * reach);
+    const int64_t at = position(i, k % (2 * reach));
+    if (settings.excludes_outside && (at < 0 || at >= s.in)) return 0.0F;
+    return settings.Weight((static_cast<float>(at) - settings.Source(s, i)) * squeeze);
+  });
+  Dims dims(windows.rank() - axis, 1);
+  dims[0] = s.out;
+  dims[1] = 2 * reach;
+  const Value weights = Reshape(all, dims);
+  constexpr auto kSum = op::Reduce::Kind::kSum;
+  return ReduceAway(kSum, windows * (weights / AddReduce(kSum, weights, {1})), axis + 1);
 }
 
 Value ResizeAxis(const Settings& settings, const Value& x, int64_t axis, const Stretch& s) {
@@ -111,9 +191,8 @@ Value ResizeAxis(const Settings& settings, const Value& x, int64_t axis, const S
     });
   };
   if (settings.mode == "nearest") return take([&](float at) { return settings.Nearest(at); });
-  const int reach = settings.mode == "cubic" ? 2 : 1;
-  Shape along(std::max<int64_t>(x.rank() - axis, 1), 1);
-  along[0] = s.out;
+  if (settings.antialias || settings.excludes_outside) return FilterAxis(settings, x, axis, s);
+  const int reach = settings.reach();
   std::optional<Value> sum;
   for (int tap = 1 - reach; tap <= reach; ++tap) {
     const auto position = [&](float at) { return std::floor(at) + static_cast<float>(tap); };
@@ -121,7 +200,7 @@ Value ResizeAxis(const Settings& settings, const Value& x, int64_t axis, const S
       const float at = settings.Source(s, i);
       return settings.Weight(position(at) - at);
     });
-    const Value part = take(position) * Reshape(weights, ToDims(along));
+    const Value part = take(position) * Along(weights, axis, x.rank());
     sum = sum ? *sum + part : part;
   }
   return *sum;
@@ -137,12 +216,15 @@ Value Resize(Call& c) {
   if (s.size() == 4 && !s[0].changes() && !s[1].changes() && settings.IsPrimitive(s[2]) &&
       settings.IsPrimitive(s[3])) {
     const Mode smooth = settings.mode == "linear" ? Mode::kBilinear : Mode::kBicubic;
-    return AddNameless(op::Resize{settings.mode == "nearest" ? Mode::kNearest : smooth, s[2].out,
-                                  s[3].out, settings.coordinates == "align_corners"},
-                       {x});
+    return AddNameless(
+        op::Resize{settings.mode == "nearest" ? Mode::kNearest : smooth, s[2].out, s[3].out,
+                   settings.coordinates == "align_corners", settings.antialias},
+        {x});
   }
   for (int64_t axis = 0; axis < std::ssize(s); ++axis) {
-    if (c.opset < 11 && s[axis].scale < 1) return c.Unsupported("shrinking before opset 11");
+    // Runtimes disagree on which neighbour is the nearest then.
+    if (c.opset < 11 && s[axis].scale < 1 && settings.mode == "nearest")
+      return c.Unsupported("shrinking to the nearest before opset 11");
     if (s[axis].changes()) x = ResizeAxis(settings, x, axis, s[axis]);
   }
   return x;

@@ -5,8 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/shape_rules.h"
-#include "layertap/kernels/geometry.h"
-#include "layertap/models/onnx/ops/call.h"
+#include "layertap/models/onnx/ops/pieces.h"
 
 namespace layertap::onnx {
 namespace {
@@ -18,6 +17,8 @@ Value List(Call& c, DType dtype, const std::vector<T>& values) {
 
 Value Constant(Call& c) {
   if (const auto* tensor = c.Find<Tensor>("value")) return c.draft.FromTensor(*tensor);
+  if (const auto* narrow = c.Find<NarrowTensor>("value"))
+    return c.draft.WithRange(c.draft.FromTensor(narrow->tensor), narrow->range);
   if (const auto* one = c.Find<float>("value_float")) return c.draft.Scalar(*one);
   if (const auto* one = c.Find<int64_t>("value_int")) return c.draft.Scalar(*one, DType::kI64);
   if (const auto* all = c.Find<std::vector<float>>("value_floats"))
@@ -190,34 +191,17 @@ Value SpaceToDepth(Call& c) {
   return Reshape(Transpose(blocks, {0, 3, 5, 1, 2, 4}), {n, -1, h, w});
 }
 
-// With known indices, each element of the result is one of the data or one of the updates.
-Value ScatterNd(Call& c) {
-  Value x = c.In(0);
-  const Value updates = c.In(2);
-  const Shape indices = ReadIntegers(c.In(1));
-  const int64_t depth = c.In(1).size(-1);
-  if (c.Text("reduction", "none") != "none") return c.Unsupported("a reduction");
-  if (!c.ok() || indices.empty()) return x;
-  if (depth > x.rank()) return c.Invalid("its indices have too many axes");
-  Shape leading = x.shape();
-  leading.resize(depth);
-  const Shape strides = DenseStrides(leading);
-  const int64_t slots = ElementCount(leading);
-  const int64_t count = std::ssize(indices) / depth;
-  Numbers sources = ReadNumbers(c.draft.Vector(DType::kI64, slots, [](int64_t i) { return i; }));
-  for (int64_t i = 0; i < count && c.ok(); ++i) {
-    int64_t slot = 0;
-    for (int64_t axis = 0; axis < depth; ++axis) {
-      const int64_t index = indices[i * depth + axis];
-      if (index < -leading[axis] || index >= leading[axis]) {
-        return c.Invalid(absl::StrCat("the index ", index, " is outside ", ToString(x.shape())));
-      }
-      slot += (index < 0 ? index + leading[axis] : index) * strides[axis];
-    }
-    sources[slot] = static_cast<double>(slots + i);
+// An index of several axes is made so, and GatherND looks at its columns one by one.
+Value ConcatOp(Call& c) {
+  const std::vector<Value> parts = c.Inputs();
+  const int64_t axis = c.Int("axis", kMaxRank);
+  Value joined = Concat(parts, axis);
+  const auto is_column = [&](const Value& x) { return x.dims() == Resized(joined, -1, 1); };
+  if (c.ok() && parts.size() > 1 && TermOf(joined).dtype == DType::kI64 &&
+      joined.size(-1) == std::ssize(parts) && std::ranges::all_of(parts, is_column)) {
+    TermOf(joined).columns = parts;
   }
-  const Value both = Concat({Reshape(x, {slots, -1}), Reshape(updates, {count, -1})}, 0);
-  return Reshape(Gather(both, 0, c.draft.FromNumbers(DType::kI64, {slots}, sources)), x.dims());
+  return joined;
 }
 
 Value Dropout(Call& c) {
@@ -226,19 +210,17 @@ Value Dropout(Call& c) {
 }
 
 constexpr OpRule kRules[] = {
-    {"Concat", [](Call& c) { return Concat(c.Inputs(), c.Int("axis", kMaxRank)); }},
+    {"Concat", ConcatOp},
     {"Constant", Constant},
     {"ConstantOfShape", ConstantOfShape},
     {"DepthToSpace", DepthToSpace},
     {"Dropout", Dropout},
     {"Expand", [](Call& c) { return Expand(c.In(0), ReadIntegers(c.In(1))); }},
     {"Flatten", Flatten},
-    {"Gather", [](Call& c) { return Gather(c.In(0), c.Int("axis", 0), c.In(1)); }},
     {"Identity", [](Call& c) { return c.In(0); }},
     {"Pad", PadOp},
     {"Range", Range},
     {"Reshape", ReshapeOp},
-    {"ScatterND", ScatterNd},
     {"Shape", ShapeOf},
     {"Size", [](Call& c) { return c.draft.Scalar(c.In(0).count(), DType::kI64); }},
     {"Slice", SliceOp},

@@ -201,7 +201,7 @@ TEST(OnnxOps, UnsupportedOnesAreListedTogetherAndOnlyIfATapNeedsThem) {
   EXPECT_TRUE(FailsWith(Extract(model, {"@embedding"}), {"options.taps", "'y'"}));
 }
 
-TEST(OnnxOps, AnIndexIsCheckedOrElseRefused) {
+TEST(OnnxOps, AnIndexOutOfRangeIsAnError) {
   const std::string table = Input("x", {0, 1}, 7) + Weight("w", {2}, "float_data: [1, 2]");
   const Executor executor = Must(
       Executor::Create(Must(TapY(table + Node("y", "Gather", "'w', 'x'"))), {.devices = "cpu:0"}));
@@ -209,8 +209,6 @@ TEST(OnnxOps, AnIndexIsCheckedOrElseRefused) {
                         {"input 'x' holds the index 2"}));
   EXPECT_TRUE(FailsWith(TapY(table + Ints("i", {-3}) + Node("y", "Gather", "'w', 'i'")),
                         {"the index -3 is outside"}));
-  EXPECT_TRUE(FailsWith(TapY(table + Node("i", "Neg", "'x'") + Node("y", "Gather", "'w', 'i'")),
-                        {"neither a constant nor an input"}));
 }
 
 TEST(OnnxOps, AnAverageCountsThePaddingButNotTheOverhang) {
@@ -285,7 +283,8 @@ TEST(OnnxFile, AMalformedOneIsRefusedWithTheCause) {
   const std::string y = Node("y", "Relu", "'x'");
   EXPECT_TRUE(FailsWith(ImportBytes(""), {"not an ONNX file"}));
   EXPECT_TRUE(FailsWith(ImportBytes(Bytes(x + y).substr(0, 20)), {"cut short"}));
-  EXPECT_TRUE(FailsWith(ImportBytes(Bytes(x + y, 7)), {"opset 7"}));
+  EXPECT_TRUE(FailsWith(ImportBytes(Bytes(x + y, 6)), {"opset 6"}));
+  EXPECT_TRUE(FailsWith(ImportBytes(Bytes(x + y, 26)), {"opset 26"}));
   EXPECT_TRUE(
       FailsWith(Import(x + Node("y", "Relu", "'z'") + Node("z", "Relu", "'y'")), {"cycle"}));
   EXPECT_TRUE(FailsWith(Import(x + y + y), {"two tensors are named 'y'"}));
