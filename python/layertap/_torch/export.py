@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from .._arguments import PathLike
-from . import attention, onnx_file
+from . import mended_ops, onnx_file, recurrent
 from .borrow import borrowed, describe, refuse_torchscript, unwrap
 from .example import Example
 from .hooks import Recorder, line_among
@@ -105,7 +105,7 @@ def export(module: nn.Module, example: Any, folder: PathLike) -> Exported:
                 optimize=False,
                 verbose=False,
                 dynamo=True,
-                custom_translation_table=attention.TRANSLATIONS,
+                custom_translation_table=mended_ops.TRANSLATIONS | recurrent.translations(module),
             )
         except Exception as error:
             meta = _failed_step(error)

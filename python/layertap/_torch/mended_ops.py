@@ -1,5 +1,4 @@
-"""scaled_dot_product_attention in ONNX. The exporter's own takes only four axes, and gives NaN
-where a mask of floats hides all keys from a query. PyTorch gives 0 there."""
+"""Ops that PyTorch's exporter writes as ONNX only in some of their forms."""
 
 import math
 from typing import Any
@@ -19,6 +18,8 @@ def _attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Any:
+    """The exporter's takes only four axes, and gives NaN where a mask of floats hides all keys from
+    a query. PyTorch gives 0 there."""
     *_, queries, size = query.shape
     rank, keys = len(key.shape), key.shape[-2]
     if enable_gqa:
@@ -46,5 +47,13 @@ def _with_heads(x: Any, heads: int) -> Any:
     return op.Reshape(repeated, [*outer, heads, tokens, size])
 
 
+def _unbind(self: Any, dim: int = 0) -> list[Any]:
+    """The exporter's fails on an axis of size 1, which the batch is."""
+    return [op.Gather(self, op.Constant(value_int=i), axis=dim) for i in range(self.shape[dim])]
+
+
 # For the exporter's `custom_translation_table`.
-TRANSLATIONS = {torch.ops.aten.scaled_dot_product_attention.default: _attention}
+TRANSLATIONS = {
+    torch.ops.aten.scaled_dot_product_attention.default: _attention,
+    torch.ops.aten.unbind.int: _unbind,
+}
