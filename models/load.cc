@@ -32,7 +32,8 @@ using models::WeightNames;
 using models::WeightSource;
 
 constexpr std::string_view kOnnxAdvice =
-    ". Export the model with torch.onnx.export, and give the .onnx file instead";
+    ". Export the model with torch.onnx.export, and give the .onnx file instead. In Python, "
+    "layertap.from_torch takes the module itself";
 
 bool ChangesWeights(const LoadOptions& options) {
   return !options.weights.empty() || options.seed || !options.weights_key.empty() ||

@@ -1,5 +1,6 @@
 """The manual's snippets and the worked examples, on published models."""
 
+import itertools
 import shlex
 import sys
 from pathlib import Path
@@ -16,6 +17,8 @@ from tests.python.support import ROOT, copy_photos, snippets
 def run_snippets(page):
     # ray_test.py runs the one that starts Ray.
     texts = [text for text in snippets(page) if "import ray" not in text]
+    # tests/pytorch runs a page from where it needs PyTorch.
+    texts = list(itertools.takewhile(lambda text: "import torch" not in text, texts))
     assert len(texts) > 1
     names = {}
     for text in texts:
