@@ -16,7 +16,7 @@ from pathlib import Path
 
 from PIL import Image
 
-JOB = ["--image-size=32", "--devices=cpu", "--threads=2", "--quiet"]
+JOB = ["--devices=cpu", "--threads=2", "--quiet"]
 PHOTO = Path(__file__).parent.parent / "examples/photos/coffee.jpg"
 
 
@@ -51,8 +51,9 @@ def make_input(kind: str, photos: Path, names: list[str]) -> list[str]:
 
         table = photos / "table.parquet"
         _, labels, captions = zip(*rows, strict=True)
-        images = [(photos / names[0]).read_bytes()] * len(names)
-        pq.write_table(pa.table([images, labels, captions], header), table)
+        thousand = pa.array([(photos / names[0]).read_bytes()] * 1000)
+        images = pa.chunked_array([thousand] * (len(names) // 1000 + 1))[: len(names)]
+        pq.write_table(pa.table([images, labels, captions], header), table, use_dictionary=False)
     return [str(table), "--column=image"]
 
 
@@ -71,6 +72,7 @@ def main() -> None:
     parser.add_argument("--model", default="timm/resnet18.a1_in1k")
     parser.add_argument("--format", default="npy")
     parser.add_argument("--counts", type=int, nargs="+", default=[10_000, 100_000])
+    parser.add_argument("--image-size", default="32")
     parser.add_argument("--tap", default="layer1")
     parser.add_argument(
         "--inputs",
@@ -81,6 +83,7 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     job = [arguments.layertap, "extract", arguments.model, *JOB, "-t", arguments.tap]
+    job += ["--image-size", arguments.image_size]
     print("| From | Inputs | Features written | Names | Peak memory |\n|---|---|---|---|---|")
     for count in arguments.counts:
         with tempfile.TemporaryDirectory() as scratch:

@@ -26,18 +26,41 @@ bool NamesASize(std::string_view column, std::string_view size) {
   return IsSameName(word, size) || IsSameName(word, size.substr(0, 1));
 }
 
-absl::StatusOr<double> EdgeOf(const TableRow& row, const std::string& column) {
-  constexpr double kFarthest = 1e9;
+std::string_view TextOf(const TableRow& row, const std::string& column) {
   const auto cell = std::ranges::find(row, column, &Cell::column);
-  std::string text(cell == row.end() ? "" : absl::StripAsciiWhitespace(cell->value));
+  return cell == row.end() ? "" : absl::StripAsciiWhitespace(cell->value);
+}
+
+// As in 1,234 or 12.345.
+bool MayMarkThousands(std::string_view text, size_t mark) {
+  return mark >= 1 && mark <= 2 && mark + 4 == text.size() && text[0] != '0';
+}
+
+// Where decimals follow a comma, a point marks thousands, unless another edge shows that it does
+// not.
+bool PointsAreInDoubt(const TableRow& row, const std::vector<std::string>& columns,
+                      bool has_semicolons) {
+  bool in_doubt = has_semicolons;
+  for (const std::string& column : columns) {
+    const std::string_view text = TextOf(row, column);
+    const size_t point = text.find('.');
+    if (point != std::string_view::npos && !MayMarkThousands(text, point)) return false;
+    in_doubt = in_doubt || text.find(',') != std::string_view::npos;
+  }
+  return in_doubt;
+}
+
+absl::StatusOr<double> EdgeOf(const TableRow& row, const std::string& column,
+                              bool points_in_doubt) {
+  constexpr double kFarthest = 1e9;
+  std::string text(TextOf(row, column));
   if (text.empty()) return InvalidArgument("the cell of ", Quote(column), " is empty");
   const auto refuse = [&](std::string_view why) {
-    return InvalidArgument("the cell of ", Quote(column), " is ", Quote(cell->value), why);
+    return InvalidArgument("the cell of ", Quote(column), " is ", Quote(TextOf(row, column)), why);
   };
-  if (const size_t comma = text.find(','); comma != std::string::npos) {
-    if (comma + 4 == text.size()) return refuse(", whose comma may mark thousands or decimals");
-    text[comma] = '.';
-  }
+  if (MayMarkThousands(text, text.find_first_of(points_in_doubt ? ",." : ",")))
+    return refuse(", whose mark may stand for thousands or decimals");
+  std::ranges::replace(text, ',', '.');
   double edge = 0;
   if (!absl::SimpleAtod(text, &edge) || !(std::abs(edge) <= kFarthest))
     return refuse(", which is no number of pixels");
@@ -63,12 +86,14 @@ absl::StatusOr<std::vector<std::string>> FindBoxColumns(const std::vector<std::s
   return found;
 }
 
-absl::StatusOr<Box> BoxOf(const TableRow& row, const std::vector<std::string>& columns) {
+absl::StatusOr<Box> BoxOf(const TableRow& row, const std::vector<std::string>& columns,
+                          bool has_semicolons) {
+  const bool points_in_doubt = PointsAreInDoubt(row, columns, has_semicolons);
   std::array<double, 4> edges{};
   std::array<int32_t, 4> rounded{};
   bool whole = true;
   for (size_t i = 0; i < edges.size(); ++i) {
-    LAYERTAP_ASSIGN_OR_RETURN(edges[i], EdgeOf(row, columns[i]));
+    LAYERTAP_ASSIGN_OR_RETURN(edges[i], EdgeOf(row, columns[i], points_in_doubt));
     rounded[i] = static_cast<int32_t>(std::nearbyint(edges[i]));
     whole = whole && rounded[i] == edges[i];
   }

@@ -18,7 +18,9 @@ absl::StatusOr<std::vector<std::string>> FindBoxColumns(const std::vector<std::s
                                                         const std::vector<std::string>& wanted);
 
 // The edges are rounded as in Pillow's crop. An error is the reason for skipping the row.
-absl::StatusOr<Box> BoxOf(const TableRow& row, const std::vector<std::string>& columns);
+// `has_semicolons` is as in TableReader.
+absl::StatusOr<Box> BoxOf(const TableRow& row, const std::vector<std::string>& columns,
+                          bool has_semicolons);
 
 // Whether the two items are boxes of one file.
 bool ShareAPhoto(const Item& a, const Item& b);

@@ -79,7 +79,7 @@ class TableLister {
     }
     item.key = key;
     if (!box_columns_.empty()) {
-      const absl::StatusOr<Box> box = BoxOf(row, box_columns_);
+      const absl::StatusOr<Box> box = BoxOf(row, box_columns_, reader_->has_semicolons());
       if (box.ok()) item.box = *box;
       if (meaning.problem.empty()) meaning.problem = box.status().message();
     }

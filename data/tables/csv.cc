@@ -84,6 +84,7 @@ class CsvReader final : public TableReader {
   }
 
   const std::vector<std::string>& columns() const override { return columns_; }
+  bool has_semicolons() const override { return records_.separator() == ';'; }
 
   absl::StatusOr<bool> Next(TableRow& row) override {
     LAYERTAP_ASSIGN_OR_RETURN(const bool more, records_.Next(record_));

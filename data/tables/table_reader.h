@@ -30,6 +30,8 @@ class TableReader {
 
   // The names as the table has them, which may repeat.
   virtual const std::vector<std::string>& columns() const = 0;
+  // Whether it is written as spreadsheets write where 1.234 means a thousand and more.
+  virtual bool has_semicolons() const { return false; }
   // False at the end.
   virtual absl::StatusOr<bool> Next(TableRow& row) = 0;
   virtual absl::Status Skip(int64_t rows);

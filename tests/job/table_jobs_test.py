@@ -87,15 +87,16 @@ def test_a_box_that_is_not_in_pixels_is_skipped_or_refused():
         "1;2;n/a;9": "no number of pixels",
         "1;2;nan;9": "no number of pixels",
         "1;2;1,234;9": "thousands or decimals",
+        "1.200;2;1300;9": "thousands or decimals",
         "0.1;0.2;0.8;0.9": "fractions",
         "20;20;5;5": "holds no pixel",
         "40;0;50;9": "outside the picture of 40x30",
         "0;0;900000;900000": "over the limit",
     }
-    lines = [f"photos/0.png;{box}" for box in ["1;2;20,6;9", *causes]]
+    lines = [f"photos/0.png;{box}" for box in ["1;2;20,6;9", "1.200;2.5;20;9", *causes]]
     h.write("t.csv", "\n".join(["image;x1;y1;x2;y2", *lines]).encode())
     h.extract("t.csv", *BOX)
-    h.assert_rows_are([cut("photos/0.png", 1, 2, 21, 9)])
+    h.assert_rows_are([cut("photos/0.png", 1, 2, right, 9) for right in (21, 20)])
     for line, cause in zip(h.lines("out/skipped.jsonl"), causes.values(), strict=True):
         assert cause in line["reason"]
 
