@@ -10,7 +10,7 @@ from ._arrays import Array
 # A record has these only where they are true.
 _MARKS = ("non_finite", "vanished")
 # These get their names before the table's columns do, so that all are named as in Parquet output.
-_ALSO_IN_PARQUET = ("vanished", "label", "table", "table_row", "box")
+_ALSO_IN_PARQUET = ("vanished", "label", "table", "table_row")
 
 
 def join(

@@ -1,0 +1,105 @@
+"""Tables and DataFrames as a job's inputs, and their columns in Result.to_pandas."""
+
+from pathlib import Path
+
+import layertap
+import numpy as np
+import pandas
+import pyarrow
+import pyarrow.parquet
+import pytest
+from PIL import Image
+
+from tests.job import harness as h
+
+
+def extract(inputs, **options):
+    return layertap.extract(h.IMAGE_MODEL, inputs, **{"output": "out", "column": "file"} | options)
+
+
+def test_a_skipped_file_shifts_no_label_of_a_table():
+    files = h.make_photos(3)
+    h.write(
+        "labels.csv", b"file,id,width\nphotos/002.png,007,a\nabsent.png,008,b\nphotos/000.png,9,c\n"
+    )
+    result = extract("labels.csv", format="parquet")
+    frame = result.to_pandas()
+    assert frame[["path", "id", "width", "width_", "table_row"]].values.tolist() == [
+        ["photos/002.png", "007", "a", 13, 0],
+        ["photos/000.png", "9", "c", 11, 2],
+    ]
+    expected = [h.expected_map(files[2]), h.expected_map(files[0])]
+    np.testing.assert_allclose(np.stack(frame["map"]), expected, atol=1e-4)
+    in_parquet = pyarrow.parquet.read_schema("out/features.parquet").names
+    assert list(frame)[: len(in_parquet)] == in_parquet
+
+
+def test_a_dataframe_keeps_its_values_and_is_left_as_it_was():
+    files = h.make_photos(3)
+    given = pandas.DataFrame(
+        {
+            "file": [files[2], None, files[0], files[1]],
+            "id": pandas.array([2**60 + 1, 0, None, 3], "Int64"),
+            "kind": pandas.Categorical(["cat", "dog", "dog", "<b>"]),
+            "pooled": [0.5, 1.5, 2.5, 3.5],
+        },
+        index=pandas.Index(["d", "c", "b", "a"], name="key"),
+    )
+    before = given.copy()
+    result = extract(given)
+    pandas.testing.assert_frame_equal(given, before)
+    h.assert_rows_are([files[2], files[0], files[1]])
+    frame = result.to_pandas()
+    assert frame["id"].tolist() == [2**60 + 1, pandas.NA, 3]
+    assert frame[["table", "key", "kind", "pooled_"]].values.tolist() == [
+        ["DataFrame", "d", "cat", 0.5],
+        ["DataFrame", "b", "dog", 2.5],
+        ["DataFrame", "a", "<b>", 3.5],
+    ]
+    assert [each["table_row"] for each in result.skipped] == [1]
+    assert frame["table_row"].tolist() == [0, 2, 3]
+
+
+@pytest.mark.parametrize("make", [pandas.DataFrame, pyarrow.table])
+@pytest.mark.parametrize("cell", [str, Path.read_bytes])
+def test_a_changed_dataframe_computes_only_its_new_pictures(make, cell, caplog):
+    caplog.set_level("INFO")
+    files = h.make_photos(5)
+    extract(make({"file": list(map(cell, files[:3])), "y": [0, 1, 2]}))
+    changed = make({"file": list(map(cell, files[::-1])), "y": [14, 13, 12, 11, 10]})
+    for computed in (2, 0):
+        caplog.clear()
+        assert extract(changed).to_pandas()["y"].tolist() == [14, 13, 12, 11, 10]
+        assert f"rows computed: {computed}," in caplog.text
+    h.assert_rows_are(files[::-1])
+    assert not Path("out/.layertap/given").exists()
+
+
+def test_shards_of_a_dataframe_crop_its_boxes():
+    [file] = h.make_photos(1, first=4)
+    boxes = [(0, 0, 9, 9), (2, 3, 15, 14), (1, 1, 12, 10)]
+    given = pandas.DataFrame(boxes, columns=list("ltrb")).assign(file=file.read_bytes())
+    assert extract(given, box=list("ltrb"), shard=(0, 2)) is None
+    result = extract(given, box="l,t,r,b", shard=(1, 2))
+    expected = layertap.Extractor(h.IMAGE_MODEL)([Image.open(file).crop(box) for box in boxes])
+    np.testing.assert_array_equal(result["map"], expected["map"])
+
+
+def test_a_wrong_column_is_named_and_leaves_no_folder():
+    given = pandas.DataFrame({"image": h.make_photos(1)})
+    for column in ["file", None]:
+        with pytest.raises(ValueError, match="DataFrame.*'image'"):
+            extract(given, column=column)
+    assert not Path("out").exists()
+
+
+def test_class_folders_give_a_label():
+    h.make_photos(1, "photos/cat") + h.make_photos(1, "photos/007", 1) + h.make_photos(1, first=2)
+    labels = extract("photos", column=None).to_pandas().set_index("path")["label"]
+    assert labels.dropna().to_dict() == {"photos/007/001.png": "007", "photos/cat/000.png": "cat"}
+
+
+def test_a_dataframe_is_viewed():
+    files = h.make_photos(2)
+    page = layertap.view(h.IMAGE_MODEL, pandas.DataFrame({"file": files}), column="file")
+    assert page.html == layertap.view(h.IMAGE_MODEL, "photos").html
