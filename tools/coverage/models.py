@@ -65,8 +65,8 @@ def compare(folder: Path) -> tuple[str, str]:
     found = extractor({name: inputs[name].numpy() for name in extractor.model.inputs})["output"]
     if found.shape != expected.shape:
         return "wrong", f"its shape is {found.shape}, not {expected.shape}"
-    error = np.max([distance(*rows) for rows in zip(found, expected, strict=True)])
-    return "right" if error <= TOLERANCE else "wrong", f"{error:.1e}"
+    worst = np.max([distance(*rows) for rows in zip(found, expected, strict=True)])
+    return "right" if worst <= TOLERANCE else "wrong", f"{worst:.1e}"
 
 
 def judge(make: Callable[[], Subject], folder: Path) -> tuple[str, str]:
