@@ -188,7 +188,7 @@ class Job {
         PartWriter::Create(folder_, plan.id, assignment_.stream.executor().backend()));
     const absl::Status computed = ComputeRows(
         assignment_, plan, InReadingOrder(assignment_, plan.items, todo), *part, report_.totals);
-    for (const std::vector<std::string> notes = assignment_.stream.executor().notes();
+    for (const std::vector<std::string>& notes = assignment_.stream.executor().notes();
          notes_said_ < notes.size(); ++notes_said_) {
       observer_.on_message(notes[notes_said_]);
     }

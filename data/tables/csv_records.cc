@@ -79,7 +79,8 @@ absl::StatusOr<size_t> CsvRecords::Split(std::string_view text, CsvRecord& recor
         at += value.size() + 1;
         continue;
       }
-      const std::string written = "\"" + absl::StrReplaceAll(value, {{"\"", "\"\""}}) + "\"";
+      const std::string written =
+          absl::StrCat("\"", absl::StrReplaceAll(value, {{"\"", "\"\""}}), "\"");
       if (!text.substr(at).starts_with(written)) {
         record.fault = InvalidArgument("line ", record.line, " has a value that goes on after its ",
                                        "closing quote: write each quote within a value twice");

@@ -43,10 +43,15 @@ std::vector<Digest> NamesOf(const Source& source, std::string_view key) {
   return names;
 }
 
-// Each of `names` together with the box.
-void AddNamesOfBox(const Box& box, std::vector<Digest>& names) {
-  for (size_t i = 0, count = names.size(); i < count; ++i)
-    names.push_back(Combine(names[i], DigestOf(box)));
+// A box has its photo's names joined with its edges. With `of_any_box` it has the photo's own too,
+// under which a changed box meets the one that it was.
+std::vector<Digest> NamesOfItem(const Source& source, const Item& item, bool of_any_box) {
+  std::vector<Digest> plain = NamesOf(source, item.key);
+  if (!item.box) return plain;
+  std::vector<Digest> names;
+  if (of_any_box) names = plain;
+  for (const Digest& name : plain) names.push_back(Combine(name, DigestOf(*item.box)));
+  return names;
 }
 
 class Planner {
@@ -120,12 +125,10 @@ class Planner {
   std::vector<Digest> SoughtNames(int32_t old) {
     const Item item = previous_.items[old];
     const Source& source = FormerSourceOf(item).source;
-    // The number of a row that has left its table is another's by now.
-    const Outcome& outcome = previous_.outcomes[old];
-    if (source.kind == Source::Kind::kCells && outcome.vanished && !outcome.superseded) return {};
-    std::vector<Digest> names = NamesOf(source, item.key);
-    if (item.box) AddNamesOfBox(*item.box, names);
-    return names;
+    // What has left its table before is not replaced by what is added later.
+    const bool gone = previous_.outcomes[old].vanished && !previous_.outcomes[old].superseded;
+    if (gone && source.kind == Source::Kind::kCells) return {};
+    return NamesOfItem(source, item, /*of_any_box=*/!gone);
   }
 
   // A known box does not take the place of another box of its photo, and a known row of a table
@@ -135,11 +138,18 @@ class Planner {
     const Source& source = listed_.sources()[item.source];
     const bool known = matching_.origins[i] != kNoMatch;
     if (known && source.kind == Source::Kind::kCells) return {};
-    std::vector<Digest> names = NamesOf(source, item.key);
-    if (!item.box) return names;
-    AddNamesOfBox(*item.box, names);
-    if (known) names.erase(names.begin(), names.begin() + std::ssize(names) / 2);
-    return names;
+    return NamesOfItem(source, item, /*of_any_box=*/!known);
+  }
+
+  // A table's row that a stopped job has computed is known by now, and so holds too few names to be
+  // found again by the row that it was to replace.
+  void DropRowsReplacedByTables() {
+    bool replaced = false;
+    for (int32_t old = 0; old < previous_.items.size(); ++old) {
+      const Outcome& outcome = previous_.outcomes[old];
+      if (!outcome.vanished) replaced = outcome.done() && previous_.items[old].fields.has_value();
+      if (outcome.superseded && replaced && IsMissing(old)) heirs_[old] = kElsewhere;
+    }
   }
 
   // A missing row has an heir if its content is elsewhere too, or if its path holds other content.
@@ -147,6 +157,7 @@ class Planner {
     for (int32_t i = listed_.size() - 1; i >= 0; --i) {
       if (matching_.origins[i] != kNoMatch) heirs_[matching_.origins[i]] = i;
     }
+    DropRowsReplacedByTables();
     // The listed item that has a name or the content of a missing row.
     absl::flat_hash_map<Digest, int32_t> holders;
     for (int32_t old = 0; old < previous_.items.size(); ++old) {

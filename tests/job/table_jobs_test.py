@@ -150,8 +150,24 @@ def test_a_deleted_row_stays_with_its_labels_until_it_is_pruned(name):
         assert "kept the rows of 1 vanished input" in h.extract(name, *BOX)
         assert_result_is(rows)
         assert [item.get("table_row") for item in h.items()] == [None, 0, 1]
+    rows.append((file, "added later", 5, 5, 20, 20))
+    write_rows(name, rows[1:])
+    h.extract(name, *BOX)
+    assert_result_is(rows)
     assert h.computed(h.extract(name, *BOX, "--prune")) == 0
     assert_result_is(rows[1:])
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_changed_box_replaces_its_row_though_the_update_was_stopped(name):
+    rows = [(file, "x", 1, 1, 20, 20) for file in large_photos(2)]
+    write_rows(name, rows)
+    h.extract(name, *BOX)
+    rows = [(*row[:-1], 25) for row in rows]
+    write_rows(name, rows)
+    assert h.computed(h.extract(name, *BOX, "--shard=0/2")) == 1
+    assert h.computed(h.extract(name, *BOX)) == 1
+    assert_result_is(rows)
 
 
 def test_rows_computed_from_a_folder_gain_the_labels_of_a_table():
