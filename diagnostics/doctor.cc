@@ -1,6 +1,7 @@
 #include "layertap/diagnostics/doctor.h"
 
 #include <random>
+#include <set>
 
 #include "layertap/core/cpu_count.h"
 #include "layertap/core/errors.h"
@@ -16,13 +17,13 @@ using Print = std::function<absl::Status(std::string_view)>;
 // With a batch size of 2, one batch is full and one is not.
 constexpr int64_t kRows = 3;
 
-// A few times what rounding does to one op. TF32 would fail it.
+// A few times what rounding does to one op. TF32 has the digits of f16, and would fail f32's.
 double OpTolerance(Precision precision) {
-  return precision == Precision::kF32 ? 2e-5 : precision == Precision::kF16 ? 4e-3 : 3e-2;
+  return precision == Precision::kF32 ? 2e-5 : precision == Precision::kBF16 ? 3e-2 : 4e-3;
 }
 
-absl::StatusOr<Tensor> Noise(const ValueType& type, std::mt19937& random) {
-  const Shape shape = Resolve(type.dims, kRows);
+absl::StatusOr<Tensor> Noise(const ValueType& type, int64_t rows, std::mt19937& random) {
+  const Shape shape = Resolve(type.dims, rows);
   std::vector<uint8_t> bytes(ElementCount(shape));
   for (uint8_t& byte : bytes) byte = static_cast<uint8_t>(random());
   if (type.dtype == DType::kU8) return Tensor::FromVector(shape, bytes);
@@ -31,61 +32,92 @@ absl::StatusOr<Tensor> Noise(const ValueType& type, std::mt19937& random) {
   return Tensor::FromVector(shape, floats);
 }
 
-absl::Status Try(const DoctorCase& each, const ExecutorOptions& options) {
+absl::Status Try(const DoctorCase& each, const ExecutorOptions& options, int64_t rows,
+                 std::set<std::string>& notes) {
   std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): it must be repeatable.
   TensorMap inputs;
   for (const auto& [name, type] : each.model.inputs()) {
-    LAYERTAP_ASSIGN_OR_RETURN(Tensor noise, Noise(type, random));
+    LAYERTAP_ASSIGN_OR_RETURN(Tensor noise, Noise(type, rows, random));
     inputs.Set(name, std::move(noise));
   }
   LAYERTAP_ASSIGN_OR_RETURN(const Executor executor, Executor::Create(each.model, options));
   LAYERTAP_ASSIGN_OR_RETURN(const TensorMap outputs, executor.Run(inputs));
+  notes.insert(executor.notes().begin(), executor.notes().end());
+  for (const DeviceStats& device : executor.stats()) {
+    // Nothing here overflows, and a row that is computed again would hide the fault.
+    if (device.rows_in_f32 > 0) return DataLoss("the GPU gave values that are not finite");
+  }
   return CompareWithCpu(
-      each.model, inputs, outputs, kRows,
+      each.model, inputs, outputs, rows,
       each.deep ? ModelTolerance(options.precision) : OpTolerance(options.precision));
 }
 
-// The number of cases that fail.
-absl::StatusOr<int> TryAll(std::span<const DoctorCase> cases, const ExecutorOptions& options,
-                           const Print& print) {
-  const std::string_view precision = PrecisionName(options.precision);
-  if (const absl::Status opened = Open(options).status(); !opened.ok()) {
-    LAYERTAP_RETURN_IF_ERROR(
-        print(absl::StrCat("  ", precision, ": not checked, since ", opened.message())));
-    return 0;
-  }
+// The number of cases that fail. `label` starts each line.
+absl::StatusOr<int> TryAll(std::span<const DoctorCase> cases, ExecutorOptions options, int64_t rows,
+                           std::string_view label, const Print& print) {
+  options.batch_size = rows == kRows ? kRows - 1 : rows;
+  const auto say = [&](const auto&... pieces) {
+    return print(absl::StrCat("  ", label, ": ", pieces...));
+  };
+  std::set<std::string> notes;
   int failures = 0;
   for (const DoctorCase& each : cases) {
-    const absl::Status status = Try(each, options);
+    const absl::Status status = Try(each, options, rows, notes);
     if (status.ok()) continue;
     ++failures;
-    LAYERTAP_RETURN_IF_ERROR(
-        print(absl::StrCat("  ", precision, ": FAILED ", each.name, ": ", status.message())));
+    LAYERTAP_RETURN_IF_ERROR(say("FAILED ", each.name, ": ", status.message()));
   }
-  LAYERTAP_RETURN_IF_ERROR(print(absl::StrCat("  ", precision, ": ", std::ssize(cases) - failures,
-                                              " of ", cases.size(), " checks agree with the CPU")));
+  for (const std::string& note : notes) LAYERTAP_RETURN_IF_ERROR(say("note: ", note));
+  LAYERTAP_RETURN_IF_ERROR(
+      say(std::ssize(cases) - failures, " of ", cases.size(), " checks agree with the CPU"));
+  return failures;
+}
+
+// The number of cases that fail on one GPU, in all precisions.
+absl::StatusOr<int> CheckGpu(const Device& gpu, std::span<const DoctorCase> cases,
+                             ExecutorOptions options, const Print& print) {
+  options.devices = gpu.info().name;
+  LAYERTAP_RETURN_IF_ERROR(print(absl::StrCat(options.devices, ": ", gpu.info().description)));
+  // Jobs on a device that takes only small batches never get the kernels for large ones.
+  std::vector<DoctorCase> large;
+  if (gpu.BatchSizes(1, 0).back() >= kJobSizedRows) {
+    LAYERTAP_ASSIGN_OR_RETURN(large, JobSizedCases());
+  }
+  int failures = 0;
+  for (const Precision precision :
+       {Precision::kF32, Precision::kTF32, Precision::kF16, Precision::kBF16}) {
+    options.precision = precision;
+    const std::string_view name = PrecisionName(precision);
+    if (const absl::Status opened = Open(options).status(); !opened.ok()) {
+      LAYERTAP_RETURN_IF_ERROR(
+          print(absl::StrCat("  ", name, ": not checked, since ", opened.message())));
+      continue;
+    }
+    LAYERTAP_ASSIGN_OR_RETURN(int failed, TryAll(cases, options, kRows, name, print));
+    failures += failed;
+    if (large.empty()) continue;
+    const std::string label = absl::StrCat(name, " with ", kJobSizedRows, " rows");
+    LAYERTAP_ASSIGN_OR_RETURN(failed, TryAll(large, options, kJobSizedRows, label, print));
+    failures += failed;
+  }
   return failures;
 }
 
 absl::Status CheckGpus(const OpenDevices& gpus, ExecutorOptions options, const Print& print) {
   LAYERTAP_ASSIGN_OR_RETURN(const std::vector<DoctorCase> cases, DoctorCases());
-  options.batch_size = 2;
+  for (const std::string& note : gpus.notes) LAYERTAP_RETURN_IF_ERROR(print("cuda: " + note));
   int failures = 0;
+  std::string all;
   for (const auto& [backend, device] : gpus.entries) {
-    options.devices = device->info().name;
-    LAYERTAP_RETURN_IF_ERROR(
-        print(absl::StrCat(options.devices, ": ", device->info().description)));
-    for (const Precision precision : {Precision::kF32, Precision::kF16, Precision::kBF16}) {
-      options.precision = precision;
-      LAYERTAP_ASSIGN_OR_RETURN(const int failed, TryAll(cases, options, print));
-      failures += failed;
-    }
+    LAYERTAP_ASSIGN_OR_RETURN(const int failed, CheckGpu(*device, cases, options, print));
+    failures += failed;
+    absl::StrAppend(&all, all.empty() ? "" : ",", device->info().name);
   }
   if (gpus.entries.size() > 1) {
     LAYERTAP_RETURN_IF_ERROR(print("all GPUs together:"));
-    options.devices = "cuda";
-    options.precision = Precision::kF32;
-    LAYERTAP_ASSIGN_OR_RETURN(const int failed, TryAll(std::span(cases).last(1), options, print));
+    options.devices = all;
+    LAYERTAP_ASSIGN_OR_RETURN(const int failed,
+                              TryAll(std::span(cases).last(1), options, kRows, "f32", print));
     failures += failed;
   }
   return failures == 0 ? absl::OkStatus() : DataLoss("failed checks: ", failures);

@@ -1,3 +1,5 @@
+#include <span>
+
 #include "layertap/core/errors.h"
 #include "layertap/diagnostics/doctor.h"
 #include "layertap/graph/draft.h"
@@ -104,6 +106,38 @@ Outputs Network(const Scope& s, const Value& images) {
   return {{"features", Mean(x, {.axes = {1}})}};
 }
 
+Outputs Stem(const Scope& s, const Value& x) {
+  return {{"stem", Relu(Conv2d(s / "conv", x,
+                               {.out = 64, .kernel = 7, .stride = 2, .pad = 3, .bias = true}))}};
+}
+
+Outputs Bottleneck(const Scope& s, const Value& x) {
+  Value y = Relu(Conv2d(s / "conv1", x, {.out = 64, .bias = true}));
+  y = Relu(Conv2d(s / "conv2", y, {.out = 64, .kernel = 3, .pad = 1, .bias = true}));
+  return {{"bottleneck", Relu(Conv2d(s / "conv3", y, {.out = 256, .bias = true}) + x)}};
+}
+
+Outputs Block(const Scope& s, const Value& x) {
+  const Value all = Linear(s / "qkv", LayerNorm(s / "norm", x), {.out = 384});
+  const Value mixed = Attention(Slice(all, 2, 0, 128), Slice(all, 2, 128, 256),
+                                Slice(all, 2, 256, 384), {.heads = 2});
+  return {{"attention", mixed}, {"sum", x + Linear(s / "projection", mixed, {.out = 128})}};
+}
+
+absl::StatusOr<std::vector<DoctorCase>> Build(std::span<const Recipe> recipes) {
+  std::vector<DoctorCase> cases;
+  for (const Recipe& recipe : recipes) {
+    GraphBuilder builder;
+    const Value x = builder.Input("x", recipe.dtype, recipe.dims);
+    for (const auto& [name, value] : recipe.define(builder.root() / "check", x))
+      builder.Output(name, value);
+    LAYERTAP_ASSIGN_OR_RETURN(const TensorMap weights, SeededWeights(builder.parameters(), 1));
+    LAYERTAP_ASSIGN_OR_RETURN(Model model, std::move(builder).Build(weights));
+    cases.push_back({recipe.name, std::move(model), recipe.deep});
+  }
+  return cases;
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<DoctorCase>> DoctorCases() {
@@ -117,17 +151,16 @@ absl::StatusOr<std::vector<DoctorCase>> DoctorCases() {
       {"movement", DType::kF32, {kBatch, 9, 40}, Movement},
       {"a small model", DType::kF32, {kBatch, 3, 16, 16}, Network, true},
   };
-  std::vector<DoctorCase> cases;
-  for (const Recipe& recipe : recipes) {
-    GraphBuilder builder;
-    const Value x = builder.Input("x", recipe.dtype, recipe.dims);
-    for (const auto& [name, value] : recipe.define(builder.root() / "check", x))
-      builder.Output(name, value);
-    LAYERTAP_ASSIGN_OR_RETURN(const TensorMap weights, SeededWeights(builder.parameters(), 1));
-    LAYERTAP_ASSIGN_OR_RETURN(Model model, std::move(builder).Build(weights));
-    cases.push_back({recipe.name, std::move(model), recipe.deep});
-  }
-  return cases;
+  return Build(recipes);
+}
+
+absl::StatusOr<std::vector<DoctorCase>> JobSizedCases() {
+  const Recipe recipes[] = {
+      {"a large stem", DType::kF32, {kBatch, 3, 112, 112}, Stem},
+      {"large convolutions", DType::kF32, {kBatch, 256, 28, 28}, Bottleneck},
+      {"attention over 197 tokens", DType::kF32, {kBatch, 197, 128}, Block},
+  };
+  return Build(recipes);
 }
 
 }  // namespace layertap

@@ -31,10 +31,11 @@ class Placer {
     }
   }
 
-  void Narrow(DType storage) {
+  void Narrow(DType storage, bool wide_residuals) {
     std::vector<bool> wide = invariant_;
     for (const NodeId id : graph_.Inputs()) wide[id] = true;
     for (const NodeId id : graph_.OutputNodes()) wide[places[id].owner] = true;
+    if (wide_residuals) WidenResiduals(wide);
     const std::vector<bool> multiplied = ReadByProducts();
     const std::vector<bool> indexes = LeadToIndices();
     const auto is_narrow = [&](NodeId id) { return places[id].dtype == storage; };
@@ -67,6 +68,24 @@ class Placer {
     return graph_.Needed(indices, products);
   }
 
+  // A transformer adds to one stream in every block, so its rounding would add up, and in f16 it is
+  // the first value to overflow. Where the norm follows the sum, the norm's result is the stream.
+  void WidenResiduals(std::vector<bool>& wide) const {
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const Node& node = graph_.nodes[id];
+      if (const auto* linear = node.As<op::Linear>();
+          linear != nullptr && linear->epilogue.residual) {
+        wide[id] = wide[places[node.operands.back()].owner] = true;
+      }
+      const auto* binary = node.As<op::Binary>();
+      if (binary == nullptr || binary->kind != op::Binary::Kind::kAdd) continue;
+      for (const NodeId operand : node.operands) {
+        const NodeId owner = places[operand].owner;
+        if (Is<op::LayerNorm>(graph_.nodes[owner])) wide[owner] = true;
+      }
+    }
+  }
+
   std::vector<bool> ReadByProducts() const {
     std::vector<bool> read(graph_.size());
     for (const Node& node : graph_.nodes) {
@@ -86,7 +105,7 @@ class Placer {
 
 std::vector<Placement> PlaceValues(const Graph& graph, const DeviceInfo& device) {
   Placer placer(graph);
-  if (device.storage != DType::kF32) placer.Narrow(device.storage);
+  if (device.storage != DType::kF32) placer.Narrow(device.storage, device.wide_residuals);
   return std::move(placer.places);
 }
 

@@ -25,8 +25,8 @@ struct Placement {
 //
 // A value has the device's storage type if a product reads it, if a Conv, Linear or Attention
 // writes it, or if it only moves or pools such values. All else stays f32: inputs, outputs,
-// constants, indices, biases of attention, and arithmetic such as the squares of an L2 norm, which
-// would leave the range of f16.
+// constants, indices, biases of attention, the residual stream of a transformer, and arithmetic
+// such as the squares of an L2 norm, which would leave the range of f16.
 std::vector<Placement> PlaceValues(const Graph& graph, const DeviceInfo& device);
 
 }  // namespace layertap

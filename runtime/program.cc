@@ -5,6 +5,7 @@
 
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
+#include "layertap/runtime/alarms.h"
 #include "layertap/runtime/memory_plan.h"
 #include "layertap/runtime/passes.h"
 #include "layertap/runtime/placement.h"
@@ -18,11 +19,16 @@ class Program::Compiler {
         constants_(constants),
         invariant_(graph.Invariant()),
         placements_(PlaceValues(graph, device)),
+        has_range_of_f32_(device.storage != DType::kF16),
         may_overwrite_(graph.size(), kNoNode) {
     program_.rows_ = rows;
+    const std::vector<bool> scanned = device.raises_alarms && !has_range_of_f32_
+                                          ? ResultsToScan(graph, placements_)
+                                          : std::vector<bool>(graph.size());
     for (NodeId id = 0; id < graph.size(); ++id) {
-      arrays_.push_back({placements_[id].dtype, Resolve(graph.nodes[id].type.dims, rows),
-                         invariant_[id], placements_[id].pitch});
+      const Dims& dims = graph.nodes[id].type.dims;
+      arrays_.push_back({placements_[id].dtype, Resolve(dims, rows), invariant_[id],
+                         placements_[id].pitch, RowStride(dims), scanned[id]});
     }
   }
 
@@ -37,6 +43,9 @@ class Program::Compiler {
     }
     PlanArena();
     for (size_t i = 0; i < uses_.size(); ++i) Locate(uses_[i], program_.steps_[i]);
+    if (std::ranges::any_of(arrays_, &ArraySpec::scanned)) {
+      LAYERTAP_RETURN_IF_ERROR(AddAlarmSteps(device));
+    }
     return std::move(program_);
   }
 
@@ -100,7 +109,7 @@ class Program::Compiler {
 
   absl::Status AddStep(NodeId id, Device& device) {
     const Node& node = graph_.nodes[id];
-    KernelSpec spec{.op = node.op, .result = arrays_[id]};
+    KernelSpec spec{.op = node.op, .result = arrays_[id], .rows = program_.rows_};
     Use use{id, node.operands};
     std::vector<NodeId>& operands = use.operands;
     if (!operands.empty() && placements_[operands[0]].written_by == id) {
@@ -110,6 +119,13 @@ class Program::Compiler {
     }
     for (const NodeId operand : operands) spec.operands.push_back(arrays_[operand]);
     LAYERTAP_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, device.Compile(spec));
+    bool scans_all = !operands.empty();
+    for (int i = 0; i < std::ssize(operands); ++i) {
+      scans_all &= kernel->scans(i);
+      arrays_[operands[i]].scanned |= kernel->scans(i);
+    }
+    // Where nothing overflows, finite operands give a finite result.
+    arrays_[id].scanned |= scans_all && has_range_of_f32_;
     const auto is_last = [&](NodeId operand) { return Owner(operand) == Owner(operands.back()); };
     if (kernel->may_overwrite_last() && std::ranges::count_if(operands, is_last) == 1) {
       may_overwrite_[id] = Owner(operands.back());
@@ -117,6 +133,22 @@ class Program::Compiler {
     program_.addresses_.reserve(operands.size());
     program_.steps_.push_back({.name = node.name, .kernel = std::move(kernel)});
     uses_.push_back(std::move(use));
+    return absl::OkStatus();
+  }
+
+  // A first step that clears the alarms, and a last one for each output.
+  absl::Status AddAlarmSteps(Device& device) {
+    std::vector<Step>& steps = program_.steps_;
+    const int64_t rows = program_.rows_;
+    program_.alarms_offset_ = RoundUp(program_.arena_bytes_, kDeviceAlignment);
+    program_.arena_bytes_ = *program_.alarms_offset_ + AlarmBytes(rows);
+    LAYERTAP_ASSIGN_OR_RETURN(auto clear, device.CompileAlarms(rows, std::nullopt));
+    steps.insert(steps.begin(), Step{.name = "alarms", .kernel = std::move(clear)});
+    for (const NodeId id : graph_.OutputNodes()) {
+      if (arrays_[id].dtype != DType::kF32 || !IsStep(Owner(id))) continue;
+      LAYERTAP_ASSIGN_OR_RETURN(auto spoil, device.CompileAlarms(rows, arrays_[id]));
+      steps.push_back({.name = "alarms", .kernel = std::move(spoil), .result = places_[Owner(id)]});
+    }
     return absl::OkStatus();
   }
 
@@ -137,6 +169,7 @@ class Program::Compiler {
   ConstantTable& constants_;
   const std::vector<bool> invariant_;
   const std::vector<Placement> placements_;
+  const bool has_range_of_f32_;
   std::vector<ArraySpec> arrays_;
   // One for each step.
   std::vector<Use> uses_;
@@ -165,7 +198,8 @@ absl::Status Program::Launch(Stream& stream, const Memory& memory) {
     for (const Location& operand : step.operands) addresses_.push_back(operand.In(memory));
     const absl::Status status = step.kernel->Launch(
         stream, {addresses_, step.result.In(memory), memory.arena + scratch_offset_,
-                 step.sum ? step.sum->In(memory) : nullptr});
+                 step.sum ? step.sum->In(memory) : nullptr,
+                 alarms_offset_ ? memory.arena + *alarms_offset_ : nullptr});
     if (!status.ok()) return WithContext(status, "node ", Quote(step.name));
   }
   return absl::OkStatus();

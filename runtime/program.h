@@ -60,7 +60,7 @@ class Program {
   const std::vector<Transfer>& outputs() const { return outputs_; }
 
   // Queues every kernel. All values and scratch lie in `memory`. A kernel may still allocate on the
-  // host, and cuDNN's plans again if its engine refuses the first run.
+  // host.
   absl::Status Launch(Stream& stream, const Memory& memory);
 
  private:
@@ -75,8 +75,9 @@ class Program {
   };
 
   int64_t rows_ = 0;
-  // The arena has the values first, and then one scratch area for all kernels.
+  // The arena has the values first, and then one scratch area for all kernels, and last any alarms.
   int64_t scratch_offset_ = 0;
+  std::optional<int64_t> alarms_offset_;
   int64_t arena_bytes_ = 0;
   int64_t port_bytes_ = 0;
   std::vector<Transfer> inputs_;

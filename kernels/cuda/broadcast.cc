@@ -82,9 +82,31 @@ absl::Status Broadcaster::Broadcast(const std::vector<int>& gpus, std::span<cons
   if (clique == nullptr) {
     LAYERTAP_ASSIGN_OR_RETURN(clique, Clique::Create(*nccl(), gpus, options_.collective_timeout));
   }
-  absl::Status status = clique->Broadcast(copies, bytes, streams);
-  if (!status.ok()) clique.reset();
-  return status;
+  return clique->Broadcast(copies, bytes, streams);
+}
+
+absl::Status Broadcaster::PassOn(const std::vector<int>& gpus, std::span<const Buffer> copies,
+                                 int64_t bytes) {
+  if (nccl().ok()) {
+    absl::Status status = Broadcast(gpus, copies, bytes);
+    if (status.ok()) return status;
+    cliques_.clear();
+    cudaGetLastError();
+    // This finds a lost GPU, which NCCL reports as a failure of its own.
+    for (const int gpu : gpus) {
+      LAYERTAP_ASSIGN_OR_RETURN(GpuStream* stream, Use(gpu));
+      LAYERTAP_RETURN_IF_ERROR(WithContext(stream->Synchronize(), "cuda:", gpu));
+    }
+    // Trying again for every constant could stall each time.
+    nccl_ = absl::StatusOr<Nccl>(status);
+  }
+  failure_ = nccl().status().message();
+  return CopyPlainly(gpus, copies, bytes);
+}
+
+std::string Broadcaster::TakeFailure() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(failure_, "");
 }
 
 absl::StatusOr<std::vector<Buffer>> Broadcaster::Spread(std::span<const std::byte> host,
@@ -101,8 +123,7 @@ absl::StatusOr<std::vector<Buffer>> Broadcaster::Spread(std::span<const std::byt
   LAYERTAP_RETURN_IF_ERROR(OnGpu(gpus[0], [&] {
     for (const int gpu : gpus) LAYERTAP_RETURN_IF_ERROR(WithContext(allocate(gpu), "cuda:", gpu));
     LAYERTAP_RETURN_IF_ERROR(WithContext(Upload(host, gpus[0], copies[0].get()), "cuda:", gpus[0]));
-    if (gpus.size() == 1) return absl::OkStatus();
-    return nccl().ok() ? Broadcast(gpus, copies, bytes) : CopyPlainly(gpus, copies, bytes);
+    return gpus.size() > 1 ? PassOn(gpus, copies, bytes) : absl::OkStatus();
   }));
   return copies;
 }

@@ -4,53 +4,60 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <variant>
 #include <vector>
 
+#include "layertap/kernels/cuda/chooser.h"
 #include "layertap/kernels/cuda/cudnn.h"
 #include "layertap/kernels/cuda/gemm.h"
-#include "layertap/kernels/cuda/gpu.h"
 
 namespace layertap::cuda {
 
+// How one worker uses its GPU.
 struct Gpu {
-  int ordinal;
-  // 90 for compute capability 9.0.
-  int capability;
-  // What products read and write.
-  DType dtype;
+  std::shared_ptr<Card> card;
+  Precision precision;
+  Switches switches;
+  ChooserOptions choosing;
 };
 
+using SharedChoice = std::shared_ptr<const Choice>;
+
 // One worker's library handles, and its plans, which layers of equal shapes share. Only that
-// worker's thread uses it. A plan's error is kUnimplemented if the library has no fit kernel.
+// worker's thread uses it.
 class Context {
  public:
-  explicit Context(Gpu gpu) : gpu_(gpu) {}
+  using AnyShape = std::variant<GemmShape, ConvShape, LinearShape, AttentionShape>;
+
+  Context(Gpu gpu, std::shared_ptr<Notes> notes) : gpu_(std::move(gpu)), notes_(std::move(notes)) {}
 
   const Gpu& gpu() const { return gpu_; }
+  Notes& notes() const { return *notes_; }
   // A library's handle remembers the last stream that it used, so that must outlive it.
   void Keep(const GpuStream& stream) { streams_.push_back(stream.Share()); }
 
-  absl::StatusOr<Gemm*> Plan(const GemmShape& shape);
-  absl::StatusOr<CudnnPlan*> Plan(const ConvShape& shape);
-  absl::StatusOr<CudnnPlan*> Plan(const AttentionShape& shape);
+  // Fails as Choose does.
+  absl::StatusOr<SharedChoice> Plan(const AnyShape& shape);
 
   // A finished copy of a kernel's small table.
   absl::StatusOr<Buffer> Upload(std::span<const std::byte> table) const;
 
  private:
-  template <typename Shape, typename Made>
-  using Plans = std::map<Shape, absl::StatusOr<std::unique_ptr<Made>>>;
-
+  absl::StatusOr<CublasTarget> Cublas();
   absl::StatusOr<CudnnTarget> Cudnn();
+  absl::StatusOr<SharedChoice> ChooseFor(const AnyShape& shape);
 
   const Gpu gpu_;
+  const std::shared_ptr<Notes> notes_;
   // Each of these ends after those below it.
   std::vector<std::shared_ptr<void>> streams_;
+  std::unique_ptr<GpuStream> trial_stream_;
+  Buffer trial_sample_;
   Owned<cublasLtHandle_t, cublasLtDestroy> cublas_;
   Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
-  Plans<GemmShape, Gemm> gemms_;
-  Plans<ConvShape, CudnnPlan> convolutions_;
-  Plans<AttentionShape, CudnnPlan> attentions_;
+  std::map<AnyShape, absl::StatusOr<SharedChoice>> plans_;
+  // At this many plans, those that no kernel uses are dropped.
+  size_t sweep_at_ = 0;
 };
 
 }  // namespace layertap::cuda

@@ -1,370 +1,110 @@
 #include "layertap/kernels/cuda/cudnn.h"
 
 #include <algorithm>
-#include <deque>
 
+#include "absl/strings/str_join.h"
 #include "layertap/core/errors.h"
+#include "layertap/kernels/cuda/cudnn_libraries.h"
 
-// The handle attributes are marked as deprecated, but a plan for a live GPU still takes them.
+// The kinds of reduction are marked as deprecated, but the graph API has no others.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 namespace layertap::cuda {
 namespace {
 
-using Handle = cudnnBackendDescriptor_t;
-using Four = std::array<int64_t, 4>;
-
-// Keeps its first error, so that calls can be chained and checked once.
-class Descriptor {
- public:
-  explicit Descriptor(cudnnBackendDescriptorType_t type)
-      : status_(Check(cudnnBackendCreateDescriptor(type, &handle_), "create a descriptor")) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (handle_ != nullptr) cudnnBackendDestroyDescriptor(handle_);
-  }
-
-  Handle get() const { return handle_; }
-  const absl::Status& status() const { return status_; }
-
-  template <typename Values>
-  Descriptor& SetAll(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
-                     const Values& values) {
-    if (!status_.ok()) return *this;
-    status_ = Check(cudnnBackendSetAttribute(handle_, name, type, std::ssize(values),
-                                             static_cast<const void*>(values.data())),
-                    "describe a graph");
-    return *this;
-  }
-  template <typename T>
-  Descriptor& Set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, T value) {
-    return SetAll(name, type, std::array{value});
-  }
-  Descriptor& Link(cudnnBackendAttributeName_t name, const Descriptor& other) {
-    status_.Update(other.status_);
-    return Set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, other.handle_);
-  }
-  Descriptor& Finalize() {
-    if (status_.ok()) status_ = Check(cudnnBackendFinalize(handle_), "plan a graph");
-    return *this;
-  }
-
-  // The number of values, of which at most `room` are written.
-  absl::StatusOr<int64_t> Get(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
-                              int64_t room, void* values) const {
-    LAYERTAP_RETURN_IF_ERROR(status_);
-    int64_t count = 0;
-    LAYERTAP_RETURN_IF_ERROR(
-        Check(cudnnBackendGetAttribute(handle_, name, type, room, &count, values), "read a plan"));
-    return count;
-  }
-
- private:
-  Handle handle_ = nullptr;
-  absl::Status status_;
-};
-
-cudnnDataType_t TypeOf(DType dtype) {
-  return dtype == DType::kF32   ? CUDNN_DATA_FLOAT
-         : dtype == DType::kF16 ? CUDNN_DATA_HALF
-                                : CUDNN_DATA_BFLOAT16;
-}
+using Tensor = CudnnBuilder::Tensor;
 
 Four ChannelsLast(const Four& size) {
   return {size[1] * size[2] * size[3], 1, size[1] * size[3], size[1]};
 }
 
-class Plan final : public CudnnPlan {
- public:
-  Plan(CudnnTarget target, DType dtype, bool fused)
-      : target_(target), dtype_(dtype), fused_(fused) {}
-  // Later descriptors refer to earlier ones.
-  ~Plan() override {
-    while (!descriptors_.empty()) descriptors_.pop_back();
-  }
-
-  void AddConvolution(const ConvShape& shape);
-  void AddAttention(const AttentionShape& shape);
-  // Asks the heuristics in this order, and builds the first engine that is fit and can be built.
-  absl::Status Build(std::initializer_list<cudnnBackendHeurMode_t> modes, bool may_compile);
-
-  bool fused() const override { return fused_; }
-  int64_t workspace_bytes() const override { return *workspace_bytes_; }
-  absl::Status Run(const Addresses& addresses, void* workspace, cudaStream_t stream) override;
-
- private:
-  // A virtual tensor never reaches memory, and one by value is on the host. Both are f32.
-  enum class Kind { kStored, kVirtual, kByValue };
-
-  Descriptor& New(cudnnBackendDescriptorType_t type) { return descriptors_.emplace_back(type); }
-  // `place` is the tensor's in Addresses, unless it is virtual.
-  Descriptor& AddTensor(int place, const Four& size, const Four& strides,
-                        Kind kind = Kind::kStored);
-  void AddPointwise(cudnnPointwiseMode_t mode, const Descriptor& x, const Descriptor* other,
-                    const Descriptor& y);
-  absl::Status AddCandidates(const Descriptor& graph, cudnnBackendHeurMode_t mode);
-  absl::StatusOr<bool> IsFit(const Descriptor& candidate) const;
-  // Moves on to the next candidate that can be built. `refusal` is the error if there is none.
-  absl::Status BuildNext(absl::Status refusal);
-
-  const CudnnTarget target_;
-  const DType dtype_;
-  const bool fused_;
-  bool may_compile_ = false;
-  std::deque<Descriptor> descriptors_;
-  std::vector<const Descriptor*> operations_;
-  // Of the tensors that are not virtual: the place, plus one.
-  std::vector<int64_t> ids_;
-  std::deque<const Descriptor*> candidates_;
-  const Descriptor* plan_ = nullptr;
-  // Settled by the first plan, since the arena is laid out for it.
-  std::optional<int64_t> workspace_bytes_;
-  bool has_run_ = false;
-};
-
-Descriptor& Plan::AddTensor(int place, const Four& size, const Four& strides, Kind kind) {
-  const int64_t id =
-      kind == Kind::kVirtual ? 100 + std::ssize(descriptors_) : ids_.emplace_back(place + 1);
-  return New(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-      .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
-           TypeOf(kind == Kind::kStored ? dtype_ : DType::kF32))
-      .SetAll(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, size)
-      .SetAll(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, strides)
-      .Set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id)
-      .Set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, int64_t{16})
-      .Set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, kind == Kind::kVirtual)
-      .Set(CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, kind == Kind::kByValue)
-      .Finalize();
+Four Dense(const Four& size) {
+  return {size[1] * size[2] * size[3], size[2] * size[3], size[3], 1};
 }
 
-void Plan::AddPointwise(cudnnPointwiseMode_t mode, const Descriptor& x, const Descriptor* other,
-                        const Descriptor& y) {
-  Descriptor& function =
-      New(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
-          .Set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
-          .Set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT);
-  if (mode == CUDNN_POINTWISE_RELU_FWD) {
-    function.Set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION,
-                 CUDNN_PROPAGATE_NAN);
-  }
-  Descriptor& operation =
-      New(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
-          .Link(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function.Finalize())
-          .Link(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x)
-          .Link(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y);
-  if (other != nullptr) operation.Link(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, *other);
-  operations_.push_back(&operation.Finalize());
+template <typename Numbers>
+std::string Field(std::string_view name, const Numbers& numbers) {
+  return absl::StrCat(" ", name, "=", absl::StrJoin(numbers, ","));
 }
 
-void Plan::AddConvolution(const ConvShape& shape) {
-  const auto map = [&](int place, const Four& size) -> Descriptor& {
-    return AddTensor(place, size, ChannelsLast(size));
+std::string EpilogueText(bool residual, bool bias, std::optional<op::UnaryKind> activation) {
+  return absl::StrCat(residual ? " residual" : "", bias ? " bias" : "", activation ? " " : "",
+                      activation ? op::Unary::KindName(*activation) : "");
+}
+
+void Activate(CudnnBuilder& b, op::UnaryKind kind, const Tensor& x, const Tensor& y) {
+  b.Apply(kind == op::UnaryKind::kRelu   ? CUDNN_POINTWISE_RELU_FWD
+          : kind == op::UnaryKind::kGelu ? CUDNN_POINTWISE_GELU_FWD
+                                         : CUDNN_POINTWISE_SWISH_FWD,
+          x, y, kind == op::UnaryKind::kQuickGelu ? 1.702 : 1);
+}
+
+// The fallback list has only slow engines for an epilogue, which an own kernel does sooner.
+Problem Finish(const std::shared_ptr<CudnnBuilder>& b, std::string text, EngineRules rules,
+               bool all, bool with_fallback = false) {
+  Problem problem = {.library = "cuDNN",
+                     .text = std::move(text),
+                     .arrays = b->arrays(),
+                     .dense_results = b->arrays()[kResult].count};
+  const auto add = [&](cudnnBackendHeurMode_t mode, const char* note) {
+    problem.lists.push_back({[=] {
+                               if (rules.compiling) LoadCompiler();
+                               return b->Ask(mode, rules, all);
+                             },
+                             note});
   };
-  int steps_left = fused_ ? shape.residual + shape.bias + shape.relu : 0;
-  const auto next = [&] {
-    return &AddTensor(kResult, shape.out, ChannelsLast(shape.out),
-                      steps_left-- > 0 ? Kind::kVirtual : Kind::kStored);
+  add(CUDNN_HEUR_MODE_A, "");
+  if (with_fallback) {
+    add(CUDNN_HEUR_MODE_FALLBACK, "some convolutions run on cuDNN's slower fallback engines");
+  }
+  if (all) {
+    problem.lists.push_back({[=] { return b->Ask(CUDNN_HEUR_MODE_B, rules, all); }, "", true});
+  }
+  return problem;
+}
+
+// The SDPA operation takes no bias before cuDNN 9.21. Its engines also recognise attention that is
+// written out like this, but only with the logarithm of the sums, which nothing here reads.
+void AddBiasedAttention(CudnnBuilder& b, const AttentionShape& shape, const Tensor& queries,
+                        const Tensor& turned_keys, const Tensor& values, const Tensor& mixed) {
+  const auto value = [&](int64_t length, DType dtype = DType::kF32) {
+    const Four size = {shape.batch, shape.heads, shape.queries, length};
+    return b.Virtual(size, Dense(size), dtype);
   };
-  const Descriptor& convolution =
-      New(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
-          .Set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
-          .Set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE,
-               CUDNN_CROSS_CORRELATION)
-          .Set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, int64_t{2})
-          .SetAll(CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, shape.dilation)
-          .SetAll(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, shape.stride)
-          .SetAll(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, shape.pad)
-          .SetAll(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, shape.pad)
-          .Finalize();
-  const Descriptor& x = map(kX, shape.x);
-  const Descriptor& filter = map(kFilter, shape.filter);
-  const Descriptor* y = next();
-  operations_.push_back(
-      &New(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR)
-           .Link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, convolution)
-           .Link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, x)
-           .Link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, filter)
-           .Link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, *y)
-           .Set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_TYPE_FLOAT, 1.0F)
-           .Set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_TYPE_FLOAT, 0.0F)
-           .Finalize());
-  if (!fused_) return;
-  const auto then = [&](cudnnPointwiseMode_t mode, const Descriptor* other) {
-    const Descriptor* before = std::exchange(y, next());
-    AddPointwise(mode, *before, other, *y);
-  };
-  // The precompiled engines have only this order.
-  if (shape.residual) then(CUDNN_POINTWISE_ADD, &map(kResidual, shape.out));
-  if (shape.bias) then(CUDNN_POINTWISE_ADD, &map(kBias, {1, shape.out[1], 1, 1}));
-  if (shape.relu) then(CUDNN_POINTWISE_RELU_FWD, nullptr);
-}
-
-void Plan::AddAttention(const AttentionShape& shape) {
-  const auto heads = [&](int place, int64_t tokens, int64_t pitch) -> Descriptor& {
-    return AddTensor(place, {shape.batch, shape.heads, tokens, shape.size},
-                     {tokens * pitch, shape.size, pitch, 1});
-  };
-  const Descriptor& queries = heads(kQueries, shape.queries, shape.pitch[0]);
-  const Descriptor& keys = heads(kKeys, shape.keys, shape.pitch[1]);
-  const Descriptor& values = heads(kValues, shape.keys, shape.pitch[2]);
-  const Descriptor& mixed = heads(kMixed, shape.queries, shape.heads * shape.size);
-  const Descriptor& scale = AddTensor(kScale, {1, 1, 1, 1}, {1, 1, 1, 1}, Kind::kByValue);
-  operations_.push_back(&New(CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR)
-                             .Link(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, queries)
-                             .Link(CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, keys)
-                             .Link(CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, values)
-                             .Link(CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC, mixed)
-                             .Link(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC, scale)
-                             .Finalize());
-}
-
-absl::Status Plan::AddCandidates(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
-  Descriptor& heuristics = New(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
-                               .Link(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
-                               .Set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
-  if (target_.handle == nullptr) {
-    heuristics.Set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR,
-                   target_.description);
-  }
-  LAYERTAP_ASSIGN_OR_RETURN(int64_t count,
-                            heuristics.Finalize().Get(CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                                      CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr));
-  if (count == 0) return absl::OkStatus();
-  std::vector<const Descriptor*> configs;
-  std::vector<Handle> handles;
-  for (int64_t i = 0; i < count; ++i) {
-    LAYERTAP_RETURN_IF_ERROR(
-        configs.emplace_back(&New(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR))->status());
-    handles.push_back(configs.back()->get());
-  }
-  LAYERTAP_ASSIGN_OR_RETURN(
-      count, heuristics.Get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, count,
-                            static_cast<void*>(handles.data())));
-  configs.resize(std::min<size_t>(count, configs.size()));
-  candidates_.insert(candidates_.end(), configs.begin(), configs.end());
-  return absl::OkStatus();
-}
-
-absl::StatusOr<bool> Plan::IsFit(const Descriptor& candidate) const {
-  const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
-  Handle handle = engine.get();
-  LAYERTAP_RETURN_IF_ERROR(candidate
-                               .Get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
-                                    static_cast<void*>(&handle))
-                               .status());
-  std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> numbers{};
-  std::array<cudnnBackendBehaviorNote_t, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT> habits{};
-  numbers.fill(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-  habits.fill(CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
-  LAYERTAP_RETURN_IF_ERROR(engine
-                               .Get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
-                                    numbers.size(), numbers.data())
-                               .status());
-  LAYERTAP_RETURN_IF_ERROR(engine
-                               .Get(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
-                                    habits.size(), habits.data())
-                               .status());
-  const auto is_unfit = [&](cudnnBackendNumericalNote_t note) {
-    // For f32, tensor cores mean TF32, and no other note says so.
-    return (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && dtype_ == DType::kF32) ||
-           note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
-           note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
-           note == CUDNN_NUMERICAL_NOTE_FFT || note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
-  };
-  return std::ranges::none_of(numbers, is_unfit) &&
-         (may_compile_ || std::ranges::count(habits, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0);
-}
-
-absl::Status Plan::BuildNext(absl::Status refusal) {
-  while (!candidates_.empty()) {
-    const Descriptor& candidate = *candidates_.front();
-    candidates_.pop_front();
-    if (!IsFit(candidate).value_or(false)) continue;
-    Descriptor& plan = New(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
-                           .Link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, candidate);
-    if (target_.handle != nullptr) {
-      plan.Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, target_.handle);
-    } else {
-      plan.Set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR,
-               target_.description);
-    }
-    int64_t bytes = 0;
-    absl::Status built =
-        plan.Finalize()
-            .Get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes)
-            .status();
-    if (absl::IsResourceExhausted(built)) return built;
-    if (built.ok() && bytes <= workspace_bytes_.value_or(bytes)) {
-      workspace_bytes_ = workspace_bytes_.value_or(bytes);
-      plan_ = &plan;
-      return built;
-    }
-    if (refusal.ok()) refusal = absl::UnimplementedError(built.message());
-    descriptors_.pop_back();
-  }
-  return refusal.ok() ? Unimplemented("cuDNN has no engine that sums exactly enough") : refusal;
-}
-
-absl::Status Plan::Build(std::initializer_list<cudnnBackendHeurMode_t> modes, bool may_compile) {
-  may_compile_ = may_compile;
-  std::vector<Handle> operations;
-  for (const Descriptor* operation : operations_) {
-    LAYERTAP_RETURN_IF_ERROR(operation->status());
-    operations.push_back(operation->get());
-  }
-  Descriptor& graph =
-      New(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
-          .SetAll(CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, operations);
-  if (target_.handle != nullptr) {
-    graph.Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, target_.handle);
-  }
-  LAYERTAP_RETURN_IF_ERROR(graph.Finalize().status());
-  // One mode may fail while the next has an answer.
-  for (const cudnnBackendHeurMode_t mode : modes) AddCandidates(graph, mode).IgnoreError();
-  return candidates_.empty() ? Unimplemented("cuDNN has no engine for this graph") : BuildNext({});
-}
-
-absl::Status Plan::Run(const Addresses& addresses, void* workspace, cudaStream_t stream) {
-  LAYERTAP_RETURN_IF_ERROR(Check(cudnnSetStream(target_.handle, stream), "use a stream"));
-  Addresses used{};
-  for (size_t i = 0; i < ids_.size(); ++i) used[i] = addresses[ids_[i] - 1];
-  Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-  pack.SetAll(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ids_)
-      .SetAll(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
-              std::span(used).first(ids_.size()))
-      .Set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace);
-  LAYERTAP_RETURN_IF_ERROR(pack.Finalize().status());
-  while (true) {
-    absl::Status status =
-        Check(cudnnBackendExecute(target_.handle, plan_->get(), pack.get()), "run a graph");
-    // An engine may refuse only now, at its first run.
-    has_run_ |= status.ok();
-    if (has_run_ || !absl::IsUnimplemented(status)) return status;
-    LAYERTAP_RETURN_IF_ERROR(BuildNext(status));
-  }
+  const Four& padded = *shape.bias;
+  const Tensor bias =
+      b.Stored(kBias, DType::kF32, {padded[0], padded[1], padded[2], shape.keys}, Dense(padded));
+  Tensor x = b.Multiply(queries, turned_keys, value(shape.keys));
+  x = b.Combine(CUDNN_POINTWISE_MUL, x, b.Scale(), value(shape.keys));
+  x = b.Combine(CUDNN_POINTWISE_ADD, x, bias, value(shape.keys));
+  const Tensor largest = b.Reduce(CUDNN_REDUCE_TENSOR_MAX, x, value(1));
+  x = b.Combine(CUDNN_POINTWISE_SUB, x, largest, value(shape.keys));
+  x = b.Apply(CUDNN_POINTWISE_EXP, x, value(shape.keys));
+  const Tensor total = b.Reduce(CUDNN_REDUCE_TENSOR_ADD, x, value(1));
+  const Tensor logarithm = b.Apply(CUDNN_POINTWISE_LOG, total, value(1));
+  b.Combine(CUDNN_POINTWISE_ADD, largest, logarithm, value(1));
+  x = b.Combine(CUDNN_POINTWISE_DIV, x, total, value(shape.keys, StorageOf(shape.precision)));
+  b.Multiply(x, values, mixed);
 }
 
 }  // namespace
 
-absl::Status Check(cudnnStatus_t status, std::string_view action) {
-  if (status == CUDNN_STATUS_SUCCESS) return absl::OkStatus();
-  std::array<char, 1024> detail{};
-  cudnnGetLastErrorString(detail.data(), detail.size() - 1);
-  const bool unsupported = CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
-  return {status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED
-              ? absl::StatusCode::kResourceExhausted
-          : unsupported ? absl::StatusCode::kUnimplemented
-                        : absl::StatusCode::kInternal,
-          absl::StrCat("cuDNN cannot ", action, ": ", cudnnGetErrorString(status),
-                       detail[0] != '\0' ? ": " : "", detail.data())};
+DType StorageOf(Precision precision) {
+  return precision == Precision::kF16    ? DType::kF16
+         : precision == Precision::kBF16 ? DType::kBF16
+                                         : DType::kF32;
 }
 
-ConvShape ConvShape::Of(const KernelSpec& spec, DType dtype) {
+bool CanCompileInto(op::UnaryKind activation) {
+  using enum op::UnaryKind;
+  return activation == kGelu || activation == kQuickGelu || activation == kSilu;
+}
+
+ConvShape ConvShape::Of(const KernelSpec& spec, Precision precision, bool may_fold) {
   const auto& conv = std::get<op::Conv>(spec.op);
   const auto listed = [](const Shape& map) { return Four{map[0], map[3], map[1], map[2]}; };
   const Shape& weight = spec.operands[1].shape;
-  ConvShape shape = {.dtype = dtype,
+  ConvShape shape = {.precision = precision,
                      .x = listed(spec.operands[0].shape),
                      .filter = {weight[0], weight[1], weight[2], weight[3]},
                      .out = listed(spec.result.shape),
@@ -372,63 +112,152 @@ ConvShape ConvShape::Of(const KernelSpec& spec, DType dtype) {
                      .pad = {conv.pad[0], conv.pad[1]},
                      .dilation = {conv.dilation[0], conv.dilation[1]},
                      .residual = conv.epilogue.residual,
-                     .bias = conv.epilogue.HasBias(spec.operands.size()),
-                     .relu = conv.epilogue.activation == op::Unary::Kind::kRelu};
+                     .bias = conv.epilogue.HasBias(spec.operands.size())};
+  if (conv.epilogue.activation == op::UnaryKind::kRelu) shape.activation = op::UnaryKind::kRelu;
+  shape.folded = may_fold && StorageOf(precision) != DType::kF32 && conv.groups == 1 &&
+                 shape.x[1] <= 4 && shape.stride == Two{2, 2} && shape.dilation == Two{1, 1} &&
+                 std::min(weight[2], weight[3]) > 2 && spec.operands[1].constant;
+  if (shape.folded) {
+    shape.x[1] = shape.filter[1] = 16;
+    for (const size_t axis : {2, 3}) {
+      shape.filter[axis] = (weight[axis] + 1) / 2;
+      shape.x[axis] = shape.out[axis] + shape.filter[axis] - 1;
+    }
+    shape.stride = {1, 1};
+    shape.pad = {0, 0};
+    return shape;
+  }
   if (conv.pad[0] != conv.pad[2] || conv.pad[1] != conv.pad[3]) {
     shape.x[2] += conv.pad[0] + conv.pad[2];
     shape.x[3] += conv.pad[1] + conv.pad[3];
     shape.pad = {0, 0};
   }
-  if (conv.groups == 1 && dtype != DType::kF32) {
-    shape.x[1] = shape.filter[1] =
-        RoundUp(shape.x[1], dtype == DType::kF16 && shape.x[1] <= 4 ? 4 : 8);
+  if (conv.groups == 1 && precision != Precision::kF32) {
+    const bool by_four =
+        precision == Precision::kTF32 || (precision == Precision::kF16 && shape.x[1] <= 4);
+    shape.x[1] = shape.filter[1] = RoundUp(shape.x[1], by_four ? 4 : 8);
   }
   return shape;
 }
 
-std::optional<AttentionShape> AttentionShape::Of(const KernelSpec& spec, DType dtype,
-                                                 int capability) {
-  const int64_t heads = std::get<op::Attention>(spec.op).heads;
+absl::StatusOr<AttentionShape> AttentionShape::Of(const KernelSpec& spec, Precision precision,
+                                                  int capability) {
+  const auto& attention = std::get<op::Attention>(spec.op);
+  const int64_t heads = attention.heads;
   const Shape& result = spec.result.shape;
-  AttentionShape shape = {
-      dtype, result[0], heads, result[1], spec.operands[1].shape[1], result[2] / heads};
+  const DType dtype = StorageOf(precision);
+  AttentionShape shape = {precision,        result[0], heads, result[1], spec.operands[1].shape[1],
+                          result[2] / heads};
   for (size_t i = 0; i < shape.pitch.size(); ++i) {
     // An operand of another type is converted, and is dense afterwards.
     const ArraySpec& operand = spec.operands[i];
-    shape.pitch[i] = operand.pitch > 0 && operand.dtype == dtype ? operand.pitch : result[2];
+    shape.pitch[i] = operand.pitch > 0 && operand.dtype == dtype ? operand.pitch : operand.shape[2];
+  }
+  shape.key_heads = spec.operands[1].shape[2] / shape.size;
+  if (const bool has_bias = spec.operands.size() > 3; has_bias || attention.HidesKeys()) {
+    const Shape bias = has_bias ? spec.operands[3].shape : Shape{1, 1};
+    shape.bias = {bias[0] == 1 ? 1 : shape.batch, bias[1], shape.queries, RoundUp(shape.keys, 8)};
   }
   // The batch and the heads become axes of a grid of blocks.
   constexpr int64_t kMaxGrid = 65535;
-  if (dtype == DType::kF32 || capability < 80 || shape.size % 8 != 0 || shape.size > 128 ||
-      shape.keys == 1 || std::max(shape.batch, heads) > kMaxGrid) {
-    return std::nullopt;
+  if (dtype == DType::kF32) return Unimplemented("it needs 16 bits");
+  if (capability < 80) return Unimplemented("it needs compute capability 8.0");
+  if (cudnnGetVersion() < 91301) return Unimplemented("it needs cuDNN 9.13.1");
+  if (shape.size % 8 != 0 || shape.size > 128) {
+    return Unimplemented("a head has ", shape.size,
+                         " channels, and it needs a multiple of 8 up to 128");
+  }
+  if (shape.keys == 1) return Unimplemented("it needs more than one key");
+  if (std::max(shape.batch, heads) > kMaxGrid) {
+    return Unimplemented("it takes at most ", kMaxGrid, " sequences");
   }
   return shape;
 }
 
-absl::StatusOr<std::unique_ptr<CudnnPlan>> CudnnPlan::Create(CudnnTarget target,
-                                                             const ConvShape& shape) {
-  // The kernels that are made for groups have no epilogue.
-  if (shape.x[1] == shape.filter[1]) {
-    auto plan = std::make_unique<Plan>(target, shape.dtype, true);
-    plan->AddConvolution(shape);
-    absl::Status built = plan->Build({CUDNN_HEUR_MODE_A}, /*may_compile=*/false);
-    if (built.ok()) return plan;
-    if (absl::IsResourceExhausted(built)) return built;
+Problem Pose(CudnnTarget target, const ConvShape& shape, bool all) {
+  const auto b = std::make_shared<CudnnBuilder>(target);
+  const auto map = [&](Place place, const Four& size) {
+    return b->Stored(place, StorageOf(shape.precision), size, ChannelsLast(size));
+  };
+  const int steps = shape.residual + shape.bias + shape.activation.has_value();
+  auto result = [&, left = steps]() mutable {
+    return left-- > 0 ? b->Virtual(shape.out, ChannelsLast(shape.out)) : map(kResult, shape.out);
+  };
+  const Tensor x = map(kX, shape.x);
+  const Tensor filter = map(kWeight, shape.filter);
+  Tensor y = b->Convolve(x, filter, shape.stride, shape.pad, shape.dilation, result());
+  const auto add = [&](const Tensor& more) {
+    y = b->Combine(CUDNN_POINTWISE_ADD, y, more, result());
+  };
+  // The precompiled engines have only this order.
+  if (shape.residual) add(map(kResidual, shape.out));
+  if (shape.bias) add(map(kBias, {1, shape.out[1], 1, 1}));
+  if (shape.activation) Activate(*b, *shape.activation, y, result());
+  const bool compiling = shape.activation && CanCompileInto(*shape.activation);
+  Problem problem =
+      Finish(b,
+             absl::StrCat("conv ", PrecisionName(shape.precision), Field("x", shape.x),
+                          Field("filter", shape.filter), Field("stride", shape.stride),
+                          Field("pad", shape.pad), Field("dilation", shape.dilation),
+                          EpilogueText(shape.residual, shape.bias, shape.activation)),
+             {shape.precision != Precision::kF32, compiling}, all, /*with_fallback=*/steps == 0);
+  if (!compiling) {
+    problem.flops = 2.0 * problem.dense_results * Dense(shape.filter)[0];
   }
-  auto plan = std::make_unique<Plan>(target, shape.dtype, false);
-  plan->AddConvolution(shape);
-  LAYERTAP_RETURN_IF_ERROR(
-      plan->Build({CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}, /*may_compile=*/false));
-  return plan;
+  return problem;
 }
 
-absl::StatusOr<std::unique_ptr<CudnnPlan>> CudnnPlan::Create(CudnnTarget target,
-                                                             const AttentionShape& shape) {
-  auto plan = std::make_unique<Plan>(target, shape.dtype, true);
-  plan->AddAttention(shape);
-  LAYERTAP_RETURN_IF_ERROR(plan->Build({CUDNN_HEUR_MODE_A}, /*may_compile=*/true));
-  return plan;
+Problem Pose(CudnnTarget target, const LinearShape& shape, bool all) {
+  // cuDNN has no engine for a lone product with four axes.
+  const auto b = std::make_shared<CudnnBuilder>(target, 3);
+  const DType dtype = StorageOf(shape.precision);
+  const Four in = {1, 1, shape.rows, shape.depth};
+  const Four out = {1, 1, shape.rows, shape.columns};
+  const Four line = {1, 1, 1, shape.columns};
+  const int64_t weights = shape.depth * shape.columns;
+  const Tensor x = b->Stored(kX, dtype, in, Dense(in));
+  const Tensor weight = b->Stored(kWeight, dtype, {1, 1, shape.depth, shape.columns},
+                                  {weights, weights, 1, shape.depth});
+  Tensor y = b->Multiply(x, weight, b->Virtual(out, Dense(out)));
+  if (shape.bias) {
+    const Tensor bias = b->Stored(kBias, dtype, line, Dense(line));
+    y = b->Combine(CUDNN_POINTWISE_ADD, y, bias, b->Virtual(out, Dense(out)));
+  }
+  Activate(*b, shape.activation, y, b->Stored(kResult, dtype, out, Dense(out)));
+  return Finish(b,
+                absl::StrCat("linear ", PrecisionName(shape.precision), " m=", shape.rows,
+                             " n=", shape.columns, " k=", shape.depth,
+                             EpilogueText(false, shape.bias, shape.activation)),
+                {shape.precision != Precision::kF32, true}, all);
+}
+
+Problem Pose(CudnnTarget target, const AttentionShape& shape, bool all) {
+  const auto b = std::make_shared<CudnnBuilder>(target);
+  const auto heads = [&](Place place, int64_t tokens, int64_t pitch, bool turned = false) {
+    const bool shared = place == kKeys || place == kValues;
+    Four size = {shape.batch, shared ? shape.key_heads : shape.heads, tokens, shape.size};
+    Four strides = {tokens * pitch, shape.size, pitch, 1};
+    if (turned) {
+      std::swap(size[2], size[3]);
+      std::swap(strides[2], strides[3]);
+    }
+    return b->Stored(place, StorageOf(shape.precision), size, strides);
+  };
+  const Tensor queries = heads(kQueries, shape.queries, shape.pitch[0]);
+  const Tensor keys = heads(kKeys, shape.keys, shape.pitch[1], shape.bias.has_value());
+  const Tensor values = heads(kValues, shape.keys, shape.pitch[2]);
+  const Tensor mixed = heads(kResult, shape.queries, shape.heads * shape.size);
+  if (shape.bias) {
+    AddBiasedAttention(*b, shape, queries, keys, values, mixed);
+  } else {
+    b->Attend(queries, keys, values, mixed);
+  }
+  return Finish(
+      b,
+      absl::StrCat("attention ", PrecisionName(shape.precision), Field("q", queries.size),
+                   " keys=", shape.key_heads, ",", shape.keys, Field("pitch", shape.pitch),
+                   shape.bias ? Field("bias", *shape.bias) : ""),
+      {.compiling = true}, all);
 }
 
 }  // namespace layertap::cuda

@@ -4,19 +4,24 @@
 
 #include <cublasLt.h>
 
+#include <algorithm>
 #include <compare>
-#include <memory>
 
-#include "layertap/kernels/cuda/gpu.h"
+#include "layertap/kernels/cuda/plan.h"
 
 namespace layertap::cuda {
 
 absl::Status Check(cublasStatus_t status, std::string_view action);
 
 // out [m, n] = scale · a [m, k] · b [k, n] + residual [m, n] + bias [n], `batch` times. All are
-// row-major and start at multiples of 256 bytes. Sums are f32, and f32 is never rounded to TF32.
+// row-major and start at multiples of 256 bytes. Sums are f32. In PlanArgs, a is kX and b is
+// kWeight.
 struct GemmShape {
   auto operator<=>(const GemmShape&) const = default;
+  // The elements from one matrix to the next.
+  int64_t a_stride() const { return m * std::max(k, a_pitch); }
+  int64_t b_stride() const { return k * n; }
+  int64_t out_stride() const { return m * std::max(n, out_pitch); }
 
   // Of a and b, and of the rest.
   DType in, out;
@@ -28,40 +33,18 @@ struct GemmShape {
   int64_t a_pitch = 0;
   int64_t out_pitch = 0;
   bool bias = false;
+  bool residual = false;
+  // Whether a and b, which are then f32, may be rounded to TF32.
+  bool tf32 = false;
 };
 
-struct GemmArgs {
-  const void* a;
-  const void* b;
-  void* out;
-  void* workspace;
-  const void* bias = nullptr;
-  const void* residual = nullptr;
-  float scale = 1;
+struct CublasTarget {
+  cublasLtHandle_t handle;
+  uint64_t max_workspace;
 };
 
-class Gemm {
- public:
-  static absl::StatusOr<std::unique_ptr<Gemm>> Create(cublasLtHandle_t handle,
-                                                      const GemmShape& shape,
-                                                      int64_t max_workspace);
-
-  int64_t workspace_bytes() const { return static_cast<int64_t>(choice_.workspaceSize); }
-  absl::Status Run(const GemmArgs& args, cudaStream_t stream);
-
- private:
-  using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
-
-  template <typename T>
-  absl::Status Set(cublasLtMatmulDescAttributes_t attribute, T value);
-  absl::Status Describe(const GemmShape& shape);
-  absl::Status Choose(uint64_t max_workspace);
-
-  cublasLtHandle_t handle_ = nullptr;
-  Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
-  Layout a_, b_, out_;
-  cublasLtMatmulHeuristicResult_t choice_{};
-};
+// With `all`, the problem also lists what cuBLASLt would choose without any restriction.
+Problem Pose(CublasTarget target, const GemmShape& shape, bool all = false);
 
 }  // namespace layertap::cuda
 

@@ -69,8 +69,7 @@ absl::Status Clique::Broadcast(std::span<const Buffer> buffers, int64_t bytes,
 absl::Status Clique::Check(ncclResult_t result, std::string_view action) const {
   if (result == ncclSuccess || result == ncclInProgress) return absl::OkStatus();
   return Internal("NCCL cannot ", action, " (cuda:", absl::StrJoin(gpus_, ", cuda:"),
-                  "): ", nccl_.get_error_string(result),
-                  "; set LAYERTAP_NCCL_LIBRARY=off to use plain copies");
+                  "): ", nccl_.get_error_string(result));
 }
 
 absl::Status Clique::RunGroup(std::string_view action, const std::function<ncclResult_t(int)>& call,
@@ -94,8 +93,7 @@ absl::Status Clique::RunGroup(std::string_view action, const std::function<ncclR
   }
   return absl::DeadlineExceededError(
       absl::StrCat("NCCL did not ", action, " (cuda:", absl::StrJoin(gpus_, ", cuda:"), ") within ",
-                   std::chrono::duration<double>(timeout_).count(),
-                   " s; set LAYERTAP_NCCL_LIBRARY=off to use plain copies"));
+                   std::chrono::duration<double>(timeout_).count(), " s"));
 }
 
 absl::StatusOr<bool> Clique::IsDone(std::string_view action, std::span<GpuStream* const> streams) {

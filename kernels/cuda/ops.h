@@ -25,7 +25,7 @@ absl::Status Lower(const op::Gather& op, Sequence& s);
 absl::Status Lower(const op::TakeAlongAxis& op, Sequence& s);
 absl::Status Lower(const op::ArgSort& op, Sequence& s);
 
-// With NVIDIA's libraries (ops_products.cc)
+// With NVIDIA's libraries (ops_conv.cc, ops_products.cc and ops_attention.cc)
 
 absl::Status Lower(const op::Conv& op, Sequence& s);
 absl::Status Lower(const op::Linear& op, Sequence& s);

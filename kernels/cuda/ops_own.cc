@@ -107,9 +107,10 @@ absl::Status Lower(const op::LayerNorm& op, Sequence& s) {
   const int64_t length = s.ShapeOf(0).back();
   const int64_t lines = ElementCount(s.ShapeOf(0)) / length;
   s.Add([=, x = s.Operand(0), scale = s.Operand(1), bias = s.Operand(2), out = s.Result(),
-         residual = s.spec().sum ? s.Operand(3) : Ref{}, sum = s.Sum()](const Call& call) {
+         residual = s.spec().sum ? s.Operand(3) : Ref{}, sum = s.Sum(),
+         holds = s.switches().held_lines](const Call& call) {
     return call.Start(NormaliseLines{call[x], call[scale], call[bias], call[out], lines, length,
-                                     op.epsilon, call[residual], call[sum]});
+                                     op.epsilon, call[residual], call[sum], holds});
   });
   return absl::OkStatus();
 }

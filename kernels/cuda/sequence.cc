@@ -5,6 +5,7 @@
 
 #include "hwy/base.h"
 #include "layertap/core/errors.h"
+#include "layertap/kernels/cuda/device/helpers.h"
 #include "layertap/kernels/geometry.h"
 
 namespace layertap::cuda {
@@ -23,6 +24,10 @@ void Put(float value, DType dtype, std::byte* to) {
           ? FloatToF16(value)
           : hwy::BitCastScalar<uint16_t>(hwy::BF16FromF32(std::isnan(value) ? NAN : value));
   std::memcpy(to, &narrow, sizeof(narrow));
+}
+
+Alarms AlarmsOf(const Call& call, int64_t rows) {
+  return {reinterpret_cast<uint32_t*>(call.args.alarms), rows};
 }
 
 }  // namespace
@@ -73,35 +78,42 @@ Ref Sequence::Temporary(DType dtype, int64_t count) {
   return ref;
 }
 
-Ref Sequence::Pack(int operand, int64_t outer, int64_t inner, int64_t positions, int64_t width) {
-  const DType to = dtype();
-  const int64_t bytes = outer * positions * width * ByteSize(to);
-  const bool is_plain = positions == 1 && width == inner;
-  if (is_plain && to == DType::kF32) return Operand(operand);
-  packings_[operand] = {
-      absl::StrCat("cuda ", DTypeName(to), is_plain ? "" : absl::StrCat(" channels last ", width)),
-      bytes, [=, size = ByteSize(to)](const float* plain, std::byte* packed) {
-        std::memset(packed, 0, bytes);
-        for (int64_t o = 0; o < outer; ++o) {
-          for (int64_t c = 0; c < inner; ++c) {
-            for (int64_t p = 0; p < positions; ++p) {
-              Put(*plain++, to, packed + ((o * positions + p) * width + c) * size);
-            }
-          }
-        }
-        return absl::OkStatus();
-      }};
-  return {Ref::Area::kOperand, to, operand};
+Ref Sequence::Pack(int operand, DType dtype, std::string_view layout, int64_t count,
+                   std::function<int64_t(int64_t)> place) {
+  const int64_t size = ByteSize(dtype);
+  packings_[operand] = {absl::StrCat("cuda ", DTypeName(dtype), layout), count * size,
+                        [=, place = std::move(place), plain_count = ElementCount(ShapeOf(operand))](
+                            const float* plain, std::byte* packed) {
+                          std::memset(packed, 0, count * size);
+                          for (int64_t i = 0; i < plain_count; ++i) {
+                            Put(plain[i], dtype, packed + (place ? place(i) : i) * size);
+                          }
+                          return absl::OkStatus();
+                        }};
+  return {Ref::Area::kOperand, dtype, operand};
 }
 
-Ref Sequence::Multiplicand(int operand) {
+Ref Sequence::As(int operand, DType dtype) {
   const ArraySpec& array = spec_.operands[operand];
   const int64_t count = ElementCount(array.shape);
-  if (array.dtype == dtype()) return Operand(operand);
-  if (array.constant) return Pack(operand, 1, count, 1, count);
-  const Ref copy = Temporary(dtype(), count);
+  if (array.dtype == dtype) return Operand(operand);
+  if (array.constant) return Pack(operand, dtype, "", count, nullptr);
+  const Ref copy = Temporary(dtype, count);
   AddMove(Operand(operand), StridesOf(operand), copy, array.shape);
   return copy;
+}
+
+Ref Sequence::FoldedFilter() {
+  const Shape& shape = ShapeOf(1);
+  const int64_t height = (shape[2] + 1) / 2;
+  const int64_t width = (shape[3] + 1) / 2;
+  return Pack(1, dtype(), " folded", shape[0] * height * width * 16, [=](int64_t i) {
+    const int64_t x = i % shape[3];
+    const int64_t y = i / shape[3] % shape[2];
+    const int64_t plane = i / shape[3] / shape[2];
+    const int64_t square = (plane / shape[1] * height + y / 2) * width + x / 2;
+    return square * 16 + y % 2 * 8 + x % 2 * 4 + plane % shape[1];
+  });
 }
 
 Ref Sequence::Filter(int64_t channels) {
@@ -109,7 +121,14 @@ Ref Sequence::Filter(int64_t channels) {
   const int64_t outputs = shape[0];
   const int64_t inputs = shape[1];
   const int64_t positions = shape[2] * shape[3];
-  if (spec_.operands[1].constant) return Pack(1, outputs, inputs, positions, channels);
+  if (positions == 1 && channels == inputs) return Multiplicand(1);
+  if (spec_.operands[1].constant) {
+    return Pack(1, dtype(), absl::StrCat(" channels last ", channels),
+                outputs * positions * channels, [=](int64_t i) {
+                  const int64_t plane = i / positions;
+                  return (plane / inputs * positions + i % positions) * channels + plane % inputs;
+                });
+  }
   const Ref turned = Temporary(dtype(), ElementCount(shape));
   AddMove(Operand(1), {inputs * positions, 1, positions}, turned, {outputs, positions, inputs});
   if (channels == inputs) return turned;
@@ -140,6 +159,15 @@ void Sequence::AddMove(Ref from, Shape from_strides, Ref to, const Shape& shape,
 }
 
 void Sequence::AddFinish(Ref x, std::optional<op::UnaryKind> function, Ref bias, Ref residual) {
+  AddApply(x, function, bias, residual, /*strict=*/false);
+}
+
+void Sequence::AddEpilogue(Ref x, std::optional<op::UnaryKind> function, Ref bias, Ref residual) {
+  AddApply(x, function, bias, residual, /*strict=*/function && dtype() == DType::kF16);
+}
+
+void Sequence::AddApply(Ref x, std::optional<op::UnaryKind> function, Ref bias, Ref residual,
+                        bool strict) {
   const Ref out = Result();
   if (x == out && !function && !bias.present() && !residual.present()) return;
   const int64_t count = ElementCount(spec_.result.shape);
@@ -147,7 +175,58 @@ void Sequence::AddFinish(Ref x, std::optional<op::UnaryKind> function, Ref bias,
   Add([=](const Call& call) {
     return call.Start(Apply{call[x], call[out], count, function.has_value(),
                             function.value_or(op::UnaryKind{}), call[bias], call[residual],
-                            channels});
+                            channels, strict});
+  });
+}
+
+void Sequence::AddPlan(const SharedChoice& choice, const PlanRefs& refs, float scale) {
+  Add([=, card = context_->gpu().card.get(),
+       workspace = Temporary(DType::kU8, choice->plan->workspace_bytes())](const Call& call) {
+    PlanArgs args = {.workspace = call[workspace].data, .scale = scale};
+    for (int place = 0; place < kPlaces; ++place) args.arrays[place] = call[refs[place]].data;
+    return card->Run(*choice->plan, args, call.stream);
+  });
+}
+
+void Sequence::AddScan(const std::vector<Reading>& readings) {
+  std::vector<ScanPart> parts;
+  for (const auto& [operand, array, count] : readings) {
+    if (!array.present()) continue;
+    const ArraySpec& spec = spec_.operands[operand];
+    scanned_.insert(operand);
+    // What was finite may have overflowed when it was copied to f16.
+    if (spec.scanned && (array.dtype != DType::kF16 || spec.dtype == DType::kF16)) continue;
+    if (array == Operand(operand) && !packings_.contains(operand)) {
+      parts.push_back({array, count, spec.row_stride, spec.shape.back(), spec.pitch});
+    } else {
+      // A copy may be padded or turned. Then its rows are known only if they come first.
+      const bool rows_first = spec.row_stride * spec_.rows == ElementCount(spec.shape);
+      parts.push_back({array, count, rows_first ? count / spec_.rows : 0});
+    }
+  }
+  AddScanOfParts(parts);
+}
+
+void Sequence::AddScanOfResults() {
+  std::vector<ScanPart> parts;
+  const auto add = [&](Ref array, const ArraySpec& spec) {
+    if (spec.scanned) parts.push_back({array, ElementCount(spec.shape), spec.row_stride});
+  };
+  add(Result(), spec_.result);
+  if (spec_.sum) add(Sum(), *spec_.sum);
+  AddScanOfParts(parts);
+}
+
+void Sequence::AddScanOfParts(const std::vector<ScanPart>& parts) {
+  if (parts.empty()) return;
+  Add([parts, rows = spec_.rows](const Call& call) {
+    Scan scan = {.alarms = AlarmsOf(call, rows)};
+    for (size_t i = 0; i < parts.size(); ++i) {
+      const ScanPart& part = parts[i];
+      scan.parts[i] = {call[part.array], part.count, part.row_stride,
+                       part.pitch > 0 ? part.width : 0, part.pitch};
+    }
+    return call.Start(scan);
   });
 }
 
@@ -160,6 +239,21 @@ absl::Status Sequence::Launch(Stream& stream, const KernelArgs& args) {
   const Call call = {args, static_cast<GpuStream&>(stream).get()};
   for (const auto& step : steps_) LAYERTAP_RETURN_IF_ERROR(step(call));
   return absl::OkStatus();
+}
+
+std::unique_ptr<Kernel> NewAlarmKernel(int64_t rows, const std::optional<ArraySpec>& output,
+                                       std::shared_ptr<Context> context) {
+  auto sequence = std::make_unique<Sequence>(KernelSpec{.result = output.value_or(ArraySpec())},
+                                             std::move(context));
+  sequence->Add([rows, output, out = sequence->Result()](const Call& call) {
+    if (!output) {
+      return Check(cudaMemsetAsync(call.args.alarms, 0, AlarmBytes(rows), call.stream),
+                   "clear the alarms");
+    }
+    return call.Start(SpoilRows{call[out], ElementCount(output->shape), output->row_stride,
+                                AlarmsOf(call, rows)});
+  });
+  return sequence;
 }
 
 }  // namespace layertap::cuda

@@ -1,9 +1,11 @@
 #ifndef LAYERTAP_KERNELS_CUDA_SEQUENCE_H_
 #define LAYERTAP_KERNELS_CUDA_SEQUENCE_H_
 
+#include <array>
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "layertap/kernels/cuda/context.h"
@@ -28,6 +30,9 @@ struct Ref {
   // In bytes.
   int64_t offset = 0;
 };
+
+// In the order of Place.
+using PlanRefs = std::array<Ref, kPlaces>;
 
 // One launch of a Sequence.
 struct Call {
@@ -56,8 +61,11 @@ class Sequence final : public Kernel {
   // In elements. They allow for the operand's pitch.
   Shape StridesOf(int operand) const;
   Context& context() const { return *context_; }
-  // What products read and write.
-  DType dtype() const { return context_->gpu().dtype; }
+  Precision precision() const { return context_->gpu().precision; }
+  const Switches& switches() const { return context_->gpu().switches; }
+  // What products read.
+  DType dtype() const { return StorageOf(precision()); }
+  int LastOperand() const { return static_cast<int>(spec_.operands.size()) - 1; }
 
   Ref Operand(int operand) const {
     return {Ref::Area::kOperand, spec_.operands[operand].dtype, operand};
@@ -65,12 +73,14 @@ class Sequence final : public Kernel {
   Ref Result() const { return {Ref::Area::kResult, spec_.result.dtype}; }
   Ref Sum() const { return spec_.sum ? Ref{Ref::Area::kSum, spec_.sum->dtype} : Ref{}; }
   Ref Temporary(DType dtype, int64_t count);
-  Ref Workspace(int64_t bytes) { return Temporary(DType::kU8, bytes); }
 
-  // The operand in dtype(): itself, a packed constant, or else a dense copy made in each launch.
-  Ref Multiplicand(int operand);
+  // The operand in `dtype`: itself, a packed constant, or else a dense copy made in each launch.
+  Ref As(int operand, DType dtype);
+  Ref Multiplicand(int operand) { return As(operand, dtype()); }
   // The same for the weight of a Conv, as [O, KH, KW, channels]. Further channels are zeros.
   Ref Filter(int64_t channels);
+  // A constant weight as ConvShape::folded describes it.
+  Ref FoldedFilter();
   // Where a product is to write: the result, unless that has another type than dtype().
   Ref Product();
 
@@ -80,23 +90,52 @@ class Sequence final : public Kernel {
   // result = function(x + bias + residual), unless that leaves nothing to do.
   void AddFinish(Ref x, std::optional<op::UnaryKind> function = {}, Ref bias = {},
                  Ref residual = {});
+  // The same after a product. In f16, an infinity there is an overflow, and no function hides it.
+  void AddEpilogue(Ref x, std::optional<op::UnaryKind> function, Ref bias, Ref residual = {});
+  void AddPlan(const SharedChoice& choice, const PlanRefs& refs, float scale = 1);
+
+  // An operand in the form in which a plan reads it. One whose array is absent is ignored.
+  struct Reading {
+    int operand;
+    Ref array;
+    int64_t count;
+  };
+  // Raises the alarms of up to four operands, in one launch.
+  void AddScan(const std::vector<Reading>& readings);
+  // The same for the result and the sum, where the spec asks for it.
+  void AddScanOfResults();
 
   std::optional<Packing> packing(int operand) const override;
   int64_t scratch_bytes() const override { return scratch_bytes_; }
+  bool scans(int operand) const override { return scanned_.contains(operand); }
   absl::Status Launch(Stream& stream, const KernelArgs& args) override;
 
  private:
-  // Has the constant arrive in dtype(), turned from [outer, inner, positions] to [outer, positions,
-  // width].
-  Ref Pack(int operand, int64_t outer, int64_t inner, int64_t positions, int64_t width);
+  struct ScanPart {
+    Ref array;
+    int64_t count, row_stride;
+    int64_t width = 0;
+    int64_t pitch = 0;
+  };
+
+  // Has the constant arrive as `count` elements of `dtype`: element i at place(i), and else zeros.
+  Ref Pack(int operand, DType dtype, std::string_view layout, int64_t count,
+           std::function<int64_t(int64_t)> place);
+  void AddApply(Ref x, std::optional<op::UnaryKind> function, Ref bias, Ref residual, bool strict);
+  void AddScanOfParts(const std::vector<ScanPart>& parts);
 
   // First, since the steps point into it.
   const std::shared_ptr<Context> context_;
   const KernelSpec spec_;
   std::map<int, Packing> packings_;
   std::vector<std::function<absl::Status(const Call&)>> steps_;
+  std::set<int> scanned_;
   int64_t scratch_bytes_ = 0;
 };
+
+// See Device::CompileAlarms.
+std::unique_ptr<Kernel> NewAlarmKernel(int64_t rows, const std::optional<ArraySpec>& output,
+                                       std::shared_ptr<Context> context);
 
 }  // namespace layertap::cuda
 

@@ -50,7 +50,7 @@ def test_the_doctor_lists_the_real_libraries_without_a_gpu():
 def test_the_doctor_checks_each_gpu():
     sound = layertap("doctor", library=SIMULATED)
     assert sound.returncode == 0, sound.stdout
-    assert sound.stdout.count("8 of 8 checks agree") == 2 * 3
+    assert sound.stdout.count("8 of 8 checks agree") == 2 * 4
     broken = layertap("doctor", library=SIMULATED, SIMULATE_WRONG_GPU="1")
     assert broken.returncode == 1
     assert "FAILED convolutions" in broken.stdout
@@ -78,7 +78,7 @@ def test_a_job_on_all_gpus_gives_the_cpus_features(tmp_path, model):
 def test_a_job_stops_before_it_stores_what_a_faulty_gpu_computed(tmp_path):
     broken = extract(tmp_path, "--devices", "cuda:0", library=SIMULATED, SIMULATE_WRONG_GPU="1")
     assert broken.returncode == 1
-    assert "differs from the CPU's" in broken.stderr and "layertap doctor" in broken.stderr
+    assert "the GPU computes wrong rows" in broken.stderr and "layertap doctor" in broken.stderr
     assert extract(tmp_path, "--devices", "cuda:0", library=SIMULATED).returncode == 0
     assert extract(tmp_path / "cpu", "--devices", "cpu", library=SIMULATED).returncode == 0
     np.testing.assert_allclose(features(tmp_path), features(tmp_path / "cpu"), atol=1e-4)

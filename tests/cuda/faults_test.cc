@@ -19,7 +19,9 @@ namespace layertap::testing {
 namespace {
 
 using sim::Schedule;
+using ::testing::AllOf;
 using ::testing::Contains;
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 // With a backend of their own, which shares no constants with another.
@@ -70,8 +72,16 @@ TEST(TheSimulation, CatchesADroppedBarrier) {
 TEST(TheSimulation, CatchesAWrongCurrentDevice) {
   EXPECT_TRUE(RunsRight(SmallMlp(), On("cuda:0,cuda:1")));
   sim::Configure({.faults = {.drop_set_device = true}});
-  EXPECT_FALSE(RunsRight(SmallMlp(), On("cuda:0,cuda:1")));
+  Executor::Create(SmallMlp(), On("cuda:0,cuda:1")).IgnoreError();
   EXPECT_THAT(sim::TakeViolations(), Contains("NCCL: a GPU is listed twice"));
+}
+
+// What one row asks of a GPU, once the kernels have been chosen.
+sim::Counts CountOneRow(const Model& model, Precision precision) {
+  const Executor executor = Must(Executor::Create(model, On("cuda:0", precision)));
+  sim::ClearCounts();
+  EXPECT_TRUE(RunsRight(executor, 1));
+  return sim::ReadCounts();
 }
 
 // Runs one op on `device`. In an arena, a kernel could overrun one array into the next unseen.
@@ -88,8 +98,9 @@ absl::Status RunAlone(Device& device, const KernelSpec& spec, Device& owner, int
         spec.operands[i].constant ? kernel->packing(i) : std::nullopt;
     operands.push_back(allocate(packing ? packing->bytes : spec.operands[i].bytes()));
   }
-  absl::Status status = kernel->Launch(*stream, {operands, allocate(spec.result.bytes() - short_by),
-                                                 allocate(kernel->scratch_bytes())});
+  absl::Status status = kernel->Launch(
+      *stream, {operands, allocate(spec.result.bytes() - short_by),
+                allocate(kernel->scratch_bytes()), nullptr, allocate(AlarmBytes(spec.rows))});
   status.Update(stream->Synchronize());
   return status;
 }
@@ -132,19 +143,16 @@ TEST(Kernels, StayInsideArraysThatAreAllocatedOneByOne) {
 TEST(Kernels, AreFusedWhereTheLibrariesAllowItAndRightWhereTheyDoNot) {
   for (const bool refuses : {false, true}) {
     sim::Configure({.faults = {.no_fused_kernels = refuses}});
-    EXPECT_TRUE(RunsRight(Must(Executor::Create(SmallResNet(), On("cuda:0", Precision::kF16))), 1));
-    EXPECT_TRUE(RunsRight(Must(Executor::Create(SmallVit(), On("cuda:0", Precision::kF16))), 1));
     // The stem, two in each of eight blocks, and three shortcuts.
-    EXPECT_EQ(sim::ReadCounts().fused_convolutions, refuses ? 0 : 20);
-    EXPECT_EQ(sim::ReadCounts().fused_attentions, refuses ? 0 : 2);
+    EXPECT_EQ(CountOneRow(SmallResNet(), Precision::kF16).fused_convolutions, refuses ? 0 : 20);
+    EXPECT_EQ(CountOneRow(SmallVit(), Precision::kF16).fused_attentions, refuses ? 0 : 2);
   }
 }
 
 TEST(Kernels, NeverFallBackToTheCpu) {
   sim::Configure({.faults = {.no_kernels = true}});
-  EXPECT_TRUE(FailsWith(Executor::Create(SmallMlp(), On("auto")), {"cuda:0", "node", "cuBLASLt"}));
-  EXPECT_TRUE(
-      FailsWith(Executor::Create(SmallResNet(), On("cuda:1")), {"cuda:1", "cuDNN has no engine"}));
+  EXPECT_TRUE(FailsWith(Executor::Create(SmallResNet(), On("auto")),
+                        {"cuda:0", "node", "cuDNN has no fit kernel"}));
 }
 
 TEST(Kernels, ASumAndItsLayerNormAreOneAndAttentionReadsSlicesInPlace) {
@@ -155,15 +163,16 @@ TEST(Kernels, ASumAndItsLayerNormAreOneAndAttentionReadsSlicesInPlace) {
   const Value mixed =
       Attention(Slice(all, 2, 0, 8), Slice(all, 2, 8, 16), Slice(all, 2, 16, 24), {});
   b.Output("y", mixed * sum);
-  EXPECT_TRUE(RunsRight(Must(Executor::Create(Seeded(b), On("cuda:0", Precision::kF16))), 1));
-  EXPECT_EQ(sim::ReadCounts().own_kernels, 2) << "the norm, and the last product";
+  const Model model = Seeded(b);
+  EXPECT_EQ(CountOneRow(model, Precision::kBF16).own_kernels, 3)
+      << "the norm, the last product, and the executor's look for overflows";
+  EXPECT_EQ(CountOneRow(model, Precision::kF16).own_kernels, 6)
+      << "also a scan, and the alarms of two outputs";
 }
 
 TEST(Transfers, PixelsGoUpAsBytesAndOnlyPooledFeaturesComeDownWithNothingPlanned) {
   const Model model = Must(WithPixelInput(Must(Extract(SmallResNet(), {"layer2:mean"}))));
   const Executor executor = Must(Executor::Create(model, On("cuda:0")));
-  // The first run passes over the engines that refuse to run.
-  EXPECT_TRUE(RunsRight(executor, 4));
   sim::Configure({});
   EXPECT_TRUE(RunsRight(executor, 8));
   EXPECT_EQ(sim::ReadCounts().uploaded_bytes, 8 * 32 * 32 * 3);
@@ -213,24 +222,29 @@ TEST(Constants, GoByPlainCopiesWithoutNcclAndNeedNoneForAGpuListedTwice) {
   EXPECT_TRUE(RunsRight(SmallMlp(), On("cuda:1,cuda:3,cuda:1")));
 }
 
-TEST(Constants, AStalledOrFailedCollectiveIsAnErrorThatChangesNothing) {
+TEST(Constants, GoByPlainCopiesOnceNcclHasFailedOrStalled) {
   cuda::CudaOptions hasty = sim::BackendOptions();
   hasty.collective_timeout = std::chrono::milliseconds(500);
-  const ExecutorOptions options = On("cuda:0,cuda:1", Precision::kF32, hasty);
-  sim::Configure({.faults = {.stall_connection = true}});
-  EXPECT_TRUE(
-      FailsWith(Executor::Create(SmallMlp(), options), {"did not connect", "within 0.5 s"}));
+  const std::pair<sim::Faults, const char*> cases[] = {
+      {{.no_network = true}, "cannot connect"},
+      {{.stall_connection = true}, "did not connect the GPUs (cuda:0, cuda:1) within 0.5 s"},
+      {{.stall_broadcast = true}, "did not broadcast"},
+      {{.fail_broadcast = true}, "cannot broadcast"}};
+  for (const auto& [faults, reason] : cases) {
+    sim::Configure({.faults = faults});
+    const Executor executor =
+        Must(Executor::Create(SmallMlp(), On("cuda:0,cuda:1", Precision::kF32, hasty)));
+    EXPECT_THAT(executor.notes(), ElementsAre(AllOf(HasSubstr("plain copies"), HasSubstr(reason))));
+    EXPECT_EQ(sim::ReadCounts().peer_copies, 4);
+    EXPECT_LE(sim::ReadCounts().broadcasts, 1);
+    EXPECT_TRUE(RunsRight(executor, 64));
+  }
   sim::Configure({});
-  Executor executor = Must(Executor::Create(SmallMlp(), options));
-  const TensorMap change = {{"fc2.bias", RandomTensor({3}, 1)}};
-  sim::Configure({.faults = {.stall_broadcast = true}});
-  EXPECT_TRUE(FailsWith(executor.Update(change), {"did not broadcast", "cuda:0, cuda:1"}));
+  Executor executor = Must(Executor::Create(SmallMlp(), On("cuda:0,cuda:1")));
   sim::Configure({.faults = {.fail_broadcast = true}});
-  EXPECT_TRUE(FailsWith(executor.Update(change), {"NCCL cannot broadcast"}));
-  EXPECT_TRUE(RunsRight(executor));
-  sim::Configure({});
-  Must(executor.Update(change));
-  EXPECT_TRUE(RunsRight(executor));
+  Must(executor.Update({{"fc2.bias", RandomTensor({3}, 1)}}));
+  EXPECT_THAT(executor.notes(), ElementsAre(HasSubstr("plain copies")));
+  EXPECT_TRUE(RunsRight(executor, 64));
 }
 
 TEST(Memory, RunningOutLowersTheBatchSizeAndSaysSo) {
@@ -242,8 +256,8 @@ TEST(Memory, RunningOutLowersTheBatchSizeAndSaysSo) {
     const Executor executor = Must(Executor::Create(model, options));
     EXPECT_EQ(executor.stats()[0].batch_size, 64);
     EXPECT_EQ(executor.stats()[1].batch_size, 4);
-    EXPECT_THAT(executor.notes().back(),
-                HasSubstr("lowered the batch size of cuda:1 to 4 (cannot allocate"));
+    EXPECT_THAT(executor.notes().back(), AllOf(HasSubstr("lowered the batch size of cuda:1 to 4"),
+                                               HasSubstr("cannot allocate")));
     EXPECT_TRUE(RunsRight(executor));
   }
   sim::Configure({.cards = {{}, {.memory = 10'000}}});
@@ -263,8 +277,9 @@ TEST(Memory, AnyOneAllocationMayFail) {
 
 TEST(AStickyError, FailsAllPendingAndLaterWorkAndNamesTheGpu) {
   for (const Schedule schedule : {Schedule::kLazy, Schedule::kEager, Schedule::kRandom}) {
-    sim::Configure({.schedule = schedule, .faults = {.sticky_kernel = 5, .sticky_gpu = 1}});
+    sim::Configure({});
     const Executor executor = Must(Executor::Create(SmallMlp(), On("cuda:0,cuda:1")));
+    sim::Configure({.schedule = schedule, .faults = {.sticky_kernel = 5, .sticky_gpu = 1}});
     const TensorMap inputs = RandomInputs(executor.model(), 400);
     const TensorMap expected = Expected(executor.model(), inputs);
     std::vector<PendingRun> runs;
@@ -281,6 +296,12 @@ TEST(AStickyError, FailsAllPendingAndLaterWorkAndNamesTheGpu) {
     }
     EXPECT_GT(failures, 0);
   }
+}
+
+TEST(AStickyError, WhileAKernelIsTriedIsNoReasonToTryAnother) {
+  // Three arrays are filled first.
+  sim::Configure({.faults = {.sticky_kernel = 4}});
+  EXPECT_TRUE(FailsWith(Executor::Create(SmallMlp(), On("cuda:0")), {"cuda:0", "GPU is lost"}));
 }
 
 TEST(Choosing, WithoutADriverOrAGpuCudaFailsAndAutoTakesTheCpu) {

@@ -30,6 +30,12 @@ class HookedBackend final : public Backend {
     return inner_->Replicate(bytes, fill, devices);
   }
   std::vector<std::string> TakeNotes() override { return inner_->TakeNotes(); }
+  absl::StatusOr<uintptr_t> SharedStream(int ordinal) override {
+    return inner_->SharedStream(ordinal);
+  }
+  absl::Status AwaitShared(int ordinal, bool all_streams) override {
+    return inner_->AwaitShared(ordinal, all_streams);
+  }
 
  private:
   std::shared_ptr<Backend> inner_;
@@ -38,7 +44,7 @@ class HookedBackend final : public Backend {
 
 // The relative L2 error that rounding to the precision may give a short chain of ops: 8 half-steps.
 inline double Tolerance(Precision precision) {
-  return precision == Precision::kF32 ? 1e-5 : precision == Precision::kF16 ? 0x1p-8 : 0x1p-5;
+  return precision == Precision::kF32 ? 1e-5 : precision == Precision::kBF16 ? 0x1p-5 : 0x1p-8;
 }
 
 }  // namespace layertap::testing

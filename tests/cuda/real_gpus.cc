@@ -28,6 +28,7 @@ std::vector<TestBackend> TestBackends() {
                       .kind = "cuda",
                       .separate_memories = gpus > 2,
                       .op_tolerance = Tolerance(Precision::kF32)};
+  real.base.check_gpus = false;
   const auto wrap = [gpus](OpenOptions& options) {
     for (int& ordinal : options.ordinals) ordinal %= gpus;
   };

@@ -29,7 +29,8 @@ class Gpus : public BackendTest {
 
   // Those that the GPUs have.
   static std::vector<Precision> Precisions() {
-    std::vector<Precision> all = {Precision::kF32, Precision::kF16, Precision::kBF16};
+    std::vector<Precision> all = {Precision::kF32, Precision::kTF32, Precision::kF16,
+                                  Precision::kBF16};
     std::erase_if(all, [](Precision precision) { return !Open(Options(8, precision)).ok(); });
     return all;
   }
@@ -48,7 +49,7 @@ class Gpus : public BackendTest {
   }
 };
 
-TEST_P(Gpus, EachCaseMatchesTheReferenceInSixteenBits) {
+TEST_P(Gpus, EachCaseMatchesTheReferenceInEveryReducedPrecision) {
   for (const Precision precision : Precisions()) {
     if (precision == Precision::kF32) continue;
     for (const auto& [name, model] : ConformanceCases()) {

@@ -2,12 +2,11 @@
 
 load("@layertap_cuda//:config.bzl", "CUDA")
 
+_FLAGS = ["-std=c++20", "-O3", "-Xcompiler=-fPIC,-Wall"]
+
 # The device code uses nothing newer than Ampere, so two passes of the compiler's slow front end
 # serve all seven architectures. The PTX serves later ones.
-_FLAGS = [
-    "-std=c++20",
-    "-O3",
-    "-Xcompiler=-fPIC,-Wall",
+_ARCHITECTURES = [
     "-gencode=arch=compute_75,code=sm_75",
     "-gencode=arch=compute_80,code=[sm_80,sm_86,sm_89,sm_90,sm_100,sm_120,compute_80]",
 ]
@@ -22,12 +21,13 @@ def _nvcc_impl(ctx):
     )
     objects = []
     for source in ctx.files.srcs:
-        output = ctx.actions.declare_file(source.basename + ".pic.o")
+        output = ctx.actions.declare_file(source.basename + (".ptx" if ctx.attr.ptx else ".pic.o"))
         arguments = ctx.actions.args().add_all(_FLAGS)
+        arguments.add_all(["-ptx", "-arch=compute_80"] if ctx.attr.ptx else ["-c"] + _ARCHITECTURES)
         if CUDA["compiler"]:
             arguments.add("-ccbin", CUDA["compiler"])
         arguments.add_all(context.includes, format_each = "-I%s")
-        arguments.add_all(["-c", source, "-o", output])
+        arguments.add_all([source, "-o", output])
         ctx.actions.run(
             executable = CUDA["nvcc"],
             arguments = [arguments],
@@ -47,6 +47,7 @@ nvcc_objects = rule(
     implementation = _nvcc_impl,
     attrs = {
         "deps": attr.label_list(providers = [CcInfo]),
+        "ptx": attr.bool(doc = "Gives the PTX from which Ampere and later are compiled instead."),
         "srcs": attr.label_list(allow_files = [".cu"]),
     },
 )

@@ -10,6 +10,7 @@
 #include <cuda_fp16.h>
 
 #include <cmath>
+#include <cstring>
 #include <initializer_list>
 
 #include "layertap/kernels/cuda/device/launchers.h"
@@ -162,11 +163,27 @@ __device__ __forceinline__ Floats<kWidth> LoadAny(const Array& array, int64_t in
                                 : Load<kWidth>(array, index);
 }
 
+// nvcc may store a Pack one element at a time, as it did in the layer norm. It cannot split the
+// intrinsic. tests/cuda/ptx_test.py looks at what it makes.
+template <typename T, int kWidth>
+__device__ __forceinline__ void StorePack(const Array& array, int64_t index,
+                                          const Pack<T, kWidth>& pack) {
+#ifdef __CUDACC__
+  if constexpr (sizeof(pack) % sizeof(uint4) == 0) {
+    uint4 vectors[sizeof(pack) / sizeof(uint4)];
+    memcpy(vectors, &pack, sizeof(pack));
+    auto* to = reinterpret_cast<uint4*>(static_cast<T*>(array.data) + index);
+    for (const uint4& vector : vectors) __stwb(to++, vector);
+  } else
+#endif
+    PackAt<T, kWidth>(array, index) = pack;
+}
+
 template <int kWidth>
 __device__ __forceinline__ void Store(const Array& array, int64_t index,
                                       const Floats<kWidth>& values) {
   if (array.dtype == DType::kF32) {
-    PackAt<float, kWidth>(array, index) = values;
+    StorePack(array, index, values);
     return;
   }
   Pack<uint16_t, kWidth> bits;
@@ -177,7 +194,7 @@ __device__ __forceinline__ void Store(const Array& array, int64_t index,
       bits.at[i] = __bfloat16_as_ushort(__float2bfloat16_rn(values.at[i]));
     }
   }
-  PackAt<uint16_t, kWidth>(array, index) = bits;
+  StorePack(array, index, bits);
 }
 
 template <int kWidth>

@@ -15,6 +15,9 @@ __global__ void ApplyKernel(const __grid_constant__ Apply args) {
   Floats<kWidth> x = Load<kWidth>(args.x, index);
   if (args.bias.data != nullptr) AddTo(x, Load<kWidth>(args.bias, index % args.channels));
   if (args.residual.data != nullptr) AddTo(x, Load<kWidth>(args.residual, index));
+  if (args.strict) {
+    for (float& each : x.at) each = fabsf(each) < INFINITY ? each : NAN;
+  }
   if (args.activates && args.kind == op::UnaryKind::kRelu) {
     for (float& each : x.at) each = op::Evaluate<op::UnaryKind::kRelu>(each);
   } else if (args.activates && args.kind == op::UnaryKind::kGelu) {

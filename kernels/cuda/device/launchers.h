@@ -47,6 +47,8 @@ struct Apply {
   // Both are optional. The bias repeats after `channels` elements.
   Array bias, residual;
   int64_t channels = 0;
+  // Whether an infinite sum becomes NaN, before the function can make it finite.
+  bool strict = false;
 };
 cudaError_t Launch(const Apply& args, cudaStream_t stream);
 
@@ -133,6 +135,8 @@ struct NormaliseLines {
   int64_t lines, length;
   float epsilon;
   Array residual, sum;
+  // Whether a line that fits is held in registers, and so is read only once.
+  bool holds = false;
 };
 cudaError_t Launch(const NormaliseLines& args, cudaStream_t stream);
 

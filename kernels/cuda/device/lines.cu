@@ -1,4 +1,4 @@
-// A warp takes each line that is dense in memory, and reads it again from the cache for each pass.
+// A warp takes each line that is dense in memory. Most read it again from the cache for each pass.
 #include "layertap/kernels/cuda/device/device_code.h"
 
 namespace layertap::cuda {
@@ -23,25 +23,70 @@ __device__ __forceinline__ void ForShare(int64_t length, Visit visit) {
   for (int64_t i = threadIdx.x % kWarp * kWidth; i < length; i += kWarp * kWidth) visit(i);
 }
 
+// The values to normalise. With a residual, it also writes them.
+template <int kWidth>
+__device__ __forceinline__ Floats<kWidth> LoadSum(const NormaliseLines& args, int64_t index) {
+  Floats<kWidth> x = Load<kWidth>(args.x, index);
+  if (args.residual.data == nullptr) return x;
+  AddTo(x, Load<kWidth>(args.residual, index));
+  Store(args.sum, index, x);
+  // The mean must be that of the values as they are stored.
+  return args.sum.dtype == DType::kF32 ? x : Load<kWidth>(args.sum, index);
+}
+
+// Writes position `i` of the line that starts at `first`.
+template <int kWidth>
+__device__ __forceinline__ void StoreNormalised(const NormaliseLines& args, int64_t first,
+                                                int64_t i, Floats<kWidth> x, float mean,
+                                                float gain) {
+  const Floats<kWidth> scale = Load<kWidth>(args.scale, i);
+  const Floats<kWidth> bias = Load<kWidth>(args.bias, i);
+  for (int k = 0; k < kWidth; ++k) x.at[k] = (x.at[k] - mean) * gain * scale.at[k] + bias.at[k];
+  Store(args.out, first + i, x);
+}
+
+// For lines of up to kParts · kWarp · kWide elements, which stay in registers between the passes.
+template <int kParts>
+__global__ void NormaliseHeldKernel(const __grid_constant__ NormaliseLines args) {
+  const int64_t line = ThreadIndex() / kWarp;
+  if (line >= args.lines) return;
+  const int64_t first = line * args.length;
+  Floats<kWide> held[kParts];
+  const auto for_held = [&](auto visit) {
+#pragma unroll
+    for (int part = 0; part < kParts; ++part) {
+      const int64_t i = (part * kWarp + threadIdx.x % kWarp) * kWide;
+      if (i < args.length) visit(held[part], i);
+    }
+  };
+  float total = 0;
+  for_held([&](Floats<kWide>& x, int64_t i) { x = LoadSum<kWide>(args, first + i); });
+  for_held([&](const Floats<kWide>& x, int64_t) {
+    for (const float each : x.at) total += each;
+  });
+  const float mean = FoldWarp(false, total) / static_cast<float>(args.length);
+  float squares = 0;
+  for_held([&](const Floats<kWide>& x, int64_t) {
+    for (const float each : x.at) squares += (each - mean) * (each - mean);
+  });
+  const float variance = FoldWarp(false, squares) / static_cast<float>(args.length);
+  const float gain = 1 / sqrtf(variance + args.epsilon);
+  for_held(
+      [&](const Floats<kWide>& x, int64_t i) { StoreNormalised(args, first, i, x, mean, gain); });
+}
+
 template <int kWidth>
 __global__ void NormaliseKernel(const __grid_constant__ NormaliseLines args) {
   const int64_t line = ThreadIndex() / kWarp;
   if (line >= args.lines) return;
   const int64_t first = line * args.length;
-  const bool adds = args.residual.data != nullptr;
   float total = 0;
   ForShare<kWidth>(args.length, [&](int64_t i) {
-    Floats<kWidth> x = Load<kWidth>(args.x, first + i);
-    if (adds) {
-      AddTo(x, Load<kWidth>(args.residual, first + i));
-      Store(args.sum, first + i, x);
-      // The mean must be that of the values as they are stored.
-      if (args.sum.dtype != DType::kF32) x = Load<kWidth>(args.sum, first + i);
-    }
+    const Floats<kWidth> x = LoadSum<kWidth>(args, first + i);
     for (const float each : x.at) total += each;
   });
   // A lane reads back only what it has written itself, so this needs no barrier.
-  const Array source = adds ? args.sum : args.x;
+  const Array source = args.residual.data != nullptr ? args.sum : args.x;
   const float mean = FoldWarp(false, total) / static_cast<float>(args.length);
   float squares = 0;
   ForShare<kWidth>(args.length, [&](int64_t i) {
@@ -51,11 +96,7 @@ __global__ void NormaliseKernel(const __grid_constant__ NormaliseLines args) {
   const float variance = FoldWarp(false, squares) / static_cast<float>(args.length);
   const float gain = 1 / sqrtf(variance + args.epsilon);
   ForShare<kWidth>(args.length, [&](int64_t i) {
-    Floats<kWidth> x = Load<kWidth>(source, first + i);
-    const Floats<kWidth> scale = Load<kWidth>(args.scale, i);
-    const Floats<kWidth> bias = Load<kWidth>(args.bias, i);
-    for (int k = 0; k < kWidth; ++k) x.at[k] = (x.at[k] - mean) * gain * scale.at[k] + bias.at[k];
-    Store(args.out, first + i, x);
+    StoreNormalised(args, first, i, Load<kWidth>(source, first + i), mean, gain);
   });
 }
 
@@ -155,8 +196,12 @@ __global__ void ReduceColumnsKernel(const __grid_constant__ ReduceLines args) {
 cudaError_t Launch(const NormaliseLines& args, cudaStream_t stream) {
   const bool wide =
       IsWide({args.x, args.scale, args.bias, args.out, args.residual, args.sum}, {args.length});
-  return StartThreads(wide ? NormaliseKernel<kWide> : NormaliseKernel<1>, args.lines * kWarp, true,
-                      args, stream);
+  const int64_t parts = wide && args.holds ? Parts(args.length, kWarp * kWide) : INT64_MAX;
+  return StartThreads(parts <= 4   ? NormaliseHeldKernel<4>
+                      : parts <= 8 ? NormaliseHeldKernel<8>
+                      : wide       ? NormaliseKernel<kWide>
+                                   : NormaliseKernel<1>,
+                      args.lines * kWarp, true, args, stream);
 }
 
 cudaError_t Launch(const SoftmaxLines& args, cudaStream_t stream) {

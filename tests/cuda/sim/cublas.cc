@@ -27,6 +27,7 @@ struct Layout {
 };
 
 struct Operation {
+  bool tf32 = false;
   int32_t transpose_a = CUBLAS_OP_N;
   uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
   const void* bias = nullptr;
@@ -37,8 +38,25 @@ struct Preference {
   uint32_t schemes = CUBLASLT_REDUCTION_SCHEME_MASK;
 };
 
-// The first two candidates give wrong numbers, so a caller has to pass over them.
-enum Algorithm : uint64_t { kFailed = 1, kSplit, kSound };
+// In the order in which they are offered. The first three give wrong numbers.
+enum Algorithm : uint64_t { kFailed = 1, kUneven, kInPlace, kEven, kRefuses, kSound, kFastest };
+
+// The algorithm's second word is k.
+int32_t Splits(const cublasLtMatmulAlgo_t& algorithm) {
+  if (algorithm.data[0] == kUneven) return static_cast<int32_t>(algorithm.data[1]) + 1;
+  return algorithm.data[0] == kInPlace || algorithm.data[0] == kEven ? 2 : 1;
+}
+
+std::vector<Algorithm> Offer(const Preference& preference, int64_t k) {
+  const layertap::sim::Faults& faults = TheMachine().setup.faults;
+  std::vector<Algorithm> offer = {kFailed, kUneven, kInPlace};
+  if ((preference.schemes & CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) != 0 && k % 2 == 0) {
+    offer.push_back(kEven);
+  }
+  if (faults.late_refusal) offer.push_back(kRefuses);
+  if (!faults.only_splits) offer.insert(offer.end(), {kSound, kFastest});
+  return offer;
+}
 
 cublasStatus_t Refuse(const std::string& what) {
   return TheMachine().Violation("cuBLASLt: " + what, CUBLAS_STATUS_INVALID_VALUE);
@@ -82,6 +100,8 @@ struct Product {
       if (each.batch != d.batch || (each.batch > 1 && each.stride == 0))
         return Refuse("a bad batch");
     }
+    if (operation.tf32 && a.type != CUDA_R_32F) return Refuse("TF32 is only for f32");
+    if (d.batch > 65535) return Refuse("a batch does not fit a grid");
     if (has_bias() != (operation.bias != nullptr))
       return Refuse("the bias and the epilogue differ");
     return CUBLAS_STATUS_SUCCESS;
@@ -150,8 +170,10 @@ cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation,
                                         cublasComputeType_t compute, cudaDataType_t scale) {
   const Lock machine;
-  if (compute != CUBLAS_COMPUTE_32F || scale != CUDA_R_32F) return Refuse("sums are not true f32");
-  return Make(operation, Operation());
+  const bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32;
+  if ((compute != CUBLAS_COMPUTE_32F && !tf32) || scale != CUDA_R_32F)
+    return Refuse("sums are not f32");
+  return Make(operation, Operation{tf32});
 }
 
 cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t operation) {
@@ -202,10 +224,10 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
   *count = 0;
   if (machine->setup.faults.no_kernels) return CUBLAS_STATUS_NOT_SUPPORTED;
   if (machine->setup.faults.no_fused_kernels && product.has_bias()) return CUBLAS_STATUS_SUCCESS;
-  for (const Algorithm algorithm : {kFailed, kSplit, kSound}) {
+  for (const Algorithm algorithm : Offer(As<Preference>(preference), product.b.rows)) {
     if (*count == room || As<Preference>(preference).workspace < kWorkspace) break;
     results[(*count)++] = {
-        {{algorithm}},
+        {{algorithm, static_cast<uint64_t>(product.b.rows)}},
         kWorkspace,
         algorithm == kFailed ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS};
   }
@@ -216,9 +238,18 @@ cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t* 
                                                     cublasLtMatmulAlgoConfigAttributes_t name,
                                                     void* value, size_t bytes, size_t* written) {
   const Lock machine;
-  if (name != CUBLASLT_ALGO_CONFIG_SPLITK_NUM || bytes != sizeof(int32_t))
-    return Refuse("an unknown attribute");
-  *static_cast<int32_t*>(value) = algorithm->data[0] == kSplit ? 3 : 1;
+  const auto id = static_cast<int32_t>(algorithm->data[0]);
+  const int32_t scheme = id == kInPlace           ? CUBLASLT_REDUCTION_SCHEME_INPLACE
+                         : Splits(*algorithm) > 1 ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE
+                                                  : CUBLASLT_REDUCTION_SCHEME_NONE;
+  const std::map<cublasLtMatmulAlgoConfigAttributes_t, int32_t> known = {
+      {CUBLASLT_ALGO_CONFIG_ID, id},
+      {CUBLASLT_ALGO_CONFIG_TILE_ID, 0},
+      {CUBLASLT_ALGO_CONFIG_STAGES_ID, 0},
+      {CUBLASLT_ALGO_CONFIG_SPLITK_NUM, Splits(*algorithm)},
+      {CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, scheme}};
+  if (!known.contains(name) || bytes != sizeof(int32_t)) return Refuse("an unknown attribute");
+  *static_cast<int32_t*>(value) = known.at(name);
   *written = bytes;
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -254,20 +285,25 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   if (out.Overlaps(in[0]) || out.Overlaps(in[1]) || (c != d && out.Overlaps(in[2]))) {
     return Refuse("the result overlaps an operand");
   }
-  const bool wrong = algorithm->data[0] != kSound || machine->setup.faults.wrong_gpu == gpu;
+  if (algorithm->data[0] == kRefuses) return CUBLAS_STATUS_NOT_SUPPORTED;
+  const bool wrong = algorithm->data[0] < kEven || machine->setup.faults.wrong_gpu == gpu;
   const float scale = *static_cast<const float*>(alpha) * (wrong ? 1.3F : 1);
-  machine->EnqueueKernel(stream, [=, beta = *static_cast<const float*>(beta)] {
-    layertap::sim::Scribble(workspace, kWorkspace, gpu);
-    std::array<std::vector<float>, 4> values;
-    for (size_t i = 0; i < in.size(); ++i) {
-      if (in[i].address == nullptr) continue;
-      values[i] = in[i].Read(gpu);
-      if (values[i].empty()) return;
-    }
-    std::vector<float> result = out.Read(gpu);
-    if (!result.empty()) product.Compute(scale, beta, values, result.data());
-    out.Write(gpu, result);
-  });
+  machine->EnqueueProduct(stream, algorithm->data[0] == kFastest,
+                          [=, beta = *static_cast<const float*>(beta)] {
+                            layertap::sim::Scribble(workspace, kWorkspace, gpu);
+                            std::array<std::vector<float>, 4> values;
+                            for (size_t i = 0; i < in.size(); ++i) {
+                              if (in[i].address == nullptr) continue;
+                              values[i] = in[i].Read(gpu);
+                              if (values[i].empty()) return;
+                              if (product.operation.tf32 && i < 2)
+                                layertap::sim::RoundToTf32(values[i]);
+                            }
+                            std::vector<float> result = out.Read(gpu);
+                            if (!result.empty())
+                              product.Compute(scale, beta, values, result.data());
+                            out.Write(gpu, result);
+                          });
   return CUBLAS_STATUS_SUCCESS;
 }
 

@@ -1,10 +1,11 @@
-// cuDNN's graph API, for a convolution with pointwise operations after it, and for attention.
+// cuDNN's graph API, for a convolution or a product with pointwise operations after it, and for
+// attention.
 #include <cudnn_graph.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstring>
+#include <numbers>
 #include <optional>
 
 #include "layertap/tests/cuda/sim/machine.h"
@@ -48,6 +49,20 @@ const std::vector<Rule>& Rules() {
       {CUDNN_BACKEND_POINTWISE_DESCRIPTOR,
        CUDNN_TYPE_NAN_PROPOGATION,
        {CUDNN_ATTR_POINTWISE_NAN_PROPAGATION}},
+      {CUDNN_BACKEND_POINTWISE_DESCRIPTOR, CUDNN_TYPE_DOUBLE, {CUDNN_ATTR_POINTWISE_SWISH_BETA}},
+      {CUDNN_BACKEND_MATMUL_DESCRIPTOR, CUDNN_TYPE_DATA_TYPE, {CUDNN_ATTR_MATMUL_COMP_TYPE}},
+      {CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR,
+       CUDNN_TYPE_BACKEND_DESCRIPTOR,
+       {CUDNN_ATTR_OPERATION_MATMUL_DESC, CUDNN_ATTR_OPERATION_MATMUL_ADESC,
+        CUDNN_ATTR_OPERATION_MATMUL_BDESC, CUDNN_ATTR_OPERATION_MATMUL_CDESC}},
+      {CUDNN_BACKEND_REDUCTION_DESCRIPTOR, CUDNN_TYPE_DATA_TYPE, {CUDNN_ATTR_REDUCTION_COMP_TYPE}},
+      {CUDNN_BACKEND_REDUCTION_DESCRIPTOR,
+       CUDNN_TYPE_REDUCTION_OPERATOR_TYPE,
+       {CUDNN_ATTR_REDUCTION_OPERATOR}},
+      {CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR,
+       CUDNN_TYPE_BACKEND_DESCRIPTOR,
+       {CUDNN_ATTR_OPERATION_REDUCTION_DESC, CUDNN_ATTR_OPERATION_REDUCTION_XDESC,
+        CUDNN_ATTR_OPERATION_REDUCTION_YDESC}},
       {CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR,
        CUDNN_TYPE_BACKEND_DESCRIPTOR,
        {CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, CUDNN_ATTR_OPERATION_POINTWISE_XDESC,
@@ -104,12 +119,12 @@ const std::vector<Rule>& Rules() {
 }
 
 bool IsOptional(Name name) {
-  return name == CUDNN_ATTR_POINTWISE_NAN_PROPAGATION ||
+  return name == CUDNN_ATTR_POINTWISE_NAN_PROPAGATION || name == CUDNN_ATTR_POINTWISE_SWISH_BETA ||
          name == CUDNN_ATTR_OPERATION_POINTWISE_BDESC;
 }
 
 // In the order in which they are offered. A caller has to pass over the first three.
-enum class Engine { kReducedPrecision, kUnbuildable, kRefusesToRun, kTensorCore, kPlain };
+enum class Engine { kReducedPrecision, kUnbuildable, kRefusesToRun, kTensorCore, kPlain, kFastest };
 
 struct Descriptor {
   template <typename T>
@@ -147,9 +162,10 @@ struct Tensor {
             : type == CUDNN_DATA_HALF ? CUDA_R_16F
                                       : CUDA_R_16BF,
             1};
-    for (size_t axis = 0; axis < 4; ++axis) {
-      size[axis] = from.Get<int64_t>(CUDNN_ATTR_TENSOR_DIMENSIONS, axis);
-      stride[axis] = from.Get<int64_t>(CUDNN_ATTR_TENSOR_STRIDES, axis);
+    const size_t missing = 4 - from.values.at(CUDNN_ATTR_TENSOR_DIMENSIONS).size();
+    for (size_t axis = missing; axis < 4; ++axis) {
+      size[axis] = from.Get<int64_t>(CUDNN_ATTR_TENSOR_DIMENSIONS, axis - missing);
+      stride[axis] = from.Get<int64_t>(CUDNN_ATTR_TENSOR_STRIDES, axis - missing);
       span.count += (size[axis] - 1) * stride[axis];
     }
   }
@@ -164,79 +180,159 @@ struct Tensor {
   int64_t id, alignment;
   bool is_virtual, by_value;
   // Plain arrays, since this file is compiled without optimisation.
-  int64_t size[4], stride[4];
+  int64_t size[4] = {1, 1, 1, 1};
+  int64_t stride[4] = {};
   Span span;
   std::vector<float> values;
 };
 
 // A graph as plain values, which queued work can keep.
 struct Problem {
-  bool is_attention = false;
-  // x, the filter, what is added and the result; or q, k, v, the scale and the result.
+  enum class Kind { kConvolution, kProduct, kAttention };
+
+  bool compiles() const {
+    return kind != Kind::kConvolution || (activation && activation != CUDNN_POINTWISE_RELU_FWD);
+  }
+
+  Kind kind = Kind::kConvolution;
+  // x, the weight, what is added and the result; or q, k, v, the scale, any bias and the result.
   std::vector<Tensor> tensors;
   int64_t stride[2], pad[2], dilation[2];
-  bool relu = false;
-  bool keeps_nan = false;
+  std::optional<cudnnPointwiseMode_t> activation;
+  float beta = 1;
 };
 
+std::optional<Problem> CheckAttention(const std::vector<Tensor>& tensors) {
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Tensor& tensor = tensors[i];
+    const bool is_scale = i == 3;
+    const bool is_bias = i == 4 && tensors.size() == 6;
+    if (tensor.is_virtual || tensor.by_value != is_scale ||
+        (tensor.span.type == CUDA_R_32F) != (is_scale || is_bias))
+      return std::nullopt;
+    const int64_t multiples =
+        (is_bias ? 0 : tensor.size[3]) | tensor.stride[0] | tensor.stride[1] | tensor.stride[2];
+    if (!is_scale && (tensor.stride[3] != 1 || multiples % 8 != 0 || tensor.alignment < 16))
+      return std::nullopt;
+  }
+  if (TheMachine().setup.cards[layertap::sim::CurrentGpu()].capability < 80) return std::nullopt;
+  return Problem{Problem::Kind::kAttention, tensors};
+}
+
 std::optional<Problem> ReadAttention(const Descriptor& operation) {
-  Problem problem = {true};
+  std::vector<Tensor> tensors;
   for (const Name name :
        {CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC,
         CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC,
         CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC}) {
-    const Tensor& tensor = problem.tensors.emplace_back(operation.Link(name));
-    const bool is_scale = name == CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC;
-    if (tensor.by_value != is_scale || (tensor.span.type == CUDA_R_32F) != is_scale)
-      return std::nullopt;
-    const int64_t multiples =
-        tensor.size[3] | tensor.stride[0] | tensor.stride[1] | tensor.stride[2];
-    if (!is_scale && (tensor.stride[3] != 1 || multiples % 8 != 0 || tensor.alignment < 16))
-      return std::nullopt;
+    tensors.emplace_back(operation.Link(name));
   }
-  return TheMachine().setup.cards[layertap::sim::CurrentGpu()].capability >= 80
-             ? std::optional(problem)
-             : std::nullopt;
+  return CheckAttention(tensors);
 }
 
-// Only the order of the precompiled engines is taken: a residual, a bias, a ReLU.
-bool ReadEpilogue(const Descriptor& graph, Tensor y, Problem& problem) {
+// The one pattern of operations that is taken for attention with a bias. Each virtual result is
+// written as the formula that gives it, and the stored tensors are numbered as they appear.
+std::optional<Problem> ReadWrittenOutAttention(const Descriptor& graph) {
+  std::map<int64_t, std::string> formulas;
+  std::vector<Tensor> stored;
+  std::string last;
+  const std::map<int, std::string> names = {
+      {CUDNN_POINTWISE_ADD, "add"}, {CUDNN_POINTWISE_SUB, "sub"}, {CUDNN_POINTWISE_MUL, "mul"},
+      {CUDNN_POINTWISE_DIV, "div"}, {CUDNN_POINTWISE_EXP, "exp"}, {CUDNN_POINTWISE_LOG, "log"}};
+  for (size_t i = 0; i < graph.values.at(CUDNN_ATTR_OPERATIONGRAPH_OPS).size(); ++i) {
+    const Descriptor& operation = graph.Link(CUDNN_ATTR_OPERATIONGRAPH_OPS, i);
+    const auto define = [&](const std::string& function, const std::vector<Name>& in, Name out) {
+      last = function + "(";
+      for (const Name name : in) {
+        if (!operation.values.contains(name)) continue;
+        const Tensor operand(operation.Link(name));
+        if (!operand.is_virtual) {
+          formulas[operand.id] = std::to_string(stored.size());
+          stored.push_back(operand);
+        }
+        last += (name == in[0] ? "" : ",") + formulas[operand.id];
+      }
+      const Tensor result(operation.Link(out));
+      formulas[result.id] = last += ")";
+      if (!result.is_virtual) stored.push_back(result);
+    };
+    if (operation.type == CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR) {
+      define("dot", {CUDNN_ATTR_OPERATION_MATMUL_ADESC, CUDNN_ATTR_OPERATION_MATMUL_BDESC},
+             CUDNN_ATTR_OPERATION_MATMUL_CDESC);
+    } else if (operation.type == CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR) {
+      const auto mode = operation.Link(CUDNN_ATTR_OPERATION_REDUCTION_DESC)
+                            .Get<cudnnReduceTensorOp_t>(CUDNN_ATTR_REDUCTION_OPERATOR);
+      define(mode == CUDNN_REDUCE_TENSOR_MAX   ? "max"
+             : mode == CUDNN_REDUCE_TENSOR_ADD ? "sum"
+                                               : "",
+             {CUDNN_ATTR_OPERATION_REDUCTION_XDESC}, CUDNN_ATTR_OPERATION_REDUCTION_YDESC);
+    } else {
+      define(names.at(operation.Link(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR)
+                          .Get<int>(CUDNN_ATTR_POINTWISE_MODE)),
+             {CUDNN_ATTR_OPERATION_POINTWISE_XDESC, CUDNN_ATTR_OPERATION_POINTWISE_BDESC},
+             CUDNN_ATTR_OPERATION_POINTWISE_YDESC);
+    }
+  }
+  const std::string scores = "add(mul(dot(0,1),2),3)";
+  const std::string powers = "exp(sub(" + scores + ",max(" + scores + ")))";
+  if (last != "dot(div(" + powers + ",sum(" + powers + ")),4)") return std::nullopt;
+  std::swap(stored[1].size[2], stored[1].size[3]);
+  std::swap(stored[1].stride[2], stored[1].stride[3]);
+  return CheckAttention({stored[0], stored[1], stored[4], stored[2], stored[3], stored[5]});
+}
+
+// Only the order of the precompiled engines is taken: a residual, a bias, an activation.
+bool ReadEpilogue(const Descriptor& graph, Tensor y, const Four& bias, Problem& problem) {
   int stage = 0;
   for (size_t i = 1; i < graph.values.at(CUDNN_ATTR_OPERATIONGRAPH_OPS).size(); ++i) {
     const Descriptor& operation = graph.Link(CUDNN_ATTR_OPERATIONGRAPH_OPS, i);
     const Descriptor& function = operation.Link(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR);
-    if (!y.is_virtual || y.span.type != CUDA_R_32F ||
+    if (problem.activation || !y.is_virtual || y.span.type != CUDA_R_32F ||
         Tensor(operation.Link(CUDNN_ATTR_OPERATION_POINTWISE_XDESC)).id != y.id)
       return false;
     y = Tensor(operation.Link(CUDNN_ATTR_OPERATION_POINTWISE_YDESC));
-    problem.relu =
-        function.Get<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE) == CUDNN_POINTWISE_RELU_FWD;
-    problem.keeps_nan = function.values.contains(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION);
-    if (stage == 3) return false;
-    if (problem.relu) {
-      stage = 3;
+    const auto mode = function.Get<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE);
+    if (mode != CUDNN_POINTWISE_ADD) {
+      problem.activation = mode;
+      if (function.values.contains(CUDNN_ATTR_POINTWISE_SWISH_BETA))
+        problem.beta = function.Get<double>(CUDNN_ATTR_POINTWISE_SWISH_BETA);
       continue;
     }
     const Tensor& added =
         problem.tensors.emplace_back(operation.Link(CUDNN_ATTR_OPERATION_POINTWISE_BDESC));
     const bool is_residual = stage == 0 && std::ranges::equal(added.size, y.size);
-    if (stage == 2 || !(is_residual || std::ranges::equal(added.size, Four{1, y.size[1], 1, 1})))
-      return false;
+    if (stage == 2 || !(is_residual || std::ranges::equal(added.size, bias))) return false;
     stage = is_residual ? 1 : 2;
   }
   problem.tensors.push_back(y);
   return !y.is_virtual;
 }
 
+std::optional<Problem> ReadProduct(const Descriptor& graph, const Descriptor& first) {
+  const Tensor x(first.Link(CUDNN_ATTR_OPERATION_MATMUL_ADESC));
+  const Tensor weight(first.Link(CUDNN_ATTR_OPERATION_MATMUL_BDESC));
+  const Tensor y(first.Link(CUDNN_ATTR_OPERATION_MATMUL_CDESC));
+  Problem problem = {Problem::Kind::kProduct, {x, weight}};
+  const bool sound = x.size[3] == weight.size[2] && y.size[2] == x.size[2] &&
+                     y.size[3] == weight.size[3] &&
+                     ReadEpilogue(graph, y, {1, 1, 1, y.size[3]}, problem);
+  return sound ? std::optional(problem) : std::nullopt;
+}
+
 // Nothing if the graph breaks a rule.
 std::optional<Problem> ReadGraph(const Descriptor& graph) {
   const Descriptor& first = graph.Link(CUDNN_ATTR_OPERATIONGRAPH_OPS);
   if (first.type == CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR) return ReadAttention(first);
+  if (first.type == CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR) {
+    return graph.values.at(CUDNN_ATTR_OPERATIONGRAPH_OPS).size() > 3
+               ? ReadWrittenOutAttention(graph)
+               : ReadProduct(graph, first);
+  }
   const Descriptor& conv = first.Link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC);
   const Tensor x(first.Link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X));
   const Tensor filter(first.Link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W));
   const Tensor y(first.Link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y));
-  Problem problem = {false, {x, filter}};
+  Problem problem = {Problem::Kind::kConvolution, {x, filter}};
   bool sound = conv.Get<cudnnDataType_t>(CUDNN_ATTR_CONVOLUTION_COMP_TYPE) == CUDNN_DATA_FLOAT &&
                conv.Get<cudnnConvolutionMode_t>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) ==
                    CUDNN_CROSS_CORRELATION &&
@@ -253,7 +349,7 @@ std::optional<Problem> ReadGraph(const Descriptor& graph) {
     sound &= y.size[2 + i] ==
              (padded - (filter.size[2 + i] - 1) * problem.dilation[i] - 1) / problem.stride[i] + 1;
   }
-  sound &= ReadEpilogue(graph, y, problem);
+  sound &= ReadEpilogue(graph, y, {1, y.size[1], 1, 1}, problem);
   for (const Tensor& tensor : problem.tensors) sound &= tensor.span.type == x.span.type;
   return sound ? std::optional(problem) : std::nullopt;
 }
@@ -274,27 +370,58 @@ float Convolve(const Problem& problem, int64_t n, int64_t k, int64_t row, int64_
         sum += pixel[c * x.stride[1]] * weight[c * filter.stride[1]];
     }
   }
-  for (size_t i = 2; i + 1 < problem.tensors.size(); ++i)
-    sum += problem.tensors[i].At(n, k, row, column);
-  return !problem.relu || sum > 0 || (std::isnan(sum) && problem.keeps_nan) ? sum : 0;
+  return sum;
 }
 
-// One query's row of the result.
+float Multiply(const Problem& problem, int64_t row, int64_t column) {
+  const Tensor& x = problem.tensors[0];
+  const Tensor& weight = problem.tensors[1];
+  float sum = 0;
+  for (int64_t k = 0; k < x.size[3]; ++k) sum += x.At(0, 0, row, k) * weight.At(0, 0, k, column);
+  return sum;
+}
+
+// Each gives 0 for minus infinity, as a careful kernel would.
+float Activate(const Problem& problem, float x) {
+  if (!problem.activation) return x;
+  if (x == -INFINITY) return 0;
+  if (problem.activation == CUDNN_POINTWISE_GELU_FWD) {
+    return x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<float>));
+  }
+  if (problem.activation == CUDNN_POINTWISE_SWISH_FWD) return x / (1 + std::exp(-problem.beta * x));
+  if (problem.activation != CUDNN_POINTWISE_RELU_FWD) Refuse("an unknown activation");
+  return x > 0 || (std::isnan(x) && !TheMachine().setup.faults.relu_loses_nan) ? x : 0;
+}
+
+float Compute(const Problem& problem, int64_t a, int64_t b, int64_t c, int64_t d) {
+  float sum = problem.kind == Problem::Kind::kProduct ? Multiply(problem, c, d)
+                                                      : Convolve(problem, a, b, c, d);
+  for (size_t i = 2; i + 1 < problem.tensors.size(); ++i) sum += problem.tensors[i].At(a, b, c, d);
+  return Activate(problem, sum);
+}
+
+// One query's row of the result. As in flash attention, the scores become exponents of 2, and a
+// query that sees no key gets zeros.
 std::vector<float> Attend(const Problem& problem, int64_t n, int64_t head, int64_t query) {
   const std::vector<Tensor>& t = problem.tensors;
+  const int64_t shared = head / (t[0].size[1] / t[1].size[1]);
+  const float* asked = &t[0].values[t[0].Offset(n, head, query, 0)];
   std::vector<float> scores(t[1].size[2]);
   for (int64_t key = 0; key < t[1].size[2]; ++key) {
-    for (int64_t d = 0; d < t[0].size[3]; ++d)
-      scores[key] += t[0].At(n, head, query, d) * t[1].At(n, head, key, d);
-    scores[key] *= t[3].values[0];
+    const float* offered = &t[1].values[t[1].Offset(n, shared, key, 0)];
+    float score = 0;
+    for (int64_t d = 0; d < t[0].size[3]; ++d) score += asked[d] * offered[d];
+    const float bias = t.size() == 6 ? t[4].At(n, head, query, key) : 0;
+    scores[key] = (score * t[3].values[0] + bias) * std::numbers::log2e_v<float>;
   }
+  std::vector<float> row(t[2].size[3]);
+  if (std::ranges::count(scores, -INFINITY) == std::ssize(scores)) return row;
   const float largest = std::ranges::max(scores);
   float total = 0;
-  for (float& score : scores) total += score = std::exp(score - largest);
-  std::vector<float> row(t[2].size[3]);
+  for (float& score : scores) total += score = std::exp2(score - largest);
   for (int64_t key = 0; key < t[1].size[2]; ++key) {
-    for (int64_t d = 0; d < t[2].size[3]; ++d)
-      row[d] += scores[key] / total * t[2].At(n, head, key, d);
+    const float* value = &t[2].values[t[2].Offset(n, shared, key, 0)];
+    for (int64_t d = 0; d < t[2].size[3]; ++d) row[d] += scores[key] / total * value[d];
   }
   return row;
 }
@@ -304,11 +431,11 @@ void Solve(Problem problem, Engine engine, int gpu) {
     if (tensor.by_value) continue;
     tensor.values = tensor.span.Read(gpu);
     if (tensor.values.empty()) return;
-    if (engine != Engine::kTensorCore || tensor.span.type != CUDA_R_32F) continue;
-    // TF32 keeps ten bits.
-    for (float& value : tensor.values)
-      value = std::bit_cast<float>(std::bit_cast<uint32_t>(value) & ~0x1fffU);
   }
+  if (engine == Engine::kTensorCore && problem.tensors[0].span.type == CUDA_R_32F) {
+    for (const int i : {0, 1}) layertap::sim::RoundToTf32(problem.tensors[i].values);
+  }
+  const bool attends = problem.kind == Problem::Kind::kAttention;
   const bool wrong =
       engine == Engine::kReducedPrecision || TheMachine().setup.faults.wrong_gpu == gpu;
   Tensor& y = problem.tensors.back();
@@ -316,11 +443,10 @@ void Solve(Problem problem, Engine engine, int gpu) {
     const int64_t a = i / y.size[2] / y.size[1];
     const int64_t b = i / y.size[2] % y.size[1];
     const int64_t c = i % y.size[2];
-    const std::vector<float> row =
-        problem.is_attention ? Attend(problem, a, b, c) : std::vector<float>();
+    const std::vector<float> row = attends ? Attend(problem, a, b, c) : std::vector<float>();
     for (int64_t d = 0; d < y.size[3]; ++d) {
       y.values[y.Offset(a, b, c, d)] =
-          (problem.is_attention ? row[d] : Convolve(problem, a, b, c, d)) * (wrong ? 1.3F : 1);
+          (attends ? row[d] : Compute(problem, a, b, c, d)) * (wrong ? 1.3F : 1);
     }
   }
   y.span.Write(gpu, y.values);
@@ -329,14 +455,17 @@ void Solve(Problem problem, Engine engine, int gpu) {
 std::vector<Engine> Offer(const Descriptor& heuristics) {
   const Problem problem = *ReadGraph(heuristics.Link(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH));
   const layertap::sim::Faults& faults = TheMachine().setup.faults;
-  const bool fused = problem.tensors.size() > 3 || problem.relu;
+  const bool fused = problem.tensors.size() > 3 || problem.activation;
   if (heuristics.Get<cudnnBackendHeurMode_t>(CUDNN_ATTR_ENGINEHEUR_MODE) ==
       CUDNN_HEUR_MODE_FALLBACK) {
     return fused || faults.no_kernels ? std::vector<Engine>() : std::vector{Engine::kPlain};
   }
   if (faults.no_kernels || faults.no_fused_kernels) return {};
   using enum Engine;
-  return {kReducedPrecision, kUnbuildable, kRefusesToRun, kTensorCore, kPlain};
+  std::vector<Engine> offer = {kReducedPrecision, kUnbuildable, kRefusesToRun,
+                               kTensorCore,       kPlain,       kFastest};
+  if (!faults.late_refusal) std::erase(offer, kRefusesToRun);
+  return offer;
 }
 
 // Gives each tensor its address from the variant pack, or its value.
@@ -369,7 +498,10 @@ cudnnStatus_t Bind(const Descriptor& pack, int gpu, Problem& problem) {
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): NVIDIA's names are not ours.
 
 size_t cudnnGetVersion() { return CUDNN_VERSION; }
-const char* cudnnGetErrorString(cudnnStatus_t) { return "simulated error"; }
+const char* cudnnGetErrorString(cudnnStatus_t status) {
+  return status == CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED ? "compilation failed"
+                                                                  : "simulated error";
+}
 void cudnnGetLastErrorString(char* message, size_t) { *message = '\0'; }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
@@ -412,8 +544,9 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, Name
   };
   if (own.finalized || std::ranges::none_of(Rules(), allows))
     return Refuse("an attribute cannot be set");
-  const bool is_word = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_HANDLE ||
-                       type == CUDNN_TYPE_VOID_PTR || type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
+  const bool is_word = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_DOUBLE ||
+                       type == CUDNN_TYPE_HANDLE || type == CUDNN_TYPE_VOID_PTR ||
+                       type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
   const size_t size = is_word ? 8 : type == CUDNN_TYPE_BOOLEAN ? 1 : 4;
   own.values[name].assign(count, 0);
   for (int64_t i = 0; i < count; ++i) {
@@ -438,8 +571,10 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
   if (own.type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR && !ReadGraph(own))
     return Refuse("a graph is unsound");
   if (own.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
-    if (own.Link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).engine == Engine::kUnbuildable)
-      return CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
+    const Descriptor& config = own.Link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
+    if (machine->setup.faults.no_compiler && ReadGraph(*config.graph)->compiles())
+      return CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED;
+    if (config.engine == Engine::kUnbuildable) return CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
     ++machine->counts.plans;
   }
   own.finalized = true;
@@ -464,13 +599,20 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, Name
       fill(i, &own.Link(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH), engines[i]);
   } else if (name == CUDNN_ATTR_ENGINECFG_ENGINE && type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
     fill(0, own.graph, own.engine);
+  } else if (name == CUDNN_ATTR_ENGINECFG_KNOB_CHOICES && type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
+    *count = 0;
+  } else if (name == CUDNN_ATTR_ENGINE_GLOBAL_INDEX && type == CUDNN_TYPE_INT64) {
+    *static_cast<int64_t*>(elements) = static_cast<int64_t>(own.engine);
   } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE && type == CUDNN_TYPE_NUMERICAL_NOTE) {
-    *static_cast<cudnnBackendNumericalNote_t*>(elements) =
-        own.engine == Engine::kTensorCore         ? CUDNN_NUMERICAL_NOTE_TENSOR_CORE
-        : own.engine == Engine::kReducedPrecision ? CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION
-                                                  : CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
+    const bool rounds = own.engine == Engine::kTensorCore;
+    *count = rounds || own.engine == Engine::kReducedPrecision ? 1 : 0;
+    if (*count > 0) {
+      *static_cast<cudnnBackendNumericalNote_t*>(elements) =
+          rounds ? CUDNN_NUMERICAL_NOTE_TENSOR_CORE
+                 : CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
+    }
   } else if (name == CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE && type == CUDNN_TYPE_BEHAVIOR_NOTE) {
-    *count = ReadGraph(*own.graph)->is_attention ? 1 : 0;
+    *count = ReadGraph(*own.graph)->compiles() ? 1 : 0;
     if (*count > 0)
       *static_cast<cudnnBackendBehaviorNote_t*>(elements) = CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
   } else if (name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE && type == CUDNN_TYPE_INT64) {
@@ -498,12 +640,16 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   const auto* workspace = pack.Get<const void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
   if (machine->Resolve(workspace, kWorkspace, handle->gpu, 128) == nullptr)
     return CUDNN_STATUS_BAD_PARAM;
-  machine->counts.fused_attentions += problem.is_attention ? 1 : 0;
-  machine->counts.fused_convolutions += !problem.is_attention && problem.tensors.size() > 3 ? 1 : 0;
-  machine->EnqueueKernel(handle->stream, [=, engine = config.engine, gpu = handle->gpu] {
-    layertap::sim::Scribble(workspace, kWorkspace, gpu);
-    Solve(problem, engine, gpu);
-  });
+  const bool attends = problem.kind == Problem::Kind::kAttention;
+  machine->counts.fused_attentions += attends ? 1 : 0;
+  machine->counts.fused_activations += !attends && problem.compiles() ? 1 : 0;
+  machine->counts.fused_convolutions +=
+      problem.kind == Problem::Kind::kConvolution && problem.tensors.size() > 3 ? 1 : 0;
+  machine->EnqueueProduct(handle->stream, config.engine == Engine::kFastest,
+                          [=, engine = config.engine, gpu = handle->gpu] {
+                            layertap::sim::Scribble(workspace, kWorkspace, gpu);
+                            Solve(problem, engine, gpu);
+                          });
   return CUDNN_STATUS_SUCCESS;
 }
 

@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -66,8 +68,27 @@ void Machine::EnqueueKernel(cudaStream_t stream, std::function<void()> run) {
   if (stream->gpu == faults.sticky_gpu && ++kernels_on_sticky_gpu == faults.sticky_kernel) {
     run = [this, gpu = stream->gpu] { lost.insert(gpu); };
   }
+  stream->milliseconds += 1;
   Enqueue(stream, {std::move(run)});
   Advance();
+}
+
+void Machine::EnqueueProduct(cudaStream_t stream, bool fastest, std::function<void()> run) {
+  Point& latest = latest_product[stream->gpu];
+  const auto waits = [&](const Work& work) {
+    return std::ranges::any_of(work.after, [&](const Point& point) {
+      return point.stream == latest.stream && point.position >= latest.position;
+    });
+  };
+  if (setup.cards[stream->gpu].capability / 20 == 5 && latest.stream != nullptr &&
+      latest.stream != stream && latest.stream->done < latest.position &&
+      std::ranges::none_of(stream->queue, waits)) {
+    Violation("two kernels that use tensor memory may run side by side");
+  }
+  counts.fastest_runs += fastest ? 1 : 0;
+  stream->milliseconds += fastest ? 0 : 1;
+  EnqueueKernel(stream, std::move(run));
+  latest = stream->end();
 }
 
 bool Machine::RunUntil(Point point) {
@@ -123,6 +144,14 @@ void Span::Write(int gpu, const std::vector<float>& values) const {
   }
 }
 
+void RoundToTf32(std::vector<float>& values) {
+  for (float& value : values) {
+    if (std::isfinite(value)) {
+      value = std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000U) & ~0x1fffU);
+    }
+  }
+}
+
 void Scribble(const void* workspace, int64_t bytes, int gpu) {
   if (std::byte* host = TheMachine().Resolve(workspace, bytes, gpu)) std::memset(host, 0xff, bytes);
 }
@@ -137,6 +166,7 @@ void Configure(const Setup& setup) {
 
 void SetSchedule(Schedule schedule) { Lock()->setup.schedule = schedule; }
 Counts ReadCounts() { return Lock()->counts; }
+void ClearCounts() { Lock()->counts = {}; }
 std::vector<std::string> TakeViolations() { return std::exchange(Lock()->violations, {}); }
 
 int64_t AllocatedBytes() {
@@ -152,7 +182,12 @@ cuda::CudaOptions BackendOptions() {
   const cuda::Nccl nccl = {ncclGetVersion,         ncclGetErrorString,    ncclGetUniqueId,
                            ncclCommInitRankConfig, ncclCommGetAsyncError, ncclCommAbort,
                            ncclGroupStart,         ncclGroupEnd,          ncclBroadcast};
-  return {.load_nccl = [nccl] { return nccl; }, .spare_bytes = 1 << 10, .max_batch_size = 4};
+  return {.load_nccl = [nccl] { return nccl; },
+          .load_cudnn = [] { return absl::OkStatus(); },
+          .spare_bytes = 1 << 10,
+          .max_batch_size = 4,
+          .min_free_bytes = 4 << 10,
+          .cache_folder = "off"};
 }
 
 }  // namespace layertap::sim

@@ -37,6 +37,8 @@ struct CUstream_st {
   bool destroyed = false;
   int64_t done = 0;
   int queries = 0;
+  // The made-up time that the kernels queued so far take.
+  float milliseconds = 0;
   std::list<layertap::sim::Work> queue;
 };
 
@@ -73,6 +75,8 @@ struct Machine {
   void Enqueue(cudaStream_t stream, Work work);
   // As Enqueue, for work that may hit the injected sticky error.
   void EnqueueKernel(cudaStream_t stream, std::function<void()> run);
+  // As EnqueueKernel, for cuBLASLt and cuDNN, whose kernels use tensor memory where a GPU has it.
+  void EnqueueProduct(cudaStream_t stream, bool fastest, std::function<void()> run);
   // Runs what `point` needs, and nothing else. False if that is stalled.
   bool RunUntil(Point point);
   // Runs what the schedule allows after new work was queued.
@@ -89,6 +93,8 @@ struct Machine {
   std::map<const std::byte*, Allocation> memory;
   std::deque<CUstream_st> streams;
   std::vector<cudaStream_t> busy;
+  // For each GPU, the end of the latest EnqueueProduct.
+  std::map<int, Point> latest_product;
 };
 
 Machine& TheMachine();
@@ -125,6 +131,9 @@ struct Span {
   cudaDataType_t type = CUDA_R_32F;
   int64_t count = 0;
 };
+
+// Rounds to the 11 bits that tensor cores read of an f32.
+void RoundToTf32(std::vector<float>& values);
 
 // Fills a workspace with NaN, as a kernel that uses it might.
 void Scribble(const void* workspace, int64_t bytes, int gpu);

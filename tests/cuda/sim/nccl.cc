@@ -87,7 +87,7 @@ ncclResult_t ncclGetVersion(int* version) {
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   *id = {};
-  return ncclSuccess;
+  return Lock()->setup.faults.no_network ? ncclSystemError : ncclSuccess;
 }
 
 ncclResult_t ncclGroupStart() {

@@ -11,7 +11,9 @@ using layertap::sim::TheMachine;
 
 struct CUevent_st {
   int gpu;
+  bool timed;
   Point point;
+  float milliseconds = 0;
 };
 
 namespace {
@@ -94,6 +96,8 @@ cudaError_t cudaGetLastError() { return std::exchange(LastError(), cudaSuccess);
 
 const char* cudaGetErrorString(cudaError_t error) {
   return error == cudaErrorMemoryAllocation ? "out of memory"
+         : error == cudaErrorDevicesUnavailable
+             ? "CUDA-capable device(s) is/are busy or unavailable"
          : error == cudaErrorIllegalAddress ? "an illegal memory access was encountered"
                                             : "simulated error";
 }
@@ -125,6 +129,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int gpu) {
 cudaError_t cudaSetDevice(int gpu) {
   const Lock machine;
   if (gpu < 0 || gpu >= std::ssize(machine->setup.cards)) return machine->Violation("no such GPU");
+  if (const cudaError_t error = machine->setup.cards[gpu].entry) return LastError() = error;
   if (!machine->setup.faults.drop_set_device) CurrentGpu() = gpu;
   return cudaSuccess;
 }
@@ -182,6 +187,17 @@ cudaError_t cudaMemcpyPeerAsync(void* to, int to_gpu, const void* from, int from
   return Copy(to, to_gpu, from, from_gpu, bytes, stream);
 }
 
+cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
+  const Lock machine;
+  if (const cudaError_t error = machine->Admit(stream)) return error;
+  machine->Enqueue(stream, {[=] {
+                     std::byte* target = TheMachine().Resolve(to, bytes, stream->gpu);
+                     if (target != nullptr) std::memset(target, value, bytes);
+                   }});
+  machine->Advance();
+  return cudaSuccess;
+}
+
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   const Lock machine;
   if (flags != cudaStreamNonBlocking)
@@ -202,6 +218,15 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return WaitFor(stream->end());
 }
 
+cudaError_t cudaDeviceSynchronize() {
+  const Lock machine;
+  for (CUstream_st& stream : machine->streams) {
+    if (stream.gpu != CurrentGpu()) continue;
+    if (const cudaError_t error = WaitFor(stream.end())) return error;
+  }
+  return Sticky(CurrentGpu());
+}
+
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   const Lock machine;
   if (const cudaError_t error = machine->Admit(stream)) return error;
@@ -210,8 +235,8 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
   return done ? Sticky(stream->gpu) : cudaErrorNotReady;
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
-  *event = new CUevent_st{CurrentGpu()};
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  *event = new CUevent_st{CurrentGpu(), (flags & cudaEventDisableTiming) == 0};
   return cudaSuccess;
 }
 
@@ -225,6 +250,20 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   if (const cudaError_t error = machine->Admit(stream)) return error;
   if (event->gpu != stream->gpu) return machine->Violation("an event is another device's");
   event->point = stream->end();
+  event->milliseconds = stream->milliseconds;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  const Lock machine;
+  for (cudaEvent_t event : {start, end}) {
+    const auto [stream, position] = event->point;
+    if (!event->timed || stream == nullptr || stream->done < position) {
+      return machine->Violation("an event has no time");
+    }
+  }
+  ++machine->counts.timings;
+  *milliseconds = end->milliseconds - start->milliseconds;
   return cudaSuccess;
 }
 

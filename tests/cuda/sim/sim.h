@@ -22,6 +22,8 @@ enum class Schedule {
 struct Card {
   int capability = 90;
   int64_t memory = 1 << 30;
+  // What making it the current device gives. A card that another process holds alone gives 46.
+  cudaError_t entry = cudaSuccess;
 };
 
 struct Faults {
@@ -40,8 +42,17 @@ struct Faults {
   // The heuristics offer nothing for a bias or a fused graph, or nothing at all.
   bool no_fused_kernels = false;
   bool no_kernels = false;
+  // The first fit candidate refuses when it is run.
+  bool late_refusal = false;
+  // cuBLASLt has only algorithms that split k.
+  bool only_splits = false;
+  // NVRTC cannot compile.
+  bool no_compiler = false;
+  // cuDNN's fused ReLU gives 0 for NaN, whatever it was asked. NVIDIA promises nothing else.
+  bool relu_loses_nan = false;
   // This GPU's products are 30% too large.
   int wrong_gpu = -1;
+  bool no_network = false;
   bool stall_connection = false;
   bool stall_broadcast = false;
   bool fail_broadcast = false;
@@ -53,7 +64,7 @@ struct Setup {
   Faults faults;
 };
 
-// Since the last Configure.
+// Since the last Configure or ClearCounts.
 struct Counts {
   int64_t allocations = 0;
   int64_t uploaded_bytes = 0;
@@ -63,19 +74,24 @@ struct Counts {
   int64_t own_kernels = 0;
   int64_t fused_convolutions = 0;
   int64_t fused_attentions = 0;
+  int64_t fused_activations = 0;
   int64_t plans = 0;
+  // Each library's last candidate is its fastest. These are its runs.
+  int64_t fastest_runs = 0;
+  int64_t timings = 0;
 };
 
 // Also clears sticky errors and the counts. Memory, streams and handles stay.
 void Configure(const Setup& setup);
 void SetSchedule(Schedule schedule);
 Counts ReadCounts();
+void ClearCounts();
 // On all GPUs.
 int64_t AllocatedBytes();
 // The rules that were broken since the last call.
 std::vector<std::string> TakeViolations();
 
-// Options for a backend on the simulation: its NCCL, and small batches.
+// Options for a backend on the simulation: its libraries, small batches, and no files.
 cuda::CudaOptions BackendOptions();
 
 }  // namespace layertap::sim
