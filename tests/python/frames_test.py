@@ -94,7 +94,8 @@ def test_a_wrong_column_is_named_and_leaves_no_folder():
 
 
 def test_class_folders_give_a_label():
-    h.make_photos(1, "photos/cat") + h.make_photos(1, "photos/007", 1) + h.make_photos(1, first=2)
+    for number, folder in enumerate(["photos/cat", "photos/007", "photos"]):
+        h.make_photos(1, folder, number)
     labels = extract("photos", column=None).to_pandas().set_index("path")["label"]
     assert labels.dropna().to_dict() == {"photos/007/001.png": "007", "photos/cat/000.png": "cat"}
 
