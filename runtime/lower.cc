@@ -12,8 +12,12 @@ struct Pass {
 };
 
 constexpr Pass kPasses[] = {
-    {"narrow to slices", NarrowToSlices, false},    {"fold batch norms", FoldBatchNorms, false},
-    {"expand batch norms", ExpandBatchNorms, true}, {"use channels last", UseChannelsLast, true},
+    {"fuse masked attention", FuseMaskedAttention, false},
+    {"multiply outer products", MultiplyOuterProducts, true},
+    {"narrow to slices", NarrowToSlices, false},
+    {"fold batch norms", FoldBatchNorms, false},
+    {"expand batch norms", ExpandBatchNorms, true},
+    {"use channels last", UseChannelsLast, true},
     {"fuse epilogues", FuseEpilogues, false},
 };
 

@@ -59,6 +59,18 @@ absl::StatusOr<Graph> FuseEpilogues(const Graph& graph) {
   return std::move(rewriter).Finish();
 }
 
+absl::StatusOr<Graph> MultiplyOuterProducts(const Graph& graph) {
+  Rewriter rewriter(graph);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    const bool is_outer =
+        node.As<op::MatMul>() && graph.nodes[node.operands[0]].type.dims.back() == Dim(1);
+    rewriter.Set(id, rewriter.Add(node.name, is_outer ? op::Binary{op::BinaryKind::kMul} : node.op,
+                                  rewriter.New(node.operands)));
+  }
+  return std::move(rewriter).Finish();
+}
+
 Graph SliceAttentionInPlace(Graph graph) {
   // Keeps every row at a multiple of 16 bytes.
   constexpr int64_t kMultiple = 8;

@@ -18,6 +18,14 @@ absl::StatusOr<Graph> Lower(const Graph& graph, bool optimize);
 // Drops what no output needs, inputs aside.
 absl::StatusOr<Graph> Prune(const Graph& graph);
 
+// Turns two products and a softmax with a mask or a bias between them into one Attention, unless
+// something else reads the scores or the weights.
+absl::StatusOr<Graph> FuseMaskedAttention(const Graph& graph);
+
+// Writes a MatMul whose sums have one term as a Mul, which no device rounds to 16 bits. Rotary
+// angles are made that way.
+absl::StatusOr<Graph> MultiplyOuterProducts(const Graph& graph);
+
 // Computes only the part of a value that is used: when only a class token is tapped, the last
 // block's queries, projection and MLP run for that token alone.
 absl::StatusOr<Graph> NarrowToSlices(const Graph& graph);

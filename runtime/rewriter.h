@@ -22,6 +22,8 @@ class Rewriter {
 
   NodeId New(NodeId old_node) const { return moved_[old_node]; }
   std::vector<NodeId> New(const std::vector<NodeId>& old_nodes) const;
+  // What it adds is named as the latest node.
+  Writer& writer() { return writer_; }
 
   // The new graph, with the old one's outputs.
   absl::StatusOr<Graph> Finish() &&;

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "layertap/runtime/view.h"
+
 namespace layertap::importer {
 namespace {
 
@@ -47,12 +49,7 @@ class Reader {
     const Scaled sum = BesideLiteral(id, kAdd);
     return sum.factor == number ? sum.node : kNoNode;
   }
-  Scaled Peel(NodeId id) const {
-    const Pair sides = Sides(id, kDiv);
-    if (const auto* literal = As<op::Literal>(sides[1])) return {sides[0], 1.0 / literal->value};
-    const Scaled product = BesideLiteral(id, kMul);
-    return product.node != kNoNode ? product : Scaled{id, 1};
-  }
+  Scaled Peel(NodeId id) const { return id == kNoNode ? Scaled{id, 1} : PeelFactor(graph_, id); }
   NodeId Times(NodeId id, double factor) const {
     const Scaled scaled = Peel(id);
     return Near(scaled.factor, factor) ? scaled.node : kNoNode;
@@ -99,8 +96,6 @@ class Reader {
 };
 
 }  // namespace
-
-Scaled PeelFactor(const Graph& graph, NodeId id) { return Reader(graph).Peel(id); }
 
 // Each activation is x times a gate, which is a function of x, times a number.
 std::optional<Activation> FindActivation(const Graph& graph, NodeId id) {

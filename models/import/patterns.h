@@ -8,13 +8,6 @@
 
 namespace layertap::importer {
 
-struct Scaled {
-  NodeId node;
-  double factor;
-};
-// `id` as a node times a literal, through one product or quotient, or else as itself times 1.
-Scaled PeelFactor(const Graph& graph, NodeId id);
-
 struct Activation {
   op::Unary::Kind kind;
   NodeId x;

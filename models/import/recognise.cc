@@ -3,7 +3,7 @@
 
 #include "layertap/models/import/patterns.h"
 #include "layertap/models/import/stage.h"
-#include "layertap/models/import/view.h"
+#include "layertap/runtime/view.h"
 
 namespace layertap::importer {
 namespace {
@@ -107,34 +107,17 @@ class Recogniser {
     const int64_t rows = Count(q) / (heads * queries * size);
     double scale = factor;
     const std::vector<NodeId> tokens = {
-        AsTokens(q, {rows, heads, queries, size}, {0, 2, 1, 3}, &scale),
-        AsTokens(k, {rows, heads, size, keys}, {0, 3, 1, 2}, &scale),
-        AsTokens(v, {rows, heads, keys, size}, {0, 2, 1, 3}, nullptr)};
+        views_.AsTokens(q, {rows, heads, queries, size}, {0, 2, 1, 3}, &scale),
+        views_.AsTokens(k, {rows, heads, size, keys}, {0, 3, 1, 2}, &scale),
+        views_.AsTokens(v, {rows, heads, keys, size}, {0, 2, 1, 3}, nullptr)};
     if (!std::isnormal(static_cast<float>(scale))) return std::nullopt;
     const NodeId mixed = writer_.Add(op::Attention{heads, static_cast<float>(scale)}, tokens);
     const NodeId split = writer_.Reshape(mixed, {rows, queries, heads, size});
     return writer_.Reshape(writer_.Add(op::Transpose{{0, 2, 1, 3}}, {split}), node.type.dims);
   }
 
-  // `x`, taken as `shape` and put in `order`, as [rows, tokens, channels]. That usually undoes how
-  // it was made from a Linear. A factor that it had on the way moves into `scale`, if there is one.
-  NodeId AsTokens(NodeId x, const Shape& shape, const Shape& order, double* scale) {
-    const Dims dims = {shape[0], shape[order[1]], shape[order[2]] * shape[order[3]]};
-    const std::optional<View> view = ViewOf(x).Transposed(shape, order);
-    if (view && (scale != nullptr || view->scale == 1)) {
-      const Shape base = writer_.ShapeOf(view->base);
-      if (const std::optional<op::Slice> slice = view->AsSliceOfLastAxis(base)) {
-        if (scale != nullptr) *scale *= view->scale;
-        const bool whole = view->IsWhole(base);
-        return writer_.Reshape(whole ? view->base : writer_.Add(*slice, {view->base}), dims);
-      }
-    }
-    return writer_.Reshape(writer_.Add(op::Transpose{order}, {writer_.Reshape(x, ToDims(shape))}),
-                           dims);
-  }
-
   Found OfMovement(NodeId id, const Node& node) {
-    const View view = ViewOf(id);
+    const View view = views_.Of(id);
     if (view.base == id || view.scale != 1) return std::nullopt;
     const Shape base = writer_.ShapeOf(view.base);
     const bool is_direct = view.base == node.operands[0];
@@ -151,32 +134,8 @@ class Recogniser {
     return std::nullopt;
   }
 
-  View ViewOf(NodeId id) {
-    while (std::ssize(views_) <= id) views_.push_back(NewView(static_cast<NodeId>(views_.size())));
-    return views_[id];
-  }
-
-  View NewView(NodeId id) const {
-    const Node& node = writer_[id];
-    if (node.As<op::Reshape>()) return views_[node.operands[0]];
-    if (const auto [x, factor] = PeelFactor(writer_.graph, id); x != id) {
-      View view = views_[x];
-      view.scale *= factor;
-      // Factors that cancel still round.
-      if (view.scale != 1) return view;
-    }
-    std::optional<View> view;
-    if (const auto* transpose = node.As<op::Transpose>()) {
-      view =
-          views_[node.operands[0]].Transposed(writer_.ShapeOf(node.operands[0]), transpose->order);
-    } else if (const auto* slice = node.As<op::Slice>()) {
-      view = views_[node.operands[0]].Sliced(writer_.ShapeOf(node.operands[0]), *slice);
-    }
-    return view.value_or(View::Whole(id, writer_.ShapeOf(id)));
-  }
-
   Writer writer_;
-  std::vector<View> views_;
+  Views views_{writer_};
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "absl/strings/match.h"
-#include "layertap/models/import/view.h"
+#include "layertap/runtime/view.h"
 
 namespace layertap::importer {
 namespace {

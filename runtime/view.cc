@@ -1,10 +1,10 @@
-#include "layertap/models/import/view.h"
+#include "layertap/runtime/view.h"
 
 #include <algorithm>
 
 #include "layertap/kernels/geometry.h"
 
-namespace layertap::importer {
+namespace layertap {
 namespace {
 
 using Runs = std::vector<View::Run>;
@@ -49,6 +49,18 @@ int64_t Count(const Runs& runs) {
 }
 
 }  // namespace
+
+Scaled PeelFactor(const Graph& graph, NodeId id) {
+  const auto* binary = graph.nodes[id].As<op::Binary>();
+  const std::vector<NodeId>& in = graph.nodes[id].operands;
+  for (int side = 1; binary != nullptr && side >= 0; --side) {
+    const auto* literal = graph.nodes[in[side]].As<op::Literal>();
+    if (literal == nullptr) continue;
+    if (binary->kind == op::BinaryKind::kMul) return {in[1 - side], literal->value};
+    if (binary->kind == op::BinaryKind::kDiv && side == 1) return {in[0], 1.0 / literal->value};
+  }
+  return {id, 1};
+}
 
 View View::Whole(NodeId base, const Shape& shape) {
   return {base, 0, Join({{{ElementCount(shape), 1}}})};
@@ -100,4 +112,45 @@ std::optional<op::Transpose> View::AsTranspose(const Shape& shape) const {
   return same && same->runs == runs ? std::optional(op::Transpose{order}) : std::nullopt;
 }
 
-}  // namespace layertap::importer
+View Views::Of(NodeId id) {
+  while (std::ssize(views_) <= id) views_.push_back(NewView(static_cast<NodeId>(views_.size())));
+  return views_[id];
+}
+
+View Views::NewView(NodeId id) const {
+  const Node& node = writer_[id];
+  const auto moves_rows = [&](NodeId each) { return BatchAxis(writer_[each].type.dims) > 0; };
+  const View own = View::Whole(id, writer_.ShapeOf(id));
+  if (moves_rows(id) || std::ranges::any_of(node.operands, moves_rows)) return own;
+  std::optional<View> view;
+  if (node.As<op::Reshape>()) {
+    view = views_[node.operands[0]];
+  } else if (const auto* transpose = node.As<op::Transpose>()) {
+    view = views_[node.operands[0]].Transposed(writer_.ShapeOf(node.operands[0]), transpose->order);
+  } else if (const auto* slice = node.As<op::Slice>()) {
+    view = views_[node.operands[0]].Sliced(writer_.ShapeOf(node.operands[0]), *slice);
+  } else if (const auto [x, factor] = PeelFactor(writer_.graph, id); x != id) {
+    view = views_[x];
+    view->scale *= factor;
+    // Factors that cancel still round.
+    if (view->scale == 1) view.reset();
+  }
+  return view.value_or(own);
+}
+
+NodeId Views::AsTokens(NodeId x, const Dims& dims, const Shape& order, double* scale) {
+  const Dims tokens = {dims[0], dims[order[1]], dims[order[2]].size * dims[order[3]].size};
+  const std::optional<View> view = Of(x).Transposed(Resolve(dims, 1), order);
+  if (view && (scale != nullptr || view->scale == 1)) {
+    const Shape base = writer_.ShapeOf(view->base);
+    const std::optional<op::Slice> slice = view->AsSliceOfLastAxis(base);
+    if (slice && !writer_[view->base].type.dims.back().batched) {
+      if (scale != nullptr) *scale *= view->scale;
+      const bool whole = view->IsWhole(base);
+      return writer_.Reshape(whole ? view->base : writer_.Add(*slice, {view->base}), tokens);
+    }
+  }
+  return writer_.Reshape(writer_.Add(op::Transpose{order}, {writer_.Reshape(x, dims)}), tokens);
+}
+
+}  // namespace layertap

@@ -1,13 +1,20 @@
 // Sees through chains of reshapes, transposes and slices, which exporters write in many ways.
-#ifndef LAYERTAP_MODELS_IMPORT_VIEW_H_
-#define LAYERTAP_MODELS_IMPORT_VIEW_H_
+#ifndef LAYERTAP_RUNTIME_VIEW_H_
+#define LAYERTAP_RUNTIME_VIEW_H_
 
 #include <optional>
 #include <vector>
 
-#include "layertap/graph/graph.h"
+#include "layertap/graph/writer.h"
 
-namespace layertap::importer {
+namespace layertap {
+
+struct Scaled {
+  NodeId node;
+  double factor;
+};
+// `id` as a node times a literal, through one product or quotient, or else as itself times 1.
+Scaled PeelFactor(const Graph& graph, NodeId id);
 
 // A value's elements, in row-major order, as `scale` times those that strides select in `base`.
 struct View {
@@ -36,6 +43,24 @@ struct View {
   double scale = 1;
 };
 
-}  // namespace layertap::importer
+// The views of the nodes of a graph that is being written. They are those of one row, and end at a
+// value that has the batch on another axis than its first.
+class Views {
+ public:
+  explicit Views(Writer& writer) : writer_(writer) {}
 
-#endif  // LAYERTAP_MODELS_IMPORT_VIEW_H_
+  View Of(NodeId id);
+  // `x`, taken as `dims` and put in `order`, as [rows, tokens, channels]. That usually undoes how
+  // it was made from a Linear. A factor that it had on the way moves into `scale`, if there is one.
+  NodeId AsTokens(NodeId x, const Dims& dims, const Shape& order, double* scale);
+
+ private:
+  View NewView(NodeId id) const;
+
+  Writer& writer_;
+  std::vector<View> views_;
+};
+
+}  // namespace layertap
+
+#endif  // LAYERTAP_RUNTIME_VIEW_H_
