@@ -3,13 +3,14 @@
 import platform
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from distribution.bazel import build
-from distribution.bundle import Binary, bundle
+from distribution.bundle import Binary, Bundle, bundle
 from distribution.common import PackagingError, write
 from distribution.completion import write_completions
+from distribution.elf import read_elf
 from distribution.environment import build_environment
 from distribution.licences import write_licences
 
@@ -36,11 +37,31 @@ def platform_tag(system_versions: Iterable[str]) -> str:
     return f"manylinux_2_{minor}_x86_64"
 
 
+def lay_out(files: Mapping[str, Path], package: Path) -> Bundle:
+    """Writes the package's folder from Bazel's outputs, by their names in the workspace."""
+    environment = build_environment()
+    binaries = []
+    for name, source in files.items():
+        inside = name.removeprefix("python/layertap/")
+        if inside == name:
+            folder = "lib" if name.endswith(".so") else "bin"
+            uses_cuda = any(each.startswith("libcudart") for each in read_elf(source).needed)
+            search = _NVIDIA if uses_cuda else ()
+            binaries.append(Binary(source, f"{folder}/{source.name}", search=search))
+        elif name.endswith(".so"):
+            binaries.append(Binary(source, inside))
+        else:
+            write(package / inside, source.read_bytes())
+    bundled = bundle(binaries, package, environment)
+    compiled_in = [environment.packages[name] for name in ("dlpack", "nanobind")]
+    write_licences([*bundled.packages, *compiled_in], environment, package / "third-party")
+    return bundled
+
+
 def fill(package: Path, share: Path) -> str:
     """Writes the package's folder and the prefix's `share` folder, and returns the wheel's tag."""
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise PackagingError(f"Layertap builds on x86-64 Linux only, not {platform.platform()}")
-    environment = build_environment()
     # Pip builds in folders that it then deletes, so no server or output base may stay behind. The
     # disk cache still has the object files of earlier builds.
     with tempfile.TemporaryDirectory() as outputs:
@@ -52,21 +73,7 @@ def fill(package: Path, share: Path) -> str:
                 f"--repo_env=LAYERTAP_PYTHON={sys.executable}",
             ],
         )
-        binaries = []
-        for name, source in files.items():
-            inside = name.removeprefix("python/layertap/")
-            if name == "cli/layertap":
-                binaries.append(Binary(source, "bin/layertap"))
-            elif inside == name:
-                search = _NVIDIA if "cuda" in source.name else ()
-                binaries.append(Binary(source, f"lib/{source.name}", search=search))
-            elif name.endswith(".so"):
-                binaries.append(Binary(source, inside))
-            else:
-                write(package / inside, source.read_bytes())
-        bundled = bundle(binaries, package, environment)
+        bundled = lay_out(files, package)
     write_completions(package / "bin/layertap", share)
-    compiled_in = [environment.packages[name] for name in ("dlpack", "nanobind")]
-    write_licences([*bundled.packages, *compiled_in], environment, package / "third-party")
     python = f"cp{sys.version_info.major}{sys.version_info.minor}"
     return f"{python}-{python}{sys.abiflags}-{platform_tag(bundled.system_versions)}"

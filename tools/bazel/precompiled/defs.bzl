@@ -16,6 +16,7 @@ _HEADER_OF_FOLDER = {
     "runtime": "steering",
     "stream": "computing",
     "tests": "tests",
+    "tools": "computing",
 }
 
 _FOLDER = "tools/bazel/precompiled"
