@@ -130,7 +130,10 @@ int64_t Pipeline::ChunkSize(const Variant& variant, int64_t left, int64_t share)
 
 int64_t Pipeline::Padded(const Variant& variant, int64_t rows) const {
   if (!workload_.splits_rows) return rows;
-  if (IsCompiledAhead(variant)) return programs_.lower_bound(rows)->first;
+  if (IsCompiledAhead(variant)) {
+    // A chunk that waits for its inspection may be from a program that was dropped since.
+    return rows > max_rows() ? rows : programs_.lower_bound(rows)->first;
+  }
   return *std::ranges::lower_bound(variant.row_counts, rows);
 }
 

@@ -95,9 +95,13 @@ absl::StatusOr<int64_t> Station::Inspect(const Chunk& chunk) {
   int64_t again = 0;
   for (const RowRange rows : Runs(chunk, true)) {
     absl::Status status = ComputeInF32({chunk.batch, rows});
+    bool has_shrunk = false;
     while (absl::IsResourceExhausted(status) && pipeline_.Shrink(status)) {
+      has_shrunk = true;
       status = ComputeInF32({chunk.batch, rows});
     }
+    // Shrinking freed all of the pipeline's memory, and it must now fit into what f32 has left.
+    if (has_shrunk) status.Update(pipeline_.Allocate([] { return absl::OkStatus(); }));
     LAYERTAP_RETURN_IF_ERROR(WithContext(status, "cannot compute a row again in f32"));
     again += rows.count;
   }

@@ -1,8 +1,10 @@
 // What the executor does about faulty and full GPUs. The reference backend plays their part.
 #include <gmock/gmock.h>
 
+#include <atomic>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <map>
 #include <numeric>
 
@@ -28,6 +30,8 @@ struct Cards {
   std::map<int, int64_t> room;
   // Launches fail for lack of memory above this many rows.
   int64_t most_rows_launched = 1 << 20;
+  // Whether any card turns down an allocation of so many bytes.
+  std::function<bool(int64_t)> refuses = [](int64_t) { return false; };
 };
 
 class Starved final : public Kernel {
@@ -74,6 +78,7 @@ class CardBackend final : public Backend {
   std::string_view name() const override { return "cuda"; }
   absl::StatusOr<std::vector<std::unique_ptr<Device>>> Open(const OpenOptions& options) override {
     OpenOptions all = options;
+    all.precision = Precision::kF32;
     if (all.ordinals.empty()) {
       all.ordinals.resize(cards_.count);
       std::iota(all.ordinals.begin(), all.ordinals.end(), 0);
@@ -96,8 +101,9 @@ class CardBackend final : public Backend {
  private:
   const Cards cards_;
   const std::shared_ptr<Backend> inner_ =
-      NewReferenceBackend({.before_allocation = [room = cards_.room](int ordinal, int64_t bytes) {
-        return room.contains(ordinal) && bytes > room.at(ordinal)
+      NewReferenceBackend({.before_allocation = [cards = cards_](int ordinal, int64_t bytes) {
+        const auto room = cards.room.find(ordinal);
+        return cards.refuses(bytes) || (room != cards.room.end() && bytes > room->second)
                    ? absl::ResourceExhaustedError("no room")
                    : absl::OkStatus();
       }});
@@ -192,6 +198,24 @@ TEST(FullCards, MemoryThatAFirstLaunchNeedsIsFoundMissingBeforeAnyBatch) {
   const Executor executor = Must(Executor::Create(Wide(), On("cuda:0", {.most_rows_launched = 5})));
   EXPECT_EQ(executor.stats()[0].batch_size, 4);
   EXPECT_TRUE(RunsRight(executor, 20));
+}
+
+TEST(FullCards, GoOnWithTheMemoryThatRowsInF32LeaveThem) {
+  std::atomic<bool> refuse_once = false;
+  std::atomic<int64_t> room = 1 << 20;
+  const auto refuses = [&](int64_t bytes) { return refuse_once.exchange(false) || bytes > room; };
+  ExecutorOptions options = On("cuda:0", {.refuses = refuses});
+  options.precision = Precision::kF16;
+  const Executor executor = Must(Executor::Create(WithoutWeights(), options));
+  refuse_once = true;
+  room = 6000;
+  // A second chunk of 8 rows is under way when the first needs f32.
+  std::vector<float> values = RandomTensor({16, 256}, 1).ToFloats();
+  values[0] = NAN;
+  EXPECT_TRUE(IsOk(executor.Run({{"x", Floats({16, 256}, values)}})));
+  EXPECT_EQ(executor.stats()[0].rows_in_f32, 1);
+  EXPECT_EQ(executor.stats()[0].batch_size, 2);
+  EXPECT_TRUE(RunsRight(executor, 16));
 }
 
 TEST(FullCards, AreLeftOutUnlessTheUserNamedThem) {
