@@ -6,13 +6,14 @@
 
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
+#include "layertap/parallel/jumps.h"
 #include "layertap/parallel/self_check.h"
 
 namespace layertap {
 namespace {
 
 // An output with fewer numbers in a row may be near 0 by chance, where any rounding looks large.
-// Its error is measured against a length of at least 1.
+// So may any output of inputs that do not vary. Its error is measured against a length of at least 1.
 constexpr size_t kFewNumbers = 8;
 
 bool HasRows(const Port& port) { return BatchAxis(port.type.dims) == 0; }
@@ -136,8 +137,8 @@ absl::StatusOr<std::shared_ptr<const CpuAnswer>> FirstRowsCheck::Answer(const Ba
   return made;
 }
 
-absl::Status FirstRowsCheck::Compare(const Batch& repeated, const CpuAnswer& answer) const {
-  const double tolerance = ModelTolerance(precision_);
+absl::Status FirstRowsCheck::Compare(const Batch& repeated, const CpuAnswer& answer) {
+  const std::vector<Jump> jumps = JumpsOfOutputs(repeated.snapshot()->model.graph());
   // A GPU may spread a NaN further than the CPU does.
   const bool finite = AllFinite(answer.inputs) && AllFinite(answer.outputs);
   const std::vector<Port>& ports = repeated.variant()->outputs;
@@ -146,14 +147,24 @@ absl::Status FirstRowsCheck::Compare(const Batch& repeated, const CpuAnswer& ans
     const std::vector<float> expected = answer.outputs.Find(ports[i].name)->ToFloats();
     const std::vector<float> actual = repeated.output(i).ToFloats();
     const size_t size = expected.size() / (by_row ? answer.rows : 1);
+    const double tolerance =
+        ModelTolerance(jumps[i] == Jump::kStep ? Precision::kBF16 : precision_);
+    const double least_length = size < kFewNumbers || !answer.telling ? 1.0 : 0.0;
     for (int64_t row = 0; row < (by_row ? repeated.rows() : 1); ++row) {
       // Such a row would be computed again.
       if (precision_ != Precision::kF32 && repeated.Overflowed(row)) continue;
-      const double error = RelativeError(
-          std::span(actual).subspan(row * size, size),
-          std::span(expected).subspan(row % answer.rows * size, size),
-          {.least_length = size < kFewNumbers ? 1.0 : 0.0, .skip_not_finite = !finite});
+      const double error =
+          RelativeError(std::span(actual).subspan(row * size, size),
+                        std::span(expected).subspan(row % answer.rows * size, size),
+                        {.least_length = least_length, .skip_not_finite = !finite});
       if (error <= tolerance) continue;
+      if (jumps[i] == Jump::kChoice) {
+        notes_.push_back(absl::StrCat(
+            Quote(ports[i].name), " on ", pipeline_.device().info().name,
+            " differs from the CPU's. It follows a sort or a search for the largest value, where "
+            "rounding decides a near tie. To check the GPU, tap a layer before that"));
+        break;
+      }
       return DataLoss(Quote(ports[i].name), " differs from the CPU's in row ", row,
                       " of a batch of ", repeated.rows(), ", with a relative L2 error of ", error,
                       " where ", tolerance, " is allowed");

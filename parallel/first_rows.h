@@ -11,6 +11,7 @@
 #include <mutex>
 #include <optional>
 #include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -47,14 +48,15 @@ class FirstRowsCheck {
 
   // `rows` are about to be returned, from a finished chunk of `chunk_rows`.
   bool Wants(const Batch& batch, RowRange rows, int64_t chunk_rows) const;
-  // Needs an empty pipeline. A difference gives kDataLoss.
+  // Needs an empty pipeline. A difference gives kDataLoss, or a note after a Jump::kChoice.
   absl::Status Run(const Batch& batch, RowRange rows, int64_t chunk_rows);
+  std::vector<std::string> TakeNotes() { return std::exchange(notes_, {}); }
 
  private:
   absl::StatusOr<std::shared_ptr<const CpuAnswer>> Answer(const Batch& batch, RowRange rows);
   absl::StatusOr<TensorMap> AskCpu(const Batch& batch, const TensorMap& inputs);
   absl::StatusOr<Tensor> Sample(const Tensor& input, const std::vector<RowRange>& parts);
-  absl::Status Compare(const Batch& repeated, const CpuAnswer& answer) const;
+  absl::Status Compare(const Batch& repeated, const CpuAnswer& answer);
 
   Pipeline& pipeline_;
   const Precision precision_;
@@ -62,6 +64,7 @@ class FirstRowsCheck {
   // The sizes and numbers of rows that have passed, and whether any rows were telling.
   std::set<std::pair<Shape, int64_t>> passed_;
   bool told_ = false;
+  std::vector<std::string> notes_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::chrono::steady_clock::duration spent_{};
 };

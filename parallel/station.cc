@@ -117,7 +117,11 @@ absl::StatusOr<int64_t> Station::Inspect(const Chunk& chunk) {
 
 void Station::CollectNotes() {
   shared_.notes.Add(pipeline_.device().TakeNotes());
-  if (in_f32_ != nullptr) shared_.notes.Add(in_f32_->device->TakeNotes());
+  shared_.notes.Add(check_.TakeNotes());
+  if (in_f32_ != nullptr) {
+    shared_.notes.Add(in_f32_->device->TakeNotes());
+    shared_.notes.Add(in_f32_->check.TakeNotes());
+  }
   shared_.notes.Add(pipeline_.TakeNotes());
 }
 

@@ -10,6 +10,7 @@
 
 #include "layertap/kernels/reference/reference_backend.h"
 #include "layertap/parallel/executor.h"
+#include "layertap/parallel/jumps.h"
 #include "layertap/tests/support/small_models.h"
 #include "layertap/tests/support/status.h"
 #include "layertap/tests/support/tensors.h"
@@ -182,6 +183,35 @@ TEST(FirstRows, ANanInTheInputIsNoFault) {
   const Tensor y = Must(Must(executor.Run({{"x", Floats({2, 256}, values)}})).Get("y"));
   EXPECT_TRUE(std::isnan(y.ToFloats().front()));
   EXPECT_TRUE(std::isfinite(y.ToFloats().back()));
+}
+
+TEST(FirstRows, OnlyWhatFollowsAProductCanJump) {
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kF32, {kBatch, 256});
+  const Value y = Linear(b.root() / "fc", x, {.out = 16});
+  b.Output("smooth", Relu(y));
+  b.Output("order_of_input", ArgSort(x, 1, true));
+  b.Output("quantised", Round(y) / 4);
+  b.Output("order", ArgSort(y, 1, true));
+  b.Output("winner", Equal(y, Max(y, {.axes = {1}, .keep_axes = true})));
+  const Model model = Seeded(b);
+  EXPECT_THAT(JumpsOfOutputs(model.graph()),
+              ElementsAre(Jump::kNone, Jump::kNone, Jump::kStep, Jump::kChoice, Jump::kChoice));
+}
+
+TEST(FirstRows, AnotherOrderGivesANoteUnlessTheSortedValuesDifferToo) {
+  for (const bool with_scores : {false, true}) {
+    GraphBuilder b;
+    const Value x = Abs(b.Input("x", DType::kF32, {kBatch, 256}));
+    const Value scores = Linear(b.root() / "fc", x, {.out = 16});
+    b.Output("order", ArgSort(scores, 1, true));
+    if (with_scores) b.Output("scores", scores);
+    const Executor executor =
+        Must(Executor::Create(Seeded(b), On("cuda:0", {.wrong_card = 0, .wrong_rows = 8})));
+    const absl::Status status = executor.Run(RandomInputs(executor.model(), 1)).status();
+    EXPECT_EQ(absl::IsDataLoss(status), with_scores) << status;
+    EXPECT_THAT(executor.notes(), ElementsAre(HasSubstr("'order' on reference:0 differs")));
+  }
 }
 
 TEST(FullCards, OnlyTheOneThatIsShortOfMemoryTakesSmallerBatches) {
