@@ -8,6 +8,7 @@
 #include <arrow/io/memory.h>
 #include <arrow/record_batch.h>
 #include <arrow/table.h>
+#include <arrow/util/io_util.h>
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/writer.h>
@@ -16,9 +17,11 @@
 #include <parquet/metadata.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
 #include <cstring>
 #include <map>
+#include <new>
 #include <span>
 #include <utility>
 
@@ -92,7 +95,8 @@ arrow::Result<std::shared_ptr<arrow::Array>> LabelArray(std::span<const RowOrigi
   return BuildLabels<arrow::StringBuilder>(rows, column, as_it_is);
 }
 
-// Arrow reports some errors by status and others by exception.
+// Arrow reports some errors by status and others by exception. A fault of the machine does not get
+// `code`: as kDataLoss, it would have all of a sound file's rows computed again.
 template <typename Step>
 absl::Status Guarded(absl::StatusCode code, std::string_view action, const std::string& path,
                      const Step& step) {
@@ -101,6 +105,12 @@ absl::Status Guarded(absl::StatusCode code, std::string_view action, const std::
     const arrow::Status status = step();
     if (status.ok()) return absl::OkStatus();
     reason = status.ToString();
+    const int number = arrow::internal::ErrnoFromStatus(status);
+    if (number != 0 && number != ENOENT) code = absl::StatusCode::kUnavailable;
+    if (status.IsOutOfMemory()) code = absl::StatusCode::kResourceExhausted;
+  } catch (const std::bad_alloc&) {
+    code = absl::StatusCode::kResourceExhausted;
+    reason = "out of memory";
   } catch (const std::exception& error) {
     reason = error.what();
   }
