@@ -13,7 +13,8 @@ namespace layertap {
 namespace {
 
 // An output with fewer numbers in a row may be near 0 by chance, where any rounding looks large.
-// So may any output of inputs that do not vary. Its error is measured against a length of at least 1.
+// So may any output of inputs that do not vary. Its error is measured against a length of at
+// least 1.
 constexpr size_t kFewNumbers = 8;
 
 bool HasRows(const Port& port) { return BatchAxis(port.type.dims) == 0; }
