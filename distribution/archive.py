@@ -28,6 +28,7 @@ PUBLIC_HEADERS = (
     "graph/layers.h",
     "graph/model.h",
     "graph/model_file.h",
+    "graph/sizes.h",
     "graph/summary.h",
     "graph/weights.h",
     "job/job.h",

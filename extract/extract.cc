@@ -14,6 +14,7 @@
 #include "layertap/graph/layers.h"
 #include "layertap/graph/marks.h"
 #include "layertap/graph/padding.h"
+#include "layertap/graph/sizes.h"
 
 namespace layertap {
 namespace {
@@ -257,6 +258,9 @@ class Extraction {
 absl::StatusOr<Model> Extract(const Model& model, const std::vector<std::string>& taps,
                               const ExtractOptions& options) try {
   if (taps.empty()) return InvalidArgument("at least one tap is needed");
+  if (!SizeRanges(model).empty()) {
+    return AtEverySize(model, [&](const Model& sized) { return Extract(sized, taps, options); });
+  }
   LAYERTAP_ASSIGN_OR_RETURN(std::vector<Selection> selections, Select(model.graph(), taps));
   LAYERTAP_ASSIGN_OR_RETURN(StatedRoles roles, StatedRoles::Read(model.graph(), options.roles));
   return Extraction(model.graph(), std::move(selections), std::move(roles)).Run(options.inputs);
@@ -267,6 +271,9 @@ absl::StatusOr<Model> Extract(const Model& model, const std::vector<std::string>
 absl::StatusOr<Model> WithStatedRoles(const Model& model,
                                       const std::vector<std::string>& roles) try {
   if (roles.empty()) return model;
+  if (!SizeRanges(model).empty()) {
+    return AtEverySize(model, [&](const Model& sized) { return WithStatedRoles(sized, roles); });
+  }
   const Graph& graph = model.graph();
   std::vector<Selection> outputs;
   outputs.reserve(graph.outputs.size());

@@ -9,6 +9,7 @@
 #include "layertap/extract/scopes.h"
 #include "layertap/extract/selection.h"
 #include "layertap/graph/draft.h"
+#include "layertap/graph/sizes.h"
 
 namespace layertap {
 namespace {
@@ -80,6 +81,9 @@ absl::StatusOr<Model> ExtractScope(const Model& model, const std::string& scope)
 absl::StatusOr<Model> Graft(const Model& base, const Model& donor,
                             const GraftOptions& options) try {
   const bool whole = options.scope.empty();
+  if (!SizeRanges(base).empty()) {
+    return AtEverySize(base, [&](const Model& sized) { return Graft(sized, donor, options); });
+  }
   LAYERTAP_ASSIGN_OR_RETURN(const Model part, whole ? AsOnePart(donor, options.under)
                                                     : ExtractScope(donor, options.scope));
   LAYERTAP_ASSIGN_OR_RETURN(const Model trunk, Extract(base, {options.onto}));

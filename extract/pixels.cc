@@ -9,6 +9,7 @@
 #include "layertap/core/text.h"
 #include "layertap/graph/draft.h"
 #include "layertap/graph/layers.h"
+#include "layertap/graph/sizes.h"
 
 namespace layertap {
 namespace {
@@ -87,6 +88,9 @@ Preprocessing AdaptToPort(Preprocessing preprocessing, const ImagePort& port) {
 }
 
 absl::StatusOr<Model> WithPixelInput(const Model& model) try {
+  if (!SizeRanges(model).empty()) {
+    return AtEverySize(model, [&](const Model& sized) { return WithPixelInput(sized); });
+  }
   if (!model.preprocessing()) {
     return FailedPrecondition("the model has no preprocessing, so it cannot take images");
   }

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -56,6 +57,8 @@ struct UnavailableNames {
   std::map<std::string, std::vector<int>, std::less<>> names;
 };
 
+struct SizeRules;
+
 struct Graph {
   Graph();
   Graph(const Graph&);
@@ -88,6 +91,8 @@ struct Graph {
   // By the input's name. An input that is not here takes ready arrays.
   std::map<std::string, InputRecipe> recipes;
   std::map<std::string, std::string> metadata;
+  // Null for a model of one size. The rules name nodes by their positions.
+  std::shared_ptr<const SizeRules> sizes;
 };
 
 // Checks the order of nodes, each type against its shape rule, and that all references exist.

@@ -6,6 +6,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/graph.h"
+#include "layertap/graph/size_rules.h"
 #include "layertap/proto/graph.pb.h"
 
 namespace layertap {
@@ -139,6 +140,44 @@ bool HasUnknownFields(const Message& message) {
   });
 }
 
+void WriteSizes(const SizeRules& sizes, proto::Graph& message) {
+  for (const SizeRange& range : sizes.ranges) {
+    proto::SizeRange& stored = *message.add_size_ranges();
+    stored.set_least(range.least);
+    stored.set_most(range.most);
+    stored.set_multiple(range.multiple);
+  }
+  for (const SizeRule& rule : sizes.rules) {
+    proto::SizeRule& stored = *message.add_size_rules();
+    stored.set_node(rule.node);
+    stored.set_attribute(rule.attribute);
+    stored.set_index(rule.index);
+    stored.set_offset(rule.offset);
+    stored.set_factor(rule.factor);
+    for (const auto [node, axis] : rule.terms) {
+      proto::SizeRule::Term& term = *stored.add_terms();
+      term.set_node(node);
+      term.set_axis(axis);
+    }
+  }
+}
+
+std::shared_ptr<const SizeRules> ReadSizes(const proto::Graph& message) {
+  if (message.size_ranges().empty() && message.size_rules().empty()) return nullptr;
+  auto sizes = std::make_shared<SizeRules>();
+  for (const proto::SizeRange& range : message.size_ranges()) {
+    sizes->ranges.push_back({range.least(), range.most(), range.multiple()});
+  }
+  for (const proto::SizeRule& rule : message.size_rules()) {
+    sizes->rules.push_back(
+        {rule.node(), rule.attribute(), rule.index(), rule.offset(), rule.factor()});
+    for (const auto& term : rule.terms()) {
+      sizes->rules.back().terms.push_back({term.node(), term.axis()});
+    }
+  }
+  return sizes;
+}
+
 class GraphReader {
  public:
   GraphReader(proto::Graph& message, const TensorFinder& find) : message_(message), find_(find) {}
@@ -162,6 +201,7 @@ class GraphReader {
     for (const auto& recipe : message_.recipes()) {
       LAYERTAP_ASSIGN_OR_RETURN(graph_.recipes[recipe.input()], FromProto(recipe.images()));
     }
+    graph_.sizes = ReadSizes(message_);
     return Model::FromGraph(std::move(graph_));
   }
 
@@ -258,6 +298,7 @@ absl::StatusOr<std::string> SerializeGraph(
     named.set_input(input);
     ToProto(*images, *named.mutable_images());
   }
+  if (graph.sizes != nullptr) WriteSizes(*graph.sizes, message);
   std::string bytes;
   if (!message.SerializeToString(&bytes)) return InvalidArgument("the graph is too large to save");
   return bytes;

@@ -3,6 +3,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/graph.h"
+#include "layertap/graph/size_rules.h"
 
 namespace layertap {
 namespace {
@@ -74,7 +75,7 @@ absl::Status Verify(const Graph& graph) {
     if (const auto* images = std::get_if<Preprocessing>(&recipe))
       LAYERTAP_RETURN_IF_ERROR(CheckPreprocessing(*images));
   }
-  return absl::OkStatus();
+  return VerifySizeRules(graph);
 }
 
 }  // namespace layertap

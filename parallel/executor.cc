@@ -9,6 +9,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/memory.h"
 #include "layertap/core/text.h"
+#include "layertap/graph/sizes.h"
 #include "layertap/parallel/crew.h"
 
 namespace layertap {
@@ -93,7 +94,8 @@ class Team {
                                                       : Overflow::kByBatch;
     variant_options_ = {overflow, options.optimize, workload_.batch_size};
     LAYERTAP_ASSIGN_OR_RETURN(
-        workload_.usual, Variant::Make(model, {}, variant_options_, *devices.entries[0].device));
+        workload_.usual,
+        Variant::Make(model, UsualSize(model), variant_options_, *devices.entries[0].device));
 
     const std::string kinds = devices.kinds;
     const bool chose_gpus = devices.every_gpu && options.devices == "auto";
@@ -113,9 +115,13 @@ class Team {
   absl::StatusOr<std::shared_ptr<Batch>> Submit(const std::shared_ptr<const Snapshot>& snapshot,
                                                 const TensorMap& inputs) const {
     std::shared_ptr<const Variant> variant = workload_.usual;
+    if (const Shape size = SizeOf(snapshot->model, inputs); size != variant->size) {
+      LAYERTAP_ASSIGN_OR_RETURN(variant, variants_.Get(snapshot->model, size, variant_options_,
+                                                       crew_.workers()[0]->device()));
+    }
     LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch,
                               Batch::Create(snapshot, variant, inputs, memory_));
-    LAYERTAP_RETURN_IF_ERROR(CheckIndices(snapshot->model.graph(), inputs));
+    LAYERTAP_RETURN_IF_ERROR(CheckIndices(variant->graph, inputs));
     const int64_t limit = workload_.batch_size;
     if (!obstacle_.empty() && batch->rows() == 0) {
       return InvalidArgument("the batch is empty, but ", obstacle_);
@@ -147,6 +153,7 @@ class Team {
   Shared shared_;
   Workload& workload_ = shared_.workload;
   Variant::Options variant_options_;
+  mutable RecentVariants variants_;
   BatchMemory memory_;
   std::string obstacle_;
   std::shared_ptr<WorkQueue> queue_;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/match.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 
@@ -47,20 +46,6 @@ absl::Status CompareWithCpu(const Model& model, const TensorMap& inputs, const T
 
 double ModelTolerance(Precision precision) {
   return precision == Precision::kF32 ? 1e-3 : precision == Precision::kBF16 ? 0.2 : 0.05;
-}
-
-absl::Status CheckFirstBatch(const Executor& executor, const TensorMap& inputs,
-                             const PendingRun& run) {
-  if (!absl::StrContains(executor.backend(), "cuda")) return absl::OkStatus();
-  LAYERTAP_ASSIGN_OR_RETURN(const TensorMap outputs, run.Wait());
-  const Precision precision = executor.precision();
-  const int64_t rows = std::min<int64_t>(2, inputs.begin()->second.shape()[0]);
-  absl::Status status =
-      CompareWithCpu(executor.model(), inputs, outputs, rows, ModelTolerance(precision));
-  if (!absl::IsDataLoss(status)) return status;
-  return DataLoss("the GPU's first batch is wrong: ", status.message(),
-                  ". Run `layertap doctor`, or use ",
-                  precision == Precision::kF32 ? "options.devices=cpu" : "options.precision=f32");
 }
 
 }  // namespace layertap

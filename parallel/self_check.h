@@ -27,10 +27,6 @@ absl::Status CompareWithCpu(const Model& model, const TensorMap& inputs, const T
 // For a whole model: far above what rounding does in this precision, and far below a wrong result.
 double ModelTolerance(Precision precision);
 
-// What a job does with its first batch: if `executor` uses a GPU, it waits and compares two rows.
-absl::Status CheckFirstBatch(const Executor& executor, const TensorMap& inputs,
-                             const PendingRun& run);
-
 }  // namespace layertap
 
 #endif  // LAYERTAP_PARALLEL_SELF_CHECK_H_

@@ -3,14 +3,24 @@
 #include <algorithm>
 
 #include "layertap/core/status_macros.h"
+#include "layertap/graph/sizes.h"
 #include "layertap/runtime/passes.h"
 
 namespace layertap {
+namespace {
+
+constexpr size_t kMostVariants = 64;
+
+}  // namespace
+
 absl::StatusOr<std::shared_ptr<const Variant>> Variant::Make(const Model& model, const Shape& size,
                                                              const Options& options,
                                                              const Device& device) {
-  Model sized = model;
-  auto variant = std::make_shared<Variant>(size, sized.inputs(), sized.outputs());
+  LAYERTAP_ASSIGN_OR_RETURN(Model sized, AtSize(model, size));
+  auto variant = std::make_shared<Variant>(size, sized.inputs(), sized.outputs(), sized.graph());
+  for (Node& node : variant->graph.nodes) {
+    if (auto* constant = std::get_if<op::Constant>(&node.op)) constant->tensor.reset();
+  }
   LAYERTAP_ASSIGN_OR_RETURN(variant->checks, ValueChecks::AddTo(sized, options.overflow));
   LAYERTAP_ASSIGN_OR_RETURN(variant->lowered, Lower(sized.graph(), options.optimize));
   for (const Node& node : variant->lowered.nodes) {
@@ -20,6 +30,24 @@ absl::StatusOr<std::shared_ptr<const Variant>> Variant::Make(const Model& model,
   }
   variant->row_counts = device.BatchSizes(variant->row_bytes, options.batch_size);
   return variant;
+}
+
+absl::StatusOr<std::shared_ptr<const Variant>> RecentVariants::Get(const Model& model,
+                                                                   const Shape& size,
+                                                                   const Variant::Options& options,
+                                                                   const Device& device) {
+  std::unique_lock lock(mutex_);
+  const auto found = std::ranges::find(variants_, size, &Variant::size);
+  if (found != variants_.end()) {
+    variants_.splice(variants_.begin(), variants_, found);
+    return variants_.front();
+  }
+  lock.unlock();
+  LAYERTAP_ASSIGN_OR_RETURN(auto made, Variant::Make(model, size, options, device));
+  lock.lock();
+  variants_.push_front(made);
+  if (variants_.size() > kMostVariants) variants_.pop_back();
+  return made;
 }
 
 }  // namespace layertap

@@ -30,6 +30,7 @@ struct Variant {
   Shape size;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  Graph graph;
   ValueChecks checks;
   // With the outputs of `checks` after the model's.
   Graph lowered;
@@ -37,6 +38,19 @@ struct Variant {
   int64_t row_bytes = 1;
   // The numbers of rows to compile for, ascending.
   std::vector<int64_t> row_counts;
+};
+
+// The variants that were used last. Any thread may call it.
+class RecentVariants {
+ public:
+  absl::StatusOr<std::shared_ptr<const Variant>> Get(const Model& model, const Shape& size,
+                                                     const Variant::Options& options,
+                                                     const Device& device);
+
+ private:
+  std::mutex mutex_;
+  // The latest first.
+  std::list<std::shared_ptr<const Variant>> variants_;
 };
 
 }  // namespace layertap
