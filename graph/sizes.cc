@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <optional>
 
 #include "layertap/core/errors.h"
@@ -24,7 +25,7 @@ Series ProbeUnits(const SizeRange& range, Series wanted) {
   const int64_t first = range.least / range.multiple + 2;
   const int64_t count = range.most / range.multiple - first;
   for (auto unit = wanted.begin(); unit != wanted.end(); ++unit) {
-    int64_t step = std::max<int64_t>(*unit / range.multiple - first, 0);
+    int64_t step = *unit / range.multiple;
     while (std::find(wanted.begin(), unit, first + step % count) != unit) ++step;
     *unit = first + step % count;
   }
@@ -165,6 +166,43 @@ absl::Status Confirm(const Graph& made, const Graph& built) {
   return InvalidArgument("the model cannot take any size, since its outputs change with the size");
 }
 
+// What each output computes, without the ops that change nothing. A builder may leave those out at
+// some sizes. Graphs that share `known` get equal numbers for equal values.
+std::vector<int> Meanings(const Graph& graph, std::map<std::string, int>& known) {
+  std::vector<int> meanings;
+  // For a Reshape, the first value in the chain of them.
+  std::vector<NodeId> origins;
+  for (const Node& node : graph.nodes) {
+    const bool reshapes = node.As<op::Reshape>() != nullptr;
+    origins.push_back(reshapes ? origins[node.operands[0]] : static_cast<NodeId>(origins.size()));
+    const std::vector<NodeId> operands = reshapes ? std::vector{origins.back()} : node.operands;
+    const bool moves =
+        reshapes || node.As<op::Resize>() || node.As<op::Slice>() || node.As<op::Broadcast>();
+    if (moves && graph.nodes[operands[0]].type.dims == node.type.dims) {
+      meanings.push_back(meanings[operands[0]]);
+      continue;
+    }
+    std::string text = reshapes ? ToString(node.type.dims) : ToString(node.op);
+    if (node.As<op::Input>() || node.As<op::Constant>()) text += node.name;
+    for (const NodeId operand : operands) absl::StrAppend(&text, " ", meanings[operand]);
+    meanings.push_back(known.emplace(text, known.size()).first->second);
+  }
+  std::vector<int> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const GraphOutput& output : graph.outputs) outputs.push_back(meanings[output.node]);
+  return outputs;
+}
+
+// A branch on the size, such as min(size, window), shows at one end of the range.
+absl::Status ConfirmAt(const Shape& size, const Graph& built, const Graph& first,
+                       const SizeRules& rules) {
+  const absl::StatusOr<Graph> made = Resized(first, rules, size);
+  std::map<std::string, int> known;
+  if (made.ok() && Meanings(*made, known) == Meanings(built, known)) return absl::OkStatus();
+  return InvalidArgument("the model cannot take any size, since it has other ops at the size ",
+                         ToString(size));
+}
+
 absl::StatusOr<Model> WithNotesOf(const Model& source, Graph graph) {
   LAYERTAP_ASSIGN_OR_RETURN(Model model, Model::FromGraph(std::move(graph)));
   for (const std::string& note : source.notes()) model = model.WithNote(note);
@@ -195,7 +233,17 @@ absl::StatusOr<std::optional<Model>> Generalise(
     LAYERTAP_ASSIGN_OR_RETURN(const Graph made, Resized(first, *rules, sizes[i]));
     LAYERTAP_RETURN_IF_ERROR(Confirm(made, probes[i].graph()));
   }
-  // A builder may leave out ops at the usual size, as one that resizes a table of positions does.
+  LAYERTAP_RETURN_IF_ERROR(ConfirmAt(usual, at_usual.graph(), first, *rules));
+  for (const bool top : {false, true}) {
+    Shape end;
+    for (const auto [least, most, multiple] : ranges) {
+      end.push_back(top ? most / multiple * multiple : least);
+    }
+    // A pool may refuse the smallest map, which leaves nothing to compare with.
+    if (const absl::StatusOr<Model> built = build(end); built.ok()) {
+      LAYERTAP_RETURN_IF_ERROR(ConfirmAt(end, built->graph(), first, *rules));
+    }
+  }
   LAYERTAP_ASSIGN_OR_RETURN(Graph graph, Resized(first, *rules, usual));
   graph.recipes = at_usual.graph().recipes;
   graph.sizes = rules;

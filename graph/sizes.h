@@ -1,9 +1,7 @@
 // Models that take inputs of any size: texts of any length, or pictures of any height and width.
 //
-//   LAYERTAP_ASSIGN_OR_RETURN(Model model, ForAnySize({{.most = 512}}, {128}, [&](const Shape&
-//   size) {
-//     return MyEncoder(/*tokens=*/size[0], weights);
-//   }));
+//   const auto build = [&](const Shape& size) { return MyEncoder(size[0], weights); };
+//   LAYERTAP_ASSIGN_OR_RETURN(Model model, ForAnySize({{.most = 512}}, {128}, build));
 //
 // Such a model shows its graph at one usual size. An executor finds the size of each batch from its
 // inputs. Extract, Graft, WithPixelInput and an .ltap file all keep every size.

@@ -134,14 +134,17 @@ class Team {
     return batch;
   }
 
-  absl::StatusOr<Buffer> AllocateInput(int64_t bytes) const {
+  absl::StatusOr<Buffer> AllocateInput(int64_t bytes) {
     if (bytes < 1) return InvalidArgument("cannot allocate ", bytes, " bytes");
     const ReplicaRequest first = crew_.workers()[0]->request();
     // One backend's staging memory is of no use to another.
     if (!first.device->info().discrete || first.backend->name() != backend()) {
       return AllocateHost(bytes);
     }
-    return workload_.pinned->Allocate(crew_.workers()[0]->device(), bytes);
+    absl::StatusOr<Buffer> pinned = workload_.pinned->Allocate(crew_.workers()[0]->device(), bytes);
+    if (!absl::IsResourceExhausted(pinned.status())) return pinned;
+    shared_.notes.Add({"inputs are copied once more, since no more memory can be pinned"});
+    return AllocateHost(bytes);
   }
 
   Crew& crew() { return crew_; }

@@ -132,6 +132,12 @@ TEST(AnySize, AGraphThatFollowsTheSizeByNoRuleIsRefused) {
                         {"another constant"}));
   EXPECT_TRUE(FailsWith(with([](const Value& x, int64_t n) { return n % 2 ? Abs(x) : Exp(x); }),
                         {"not the same op"}));
+  for (const int64_t limit : {20, 1500}) {
+    const auto clamped = [&](const Value& x, int64_t n) {
+      return x * static_cast<double>(limit == 20 ? std::min(n, limit) : std::max(n, limit));
+    };
+    EXPECT_TRUE(FailsWith(with(clamped), {"other ops at the size"}));
+  }
   EXPECT_TRUE(FailsWith(ForAnySize({{.most = 8}}, {4}, Decoder), {"at least 16 sizes"}));
 }
 
