@@ -156,8 +156,10 @@ absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model, Overflow overflow) 
     }
   }
   for (const auto& [name, node] : graph.outputs) {
-    if (overflow == Overflow::kIgnored || graph.nodes[node].type.dtype != DType::kF32) continue;
-    const Value sum = ReduceRows(copy(node), Sum);
+    if (overflow == Overflow::kIgnored) break;
+    // Integers may have been picked by scores that overflowed, and only a float can show the alarm.
+    const bool is_f32 = graph.nodes[node].type.dtype == DType::kF32;
+    const Value sum = ReduceRows(is_f32 ? copy(node) : ToFloat(copy(node)), Sum);
     builder.Output(absl::StrCat("<sum ", all.sums_.size(), ">"), sum);
     all.sums_.push_back(sum.dims());
   }

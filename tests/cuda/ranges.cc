@@ -94,6 +94,20 @@ TEST_P(Ranges, NoOpHidesAnOverflowOfF16AndOnlyItsRowIsComputedAgain) {
   }
 }
 
+TEST_P(Ranges, AnOutputOfIntegersDoesNotHideAnOverflow) {
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kF32, {kBatch, 2, 1});
+  const Value ids = b.Input("ids", DType::kI32, {kBatch, 2});
+  const Value scores = Reshape(ByLinear(b.root() / "a", x, 1024), {kBatch, 2});
+  b.Output("y", TakeAlongAxis(ids, 1, ArgSort(scores, 1, true)));
+  const Executor executor = Create(Seeded(b), Precision::kF16);
+  // Both scores of the second row overflow, and would tie.
+  const TensorMap inputs = {{"x", Floats({2, 2, 1}, {1, 2, 100, 200})},
+                            {"ids", Must(Tensor::FromVector<int32_t>({2, 2}, {5, 6, 7, 8}))}};
+  EXPECT_EQ(Must(Must(executor.Run(inputs)).Get("y")).ToFloats(), (std::vector<float>{6, 5, 8, 7}));
+  EXPECT_EQ(executor.stats()[0].rows_in_f32, 1);
+}
+
 TEST_P(Ranges, AWeightBeyondF16IsNotHiddenEither) {
   GraphBuilder b;
   b.Output("y",
