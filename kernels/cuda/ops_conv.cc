@@ -82,7 +82,11 @@ absl::Status Lower(const op::Conv& op, Sequence& s) {
   const PlanRefs refs = {x, filter, shape.residual ? residual : Ref{}, shape.bias ? bias : Ref{},
                          s.Product()};
   if (MayHideAFault(*choice, shape.activation.has_value(), s)) {
-    s.AddScan({{0, x, Count(shape.x)},
+    // Later kernels rely on this scan, and a folded copy may lack the last row or column. Only a
+    // copy that was rounded to f16 has infinities of its own.
+    const bool rounded = x.dtype == DType::kF16 && s.Operand(0).dtype != DType::kF16;
+    const Ref input = rounded ? x : s.Operand(0);
+    s.AddScan({{0, input, rounded ? Count(shape.x) : ElementCount(s.ShapeOf(0))},
                {1, filter, Count(shape.filter)},
                {2, refs[kBias], shape.out[1]},
                {s.LastOperand(), refs[kResidual], Count(shape.out)}});

@@ -55,6 +55,14 @@ const std::vector<std::pair<const char*, Value (*)(const Scope&, const Value&)>>
        const Value large = x * 1024;
        return Relu(ByConv(s / "a", large, -kTiny, 8)) + Less(large, 0);
      }},
+    {"a row that a folded stem does not read",
+     [](const Scope& s, const Value& x) {
+       const Value large = Slice(ByConv(s / "a", x, 1024), 2, 1, 6);
+       const op::Conv conv = {.stride = {2, 2}, .pad = {0, 0, 0, 3}};
+       const Value weight = Filled(s / "stem", "w", {1, 1, 4, 4}, kTiny);
+       const Value stem = Relu(AddLayer(s / "stem", conv, {large, weight}, Where::current()));
+       return stem + Relu(ByConv(s / "b", large, -kTiny, 8));
+     }},
     {"a linear layer's ReLU",
      [](const Scope& s, const Value& x) { return Relu(ByLinear(s / "b", x * 1024, -kTiny, 8)); }},
     {"a sigmoid",
