@@ -42,7 +42,9 @@ absl::Status Try(const DoctorCase& each, const ExecutorOptions& options, int64_t
   }
   LAYERTAP_ASSIGN_OR_RETURN(const Executor executor, Executor::Create(each.model, options));
   LAYERTAP_ASSIGN_OR_RETURN(const TensorMap outputs, executor.Run(inputs));
-  notes.insert(executor.notes().begin(), executor.notes().end());
+  // Two calls may give two lists.
+  const std::vector<std::string>& said = executor.notes();
+  notes.insert(said.begin(), said.end());
   for (const DeviceStats& device : executor.stats()) {
     // Nothing here overflows, and a row that is computed again would hide the fault.
     if (device.rows_in_f32 > 0) return DataLoss("the GPU gave values that are not finite");
