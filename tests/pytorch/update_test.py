@@ -28,7 +28,7 @@ def test_an_update_gives_the_numbers_of_the_updated_module(case):
 def test_nothing_is_computed_ahead_from_small_or_tied_weights():
     def forward(self, ids):
         x = self.embedding(ids).index_select(1, self.order) * self.scale.exp()
-        x = x + self.shift.flip(0) * self.gain
+        x = x + self.shift.flip(0) * self.gain + self.listed[0][:3]
         return self.head(self.act(x).abs().pow(self.power.abs() + 1).mean(1))
 
     module = module_of(forward, embedding=nn.Embedding(5, 3), head=nn.Linear(3, 5), act=nn.PReLU())
@@ -36,7 +36,7 @@ def test_nothing_is_computed_ahead_from_small_or_tied_weights():
     module.scale, module.power = nn.Parameter(torch.tensor(0.0)), nn.Parameter(torch.ones(1))
     module.register_buffer("shift", torch.zeros(3))
     module.register_buffer("order", torch.tensor([2, 0]))
-    module.gain = torch.tensor(1.0)
+    module.gain, module.listed = torch.tensor(1.0), [module.head.bias]
     ids = torch.randint(5, (4, 3))
     extractor = layertap.Extractor(layertap.from_torch(module, ids), devices="cpu")
     extractor.update(randomise(module).state_dict())

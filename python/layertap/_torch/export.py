@@ -77,6 +77,8 @@ def export(module: nn.Module, example: Any, folder: PathLike) -> Exported:
     refuse_torchscript(module)
     call = Example(module, example)
     reference = observe(module, call)
+    # A list or a closure goes on holding the module's own tensors while it has copies.
+    originals = {name: x for name, x in module.state_dict().items() if isinstance(x, Tensor)}
     with borrowed(module) as tensors, _quietly(), _with_causal_hints_only():
         recorder = Recorder(module, reference.traced, tensors)
         try:
@@ -115,7 +117,7 @@ def export(module: nn.Module, example: Any, folder: PathLike) -> Exported:
                 f"PyTorch cannot write {place} as ONNX: {_summary(_causes(error)[-1])}"
             ) from error
         path = Path(folder, "model.onnx")
-        places = onnx_file.write(converted.model, tensors, reference, locate, path)
+        places = onnx_file.write(converted.model, tensors, originals, reference, locate, path)
     return Exported(path, reference, places)
 
 

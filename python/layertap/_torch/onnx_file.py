@@ -31,7 +31,12 @@ _TYPES = {
 
 
 def write(
-    model: Any, tensors: dict[str, Tensor], reference: Reference, locate: Locate, path: Path
+    model: Any,
+    tensors: dict[str, Tensor],
+    originals: dict[str, Tensor],
+    reference: Reference,
+    locate: Locate,
+    path: Path,
 ) -> dict[str, str]:
     """Returns where in the module each tensor comes from, and the first op of each type."""
     graph = model.graph
@@ -54,9 +59,12 @@ def write(
 
     # An input and the result need their names more than a tensor of the module does.
     taken = {*reference.traced, RESULT}
-    renamed = {f"self.{name}" if name in taken else name: each for name, each in tensors.items()}
+    renamed, own = (
+        {f"self.{name}" if name in taken else name: each for name, each in table.items()}
+        for table in (tensors, originals)
+    )
     with path.with_name(_WEIGHTS).open("wb") as file:
-        _store_weights(graph, renamed, file)
+        _store_weights(graph, renamed, own, file)
     _add_text(graph, "layertap:result", reference.result)
     for name, reason in reference.refused.items():
         _add_text(graph, f"layertap:refused:{name}", reason)
@@ -90,7 +98,9 @@ def _name_steps(graph: Any, locate: Locate) -> tuple[dict[str, str], dict[str, A
     return places, softmaxes
 
 
-def _store_weights(graph: Any, tensors: dict[str, Tensor], file: BinaryIO) -> None:
+def _store_weights(
+    graph: Any, tensors: dict[str, Tensor], originals: dict[str, Tensor], file: BinaryIO
+) -> None:
     """All of the module's tensors become weights, used or not. Tied ones share their bytes."""
     offsets: dict[Hashable, int] = {}
 
@@ -111,7 +121,11 @@ def _store_weights(graph: Any, tensors: dict[str, Tensor], file: BinaryIO) -> No
         graph.register_initializer(value)
 
     storable = {name: each for name, each in tensors.items() if _is_storable(each)}
-    names = {identity(tensor): name for name, tensor in reversed(storable.items())}
+    names = {
+        identity(tensor): name
+        for name, tensor in reversed([*storable.items(), *originals.items()])
+        if name in storable
+    }
     used: dict[str, Any] = {}
     exported = list(graph.initializers.values())
     graph.initializers.clear()
