@@ -37,7 +37,7 @@ bool IsSameName(std::string_view a, std::string_view b) {
 absl::StatusOr<std::string> FindColumn(const std::vector<std::string>& columns,
                                        std::string_view wanted) {
   const std::string list = ListOf(columns);
-  if (list.empty()) return NotFound("the table is empty");
+  if (list.empty()) return InvalidArgument("the table is empty");
   if (wanted.empty()) {
     return InvalidArgument("say with options.column which of its columns has the inputs: ", list);
   }
@@ -47,7 +47,8 @@ absl::StatusOr<std::string> FindColumn(const std::vector<std::string>& columns,
     if (exact ? column == wanted : IsSameName(column, wanted)) found.push_back(column);
   }
   if (found.size() == 1) return found[0];
-  if (found.empty()) return NotFound("no column is named ", Quote(wanted), "; there are ", list);
+  if (found.empty())
+    return InvalidArgument("no column is named ", Quote(wanted), "; there are ", list);
   return InvalidArgument(Quote(wanted), " could mean any of the columns ", ListOf(found),
                          ": rename all but one");
 }
