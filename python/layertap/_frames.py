@@ -43,14 +43,7 @@ def join(
 
     def column(values: list[Any], is_mark: bool = False) -> Any:
         values += [None] * (rows - len(values))
-        if is_mark:
-            return pandas.Series([bool(value) for value in values], dtype=bool)
-        # pandas would turn whole numbers with a gap into floats, which lose digits.
-        has_gaps = None in values and any(isinstance(value, int) for value in values)
-        # Its own type for text refuses the paths that are not UTF-8.
-        has_odd_text = any(isinstance(value, str) and not _is_utf8(value) for value in values)
-        series = pandas.Series(values, dtype=object if has_gaps or has_odd_text else None)
-        return series.convert_dtypes(convert_string=False) if has_gaps else series
+        return _to_series(pandas, list(map(bool, values)) if is_mark else values)
 
     columns = {free("path"): column(own.pop("path", []))}
     for name, array in features.items():
@@ -65,6 +58,22 @@ def join(
     for name, values in own.items():
         columns[free(name)] = column(values, name in _MARKS)
     return pandas.DataFrame(columns)
+
+
+def _to_series(pandas: Any, values: list[Any]) -> Any:
+    """In a type that holds every value exactly. pandas alone makes floats of integers with gaps."""
+    present = [value for value in values if value is not None]
+    kinds = set(map(type, present))
+    largest = max((abs(value) for value in present if type(value) is int), default=0)
+    gaps = np.array([value is None for value in values], bool)
+    if gaps.any() and kinds == {bool}:
+        return pandas.Series(values, dtype="boolean")
+    if kinds == {int} and largest < 2**63:
+        numbers = np.array([value or 0 for value in values], np.int64)
+        return pandas.Series(pandas.arrays.IntegerArray(numbers, gaps) if gaps.any() else numbers)
+    # Its own type for text refuses the paths that are not UTF-8.
+    has_odd_text = any(isinstance(value, str) and not _is_utf8(value) for value in present)
+    return pandas.Series(values, dtype=object if largest > 2**53 or has_odd_text else None)
 
 
 def _append(columns: dict[str, list[Any]], record: Mapping[str, Any], row: int) -> None:

@@ -1,5 +1,6 @@
 """Tables and DataFrames as a job's inputs, and their columns in Result.to_pandas."""
 
+import json
 from pathlib import Path
 
 import layertap
@@ -58,6 +59,23 @@ def test_a_dataframe_keeps_its_values_and_is_left_as_it_was():
     ]
     assert [each["table_row"] for each in result.skipped] == [1]
     assert frame["table_row"].tolist() == [0, 2, 3]
+
+
+def test_no_value_of_a_column_is_rounded():
+    columns = {
+        "huge": [2**70 + 1, None, 1],
+        "mixed": [2**60 + 1, 0.5, 1],
+        "flag": [True, None, False],
+        "any": ["007", 7, [7]],
+    }
+    rows = [
+        {"file": str(file)} | {name: values[row] for name, values in columns.items()}
+        for row, file in enumerate(h.make_photos(3))
+    ]
+    h.write("rows.jsonl", "\n".join(map(json.dumps, rows)).encode())
+    frame = extract("rows.jsonl").to_pandas()
+    for name, values in columns.items():
+        assert [None if value is pandas.NA else value for value in frame[name].tolist()] == values
 
 
 @pytest.mark.parametrize("make", [pandas.DataFrame, pyarrow.table])
