@@ -155,6 +155,17 @@ def test_what_is_no_function_of_a_row_is_refused_even_with_one_row(forward, caus
         layertap.from_torch(nn.Sequential(nn.Identity(), module_of(forward)), torch.zeros(1, 4))
 
 
+def test_a_gate_at_zero_does_not_hide_that_rows_mix():
+    module = module_of(
+        lambda self, x: x + self.gate * self.attention(x, x, x)[0],
+        attention=nn.MultiheadAttention(4, 1),
+        gate=nn.Parameter(torch.zeros(4)),
+    )
+    with pytest.raises(ValueError, match="first in the module 'attention'"):
+        layertap.from_torch(module, torch.randn(2, 5, 4))
+    assert not module.gate.any()
+
+
 def test_steps_on_the_first_axis_are_refused():
     with pytest.raises(ValueError, match="batch_first=True"):
         layertap.from_torch(nn.LSTM(3, 4), torch.randn(7, 2, 3))

@@ -28,7 +28,8 @@ def against_hooks(model: Model, reference: Reference) -> None:
             raise ValueError(
                 f"cannot convert the module: {tap.module} gives other values in Layertap than in "
                 f"PyTorch, with a relative error of {error:.2g} in {name!r}. It may work otherwise "
-                "when it is exported, or depend on its input's values or number of rows in Python"
+                "when it is exported, depend on other rows, as x / x.max() does, or depend on its "
+                "input's values or number of rows in Python"
             )
     lacking = [name for name in reference.taps if name not in present]
     lacking = [name for name in lacking if name in reference.shapes or name in reference.refused]

@@ -83,7 +83,7 @@ def located(reasons: str, exported: Exported) -> str:
     for line in reasons.splitlines():
         known = [name for name in re.findall(r"['\"](.*?)['\"]", line) if name in exported.places]
         if known:
-            line = re.sub(r" ?at ['\"]/.*?/\d+['\"]", "", line).replace("  : ", "  ")
+            line = re.sub(r"^ *: ", "  ", re.sub(r" ?at ['\"]/.*?/\d+['\"]", "", line))
             line += f", in {exported.places[known[-1]]}"
         lines.append(line)
     return "\n".join(lines)

@@ -1,5 +1,6 @@
 """Runs the module in PyTorch, to learn its taps and the values that a Model must give."""
 
+import contextlib
 from dataclasses import dataclass, field
 
 import torch
@@ -44,6 +45,8 @@ def observe(module: nn.Module, example: Example) -> Reference:
         reference = _run(module, example, example.inputs, example.rows)
     else:
         _keep_separate_rows(reference, alone)
+        if len(reference.shapes) < len(alone.shapes):
+            _refuse_what_zeros_hide(reference, module, example)
     if not any(reference.taps[name].is_result for name in reference.shapes):
         results = [name for name, tap in reference.taps.items() if tap.is_result]
         cause = next((reference.refused[name] for name in results if name in reference.refused), "")
@@ -53,8 +56,29 @@ def observe(module: nn.Module, example: Example) -> Reference:
     return reference
 
 
-def _run(module: nn.Module, example: Example, inputs: Inputs, count: int) -> Reference:
+def _refuse_what_zeros_hide(reference: Reference, module: nn.Module, example: Example) -> None:
+    """A gate that starts at zero keeps mixed rows from later taps only until the first update."""
+    with contextlib.suppress(_Failure):
+        opened = _run(module, example, reference.inputs, CHECKED_ROWS, fill_zeros=True)
+        _keep_separate_rows(opened, _run(module, example, reference.traced, 1, fill_zeros=True))
+        for name in [name for name in reference.shapes if name in opened.refused]:
+            reference.refused |= dict.fromkeys(reference.taps[name].names, opened.refused[name])
+            del reference.shapes[name]
+
+
+def _fill_zeros(module: nn.Module) -> None:
+    generator = torch.Generator().manual_seed(0)
+    for parameter in module.parameters():
+        if parameter.is_floating_point() and not parameter.any():
+            parameter.uniform_(0.05, 0.25, generator=generator)
+
+
+def _run(
+    module: nn.Module, example: Example, inputs: Inputs, count: int, fill_zeros: bool = False
+) -> Reference:
     with borrowed(module) as tensors, torch.compiler.set_stance("force_eager"):
+        if fill_zeros:
+            _fill_zeros(module)
         recorder = Recorder(module, inputs, tensors)
         random_state = torch.get_rng_state()
         try:
