@@ -1,6 +1,7 @@
 """What an extractor is called with, as the few kinds of value that the library reads."""
 
 import io
+import math
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,7 +9,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from . import _arguments, _gpu
+from . import _arguments, _gpu, _sources
 from ._arrays import Array, as_array, is_array
 from ._model import Port, describe
 
@@ -51,6 +52,9 @@ def sort_out(
         return dict(batch)
     if isinstance(batch, str | os.PathLike | bytes | bytearray | memoryview) or _is_pillow(batch):
         return [batch]
+    # Iterating over a DataFrame gives its columns' names, which would pass for paths.
+    if _sources.is_table(batch):
+        raise TypeError("an extractor takes one column of a table, such as table['path']")
     # Arrow's arrays offer DLPack even for strings, and then refuse it.
     if hasattr(batch, "to_pylist"):
         return list(batch.to_pylist())
@@ -144,7 +148,7 @@ def image_groups(
         try:
             native = _to_native(image, f"image {number}", apply_exif, borrowed)
         except (TypeError, ValueError) as error:
-            damaged = image is None or isinstance(image, str) or _is_pillow(image)
+            damaged = _is_null(image) or isinstance(image, str) or _is_pillow(image)
             if unreadable is None or not damaged:
                 raise
             native, unreadable[number] = b"", str(error)
@@ -157,6 +161,12 @@ def image_groups(
 def _is_view(native: NativeImage, image: object) -> bool:
     both_arrays = isinstance(native, np.ndarray) and isinstance(image, np.ndarray)
     return native is image or (both_arrays and np.may_share_memory(native, image))
+
+
+def _is_null(value: object) -> bool:
+    """pandas has NaN or NA in an empty cell."""
+    pandas_null = getattr(sys.modules.get("pandas"), "NA", None)
+    return value is None or value is pandas_null or (isinstance(value, float) and math.isnan(value))
 
 
 def _is_pillow(value: object) -> bool:

@@ -39,8 +39,10 @@ class Source:
 def source_of(inputs: Inputs) -> Source:
     if isinstance(inputs, str | os.PathLike):
         return Source((_arguments.path("inputs", inputs),))
-    if _is_table(inputs):
+    if is_table(inputs):
         table = _to_arrow(inputs)
+        if table.num_rows == 0:
+            raise ValueError("the DataFrame has no rows")
         return Source((), lambda file: _write_parquet(table, file), ".parquet", "DataFrame")
     if hasattr(inputs, "to_pylist"):
         inputs = inputs.to_pylist()
@@ -69,7 +71,7 @@ def _is_pandas(value: object) -> bool:
     return pandas is not None and isinstance(value, pandas.DataFrame)
 
 
-def _is_table(value: object) -> bool:
+def is_table(value: object) -> bool:
     return _is_pandas(value) or (hasattr(value, "__arrow_c_stream__") and hasattr(value, "schema"))
 
 
@@ -80,15 +82,47 @@ def _to_arrow(frame: Any) -> Any:
         raise ImportError("a DataFrame as an input needs pyarrow: pip install pyarrow") from error
     if not _is_pandas(frame):
         return pyarrow.table(frame)
-    frame = frame.copy(deep=False)
-    for position, dtype in enumerate(frame.dtypes):
-        cells = frame.iloc[:, position]
-        if dtype.kind == "O" and any(isinstance(cell, os.PathLike) for cell in cells):
-            as_text = [os.fspath(cell) if isinstance(cell, os.PathLike) else cell for cell in cells]
-            frame.isetitem(position, as_text)
-    # An index without a name says no more than each row's number does.
-    has_names = all(name is not None for name in frame.index.names)
-    return pyarrow.Table.from_pandas(frame, preserve_index=has_names).replace_schema_metadata()
+    frame = _with_index_as_columns(frame)
+    for position, name in enumerate(frame.columns):
+        if (cells := _storable(name, frame.iloc[:, position])) is not None:
+            frame.isetitem(position, cells)
+    return pyarrow.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
+
+
+def _with_index_as_columns(frame: Any) -> Any:
+    """A shallow copy. After a filter or a sort, even an index without a name identifies a row."""
+    index, frame = frame.index, frame.reset_index(drop=True)
+    if list(index.names) == [None] and index.equals(frame.index):
+        return frame
+    for level, own in enumerate(index.names):
+        values = index.get_level_values(level).to_series(index=frame.index)
+        name = own if own is not None else "index" if index.nlevels == 1 else f"level_{level}"
+        while name in frame.columns and not values.equals(frame[name]):
+            name = f"{name}_"
+        frame[name] = values
+    return frame
+
+
+def _storable(name: object, cells: Any) -> Any:
+    """Text in place of cells that Parquet cannot hold in one column, or None if it can."""
+    if cells.dtype.name == "category" and cells.cat.categories.dtype.name.startswith("interval"):
+        return cells.cat.rename_categories(str)
+    # These would come back as counts without their unit.
+    if cells.dtype.name.startswith(("period", "timedelta")):
+        return cells.astype(str).where(cells.notna(), None)
+    if cells.dtype.kind != "O":
+        return None
+    missing = cells.isna().tolist()
+    kinds = {type(cell) for cell, is_missing in zip(cells, missing, strict=True) if not is_missing}
+    has_text = any(issubclass(kind, str | os.PathLike) for kind in kinds)
+    if not has_text or kinds == {str}:
+        return None
+    if any(issubclass(kind, bytes | bytearray) for kind in kinds):
+        raise ValueError(f"the column {name!r} has both text and bytes: make it all of one kind")
+    return [
+        None if is_missing else os.fspath(cell) if isinstance(cell, os.PathLike) else str(cell)
+        for cell, is_missing in zip(cells, missing, strict=True)
+    ]
 
 
 def _write_parquet(table: Any, file: IO[bytes]) -> None:

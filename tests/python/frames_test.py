@@ -61,6 +61,47 @@ def test_a_dataframe_keeps_its_values_and_is_left_as_it_was():
     assert frame["table_row"].tolist() == [0, 2, 3]
 
 
+@pytest.mark.parametrize(
+    "change, expected",
+    [
+        (lambda frame: frame, {"id": ["a", "b"]}),
+        (lambda frame: frame[::-1], {"id": ["b", "a"], "index": [1, 0]}),
+        (lambda frame: frame.set_index("id", append=True), {"level_0": [0, 1], "id": ["a", "b"]}),
+        (lambda frame: frame.set_index("id", drop=False), {"id": ["a", "b"]}),
+        (lambda frame: frame.rename_axis("id"), {"id": ["a", "b"], "id_": [0, 1]}),
+        (lambda frame: frame.assign(id=[7, "007"]), {"id": ["7", "007"]}),
+        (lambda frame: frame.assign(id=pandas.Period("2020-01")), {"id": ["2020-01"] * 2}),
+        (
+            lambda frame: frame.assign(id=pandas.cut([1, 2], [0, 1, 2])),
+            {"id": ["(0, 1]", "(1, 2]"]},
+        ),
+    ],
+)
+def test_the_index_and_mixed_columns_come_along(change, expected):
+    given = change(pandas.DataFrame({"file": h.make_photos(2), "id": ["a", "b"]}))
+    before = given.copy()
+    fields = [record["fields"] for record in extract(given).records]
+    assert pandas.DataFrame(fields).to_dict("list") == expected
+    pandas.testing.assert_frame_equal(given, before)
+
+
+def test_a_dataframe_without_usable_inputs_is_refused():
+    given = pandas.DataFrame({"file": ["a.png", b"bytes"]})
+    with pytest.raises(ValueError, match="'file' has both text and bytes"):
+        extract(given)
+    with pytest.raises(ValueError, match="the DataFrame has no rows"):
+        extract(given[:0])
+
+
+@pytest.mark.parametrize("null", [np.nan, pandas.NA])
+def test_an_extractor_takes_a_column_and_skips_its_empty_cells(null):
+    given = pandas.DataFrame({"file": [null, *h.make_photos(1)]}, dtype=object)
+    extractor = layertap.Extractor(h.IMAGE_MODEL)
+    assert extractor(given["file"], on_error="skip").kept == [1]
+    with pytest.raises(TypeError, match="one column of a table"):
+        extractor(given, on_error="skip")
+
+
 def test_no_value_of_a_column_is_rounded():
     columns = {
         "huge": [2**70 + 1, None, 1],
