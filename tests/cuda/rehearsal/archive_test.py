@@ -29,9 +29,12 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gpu check")
     subprocess.run([ROOT / "tools/gpu_check"], cwd=folder, check=True)
     subprocess.run(["tar", "xf", "layertap-gpu-check.tar.xz"], cwd=folder, check=True)
-    (folder / "weights").mkdir()
     for name in ("resnet", "vit"):
-        (folder / "weights" / name).symlink_to(TINY / f"timm_{name}")
+        shutil.copytree(TINY / f"timm_{name}", folder / "weights" / name)
+    # The simulation takes its time over each pixel of the stem.
+    config = json.loads((TINY / "timm_resnet/config.json").read_text())
+    config["pretrained_cfg"]["input_size"] = [3, 16, 16]
+    (folder / "weights/resnet/config.json").write_text(json.dumps(config))
     return folder
 
 
