@@ -49,6 +49,21 @@ def test_nothing_is_computed_ahead_from_small_or_tied_weights():
         extractor.update({"order": torch.tensor([1, 0])})
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_stored_view_follows_its_weight(dtype):
+    def forward(self, x):
+        return x @ self.turned * self.corner + self.column + self.same[0, :2] + listed[0].to(x)
+
+    module = module_of(forward, weight=nn.Parameter(torch.randn(2, 3, dtype=dtype)))
+    weight = module.weight
+    module.turned, module.column, module.same = weight.t(), weight[:, 1], weight.data
+    module.corner, listed = weight.detach()[1, 2], [weight.detach()[1, 1:]]
+    x = torch.randn(3, 3)
+    extractor = layertap.Extractor(layertap.from_torch(module, x), devices="cpu")
+    extractor.update(randomise(module).state_dict())
+    assert_close(extractor(x)["output"], module(x.to(dtype)))
+
+
 def test_what_a_module_has_cached_of_its_weights_is_computed_again():
     module = randomise(nn.Sequential(levit.Attention(8, 4, num_heads=2, resolution=2)))
     x = torch.randn(3, 4, 8)

@@ -100,6 +100,11 @@ def borrowed(root: nn.Module) -> Iterator[dict[str, Tensor]]:
         yield tensors
 
 
+def attributes(root: nn.Module) -> dict[str, Tensor]:
+    """The tensors of all modules, by path, whether `state_dict` has them or not."""
+    return {path: tensor for path, _, _, tensor in _slots(root)}
+
+
 def describe(path: str, module: nn.Module) -> str:
     kind = type(module).__name__
     return f"the module {path!r} ({kind})" if path else f"the module {kind}"
@@ -126,6 +131,17 @@ def _restore(state: Any, saved: Any) -> None:
         state.update(saved)
 
 
+def _slots(root: nn.Module) -> list[tuple[str, dict[str, Any], str, Tensor]]:
+    """Each tensor that a module has, with its path, and the table and key under which it is."""
+    return [
+        (f"{path}.{name}".removeprefix("."), table, name, value)
+        for path, module in root.named_modules(remove_duplicate=False)
+        for table in (module._parameters, module._buffers, vars(module))
+        for name, value in table.items()
+        if isinstance(value, Tensor)
+    ]
+
+
 def _lend_copies(root: nn.Module) -> dict[str, Tensor]:
     """The names are those of state_dict, and attribute paths for the tensors that it lacks."""
     # The originals are kept, so that no copy can take the address of one.
@@ -143,15 +159,8 @@ def _lend_copies(root: nn.Module) -> dict[str, Tensor]:
         by_path[path] = lent = copies[key][1]
         return nn.Parameter(lent, requires_grad=False) if isinstance(tensor, nn.Parameter) else lent
 
-    slots = [
-        (f"{path}.{name}".removeprefix("."), table, name, value)
-        for path, module in root.named_modules(remove_duplicate=False)
-        for table in (module._parameters, module._buffers, vars(module))
-        for name, value in table.items()
-        if isinstance(value, Tensor)
-    ]
     lent_for: dict[int, Tensor] = {}
-    for path, table, name, tensor in slots:
+    for path, table, name, tensor in _slots(root):
         table[name] = lent_for.setdefault(id(tensor), lend(path, tensor))
     for module in root.modules():
         if isinstance(module, nn.RNNBase):

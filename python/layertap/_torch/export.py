@@ -15,8 +15,8 @@ import torch
 from torch import Tensor, nn
 
 from .._arguments import PathLike
-from . import mended_ops, onnx_file, recurrent
-from .borrow import borrowed, describe, refuse_torchscript, unwrap
+from . import mended_ops, onnx_file, recurrent, views
+from .borrow import attributes, borrowed, describe, refuse_torchscript, unwrap
 from .example import Example
 from .hooks import Recorder, line_among
 from .reference import Reference, observe
@@ -79,6 +79,11 @@ def export(module: nn.Module, example: Any, folder: PathLike) -> Exported:
     reference = observe(module, call)
     # A list or a closure goes on holding the module's own tensors while it has copies.
     originals = {name: x for name, x in module.state_dict().items() if isinstance(x, Tensor)}
+    stored_views = {
+        path: view
+        for path, tensor in attributes(module).items()
+        if path not in originals and (view := views.find(tensor, originals))
+    }
     with borrowed(module) as tensors, _quietly(), _with_causal_hints_only():
         recorder = Recorder(module, reference.traced, tensors)
         try:
@@ -117,7 +122,9 @@ def export(module: nn.Module, example: Any, folder: PathLike) -> Exported:
                 f"PyTorch cannot write {place} as ONNX: {_summary(_causes(error)[-1])}"
             ) from error
         path = Path(folder, "model.onnx")
-        places = onnx_file.write(converted.model, tensors, originals, reference, locate, path)
+        places = onnx_file.write(
+            converted.model, tensors, originals, stored_views, reference, locate, path
+        )
     return Exported(path, reference, places)
 
 

@@ -11,6 +11,7 @@ import torch
 from onnxscript import ir
 from torch import Tensor
 
+from . import views
 from .borrow import identity
 from .hooks import RESULT
 from .reference import Reference
@@ -34,6 +35,7 @@ def write(
     model: Any,
     tensors: dict[str, Tensor],
     originals: dict[str, Tensor],
+    stored_views: dict[str, views.View],
     reference: Reference,
     locate: Locate,
     path: Path,
@@ -57,6 +59,7 @@ def write(
         node.outputs[0].name, node.outputs[0].type = name, value.type
         graph.outputs.append(node.outputs[0])
 
+    tensors = _derive_views(graph, tensors, originals, stored_views)
     # An input and the result need their names more than a tensor of the module does.
     taken = {*reference.traced, RESULT}
     renamed, own = (
@@ -96,6 +99,32 @@ def _name_steps(graph: Any, locate: Locate) -> tuple[dict[str, str], dict[str, A
             softmaxes[f"{name}#{counts[name]}" if counts[name] else name] = node.outputs[0]
             counts[name] += 1
     return places, softmaxes
+
+
+def _derive_views(
+    graph: Any,
+    tensors: dict[str, Tensor],
+    originals: dict[str, Tensor],
+    stored_views: dict[str, views.View],
+) -> dict[str, Tensor]:
+    """Computes each view of a weight from that weight. Gives the tensors that are no views."""
+    stored_views = {path: view for path, view in stored_views.items() if path in tensors}
+    of_copies = {identity(tensors[path]): view for path, view in stored_views.items()}
+    weights = set(map(identity, [*tensors.values(), *originals.values()])) - set(of_copies)
+    for number, value in enumerate(list(graph.initializers.values())):
+        tensor = value.const_value.raw
+        if identity(tensor) in weights:
+            continue
+        # One in a list or a closure has no copy.
+        view = of_copies.get(identity(tensor)) or views.find(tensor, originals)
+        if view is None or view.weight not in tensors:
+            continue
+        name = f"//view{number}"
+        weight = ir.Value(name=name, const_value=ir.tensor(tensors[view.weight], name=name))
+        graph.register_initializer(weight)
+        ir.convenience.replace_all_uses_with(value, view.prepend_to(graph, weight, name))
+        del graph.initializers[value.name]
+    return {path: tensor for path, tensor in tensors.items() if path not in stored_views}
 
 
 def _store_weights(
