@@ -67,7 +67,7 @@ TEST(AnySize, OneExecutorTakesEveryLength) {
 
 TEST(AnySize, SurvivesPoolsPixelsAndAFile) {
   const auto narrow = [](const Model& model) {
-    return Must(WithPixelInput(Must(Extract(model, {"out:map", "out:mean", "down:flatten"}))));
+    return Must(WithPixelInput(Must(Extract(model, {"out:map", "out:mean", "down:flat"}))));
   };
   const std::string path = NewFolder() + "/any.ltap";
   Must(SaveModel(narrow(AnyHybrid()), path));
