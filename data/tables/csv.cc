@@ -63,7 +63,7 @@ class CsvReader final : public TableReader {
  public:
   explicit CsvReader(CsvRecords records) : records_(std::move(records)) {}
 
-  absl::Status ReadHeader(const Header& header) {
+  absl::Status ReadHeader(const Header& header, std::string_view column) {
     records_.Restart(header.separator);
     while (record_.line < header.line) {
       LAYERTAP_ASSIGN_OR_RETURN(const bool more, records_.Next(record_));
@@ -80,6 +80,7 @@ class CsvReader final : public TableReader {
       if (!columns_.back().empty()) width_ = columns_.size();
     }
     names_ = UniqueNames(columns_);
+    if (header.has_column) unseen_column_ = column;
     return absl::OkStatus();
   }
 
@@ -90,6 +91,7 @@ class CsvReader final : public TableReader {
     LAYERTAP_ASSIGN_OR_RETURN(const bool more, records_.Next(record_));
     if (!more) return false;
     LAYERTAP_RETURN_IF_ERROR(CheckRecord());
+    LAYERTAP_RETURN_IF_ERROR(CheckFirstRow());
     row.clear();
     for (size_t i = 0; i < std::min(record_.values.size(), names_.size()); ++i) {
       std::string& text = record_.values[i].text;
@@ -124,8 +126,26 @@ class CsvReader final : public TableReader {
     return absl::OkStatus();
   }
 
+  // A title may name the column too, and the true header would then pass for the first row.
+  absl::Status CheckFirstRow() {
+    const std::string column = std::exchange(unseen_column_, "");
+    const auto is_it = [&](const CsvValue& value) { return IsSameName(value.text, column); };
+    if (column.empty() || std::ranges::none_of(record_.values, is_it)) return absl::OkStatus();
+    const auto at =
+        std::ranges::find_if(columns_,
+                             [&](const std::string& name) { return IsSameName(name, column); }) -
+        columns_.begin();
+    // Where the column holds a picture, the word is only a label.
+    if (at < std::ssize(record_.values) && HasImageName(record_.values[at].text))
+      return absl::OkStatus();
+    return InvalidArgument("line ", record_.line, " names the column ", Quote(column),
+                           " like the row above it: remove the one that is not the header");
+  }
+
   CsvRecords records_;
   CsvRecord record_;
+  // The wanted column, until the first row has been read.
+  std::string unseen_column_;
   std::vector<std::string> columns_;
   // As the cells have them.
   std::vector<std::string> names_;
@@ -146,7 +166,7 @@ absl::StatusOr<std::unique_ptr<TableReader>> OpenCsv(const std::string& path,
     if (header.ok() && header->IsBetterThan(best)) best = *header;
   }
   auto reader = std::make_unique<CsvReader>(std::move(records));
-  LAYERTAP_RETURN_IF_ERROR(reader->ReadHeader(best));
+  LAYERTAP_RETURN_IF_ERROR(reader->ReadHeader(best, column));
   return reader;
 }
 

@@ -24,7 +24,9 @@ Opened OpenSeparated(const std::string& path, const TableUse& use) {
   return OpenCsv(path, use.column, kSeparator);
 }
 
-Opened OpenLines(const std::string& path, const TableUse& /*use*/) { return OpenJsonLines(path); }
+Opened OpenLines(const std::string& path, const TableUse& use) {
+  return OpenJsonLines(path, use.column);
+}
 
 struct Format {
   std::string_view ending;

@@ -1,11 +1,13 @@
 #include "layertap/data/tables/json_lines.h"
 
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/data/json.h"
@@ -93,15 +95,20 @@ class RowBuilder final : public nlohmann::json_sax<nlohmann::json> {
   std::string fault_ = "is no JSON object";
 };
 
-// Python's json module writes a missing number as NaN, which is not JSON.
-std::string WithNullForNan(std::string_view line) {
+// Python's json module writes these words, which are not JSON.
+constexpr std::pair<std::string_view, std::string_view> kPythonWords[] = {
+    {"NaN", "null"}, {"Infinity", R"("inf")"}, {"-Infinity", R"("-inf")"}};
+
+std::string WithoutPythonWords(std::string_view line) {
   std::string json;
   bool in_string = false;
   while (!line.empty()) {
-    const bool nan = !in_string && line.starts_with("NaN");
-    const std::string_view piece = line.substr(0, nan ? 3 : line[0] == '\\' ? 2 : 1);
+    const auto* word = std::ranges::find_if(
+        kPythonWords, [&](const auto& each) { return !in_string && line.starts_with(each.first); });
+    const bool is_word = word != std::end(kPythonWords);
+    const std::string_view piece = is_word ? word->first : line.substr(0, line[0] == '\\' ? 2 : 1);
     if (piece == "\"") in_string = !in_string;
-    json += nan ? "null" : piece;
+    json += is_word ? word->second : piece;
     line.remove_prefix(piece.size());
   }
   return json;
@@ -109,7 +116,8 @@ std::string WithNullForNan(std::string_view line) {
 
 class JsonLinesReader final : public TableReader {
  public:
-  explicit JsonLinesReader(TextFile file) : file_(std::move(file)) {}
+  JsonLinesReader(TextFile file, std::string_view column)
+      : file_(std::move(file)), column_(column) {}
 
   absl::Status FindColumns() {
     TableRow row;
@@ -131,12 +139,15 @@ class JsonLinesReader final : public TableReader {
       LAYERTAP_RETURN_IF_ERROR(file_.Take(line.size()));
     }
     std::string mended;
-    if (line.find("NaN") != std::string_view::npos) line = mended = WithNullForNan(line);
+    if (absl::StrContains(line, "NaN") || absl::StrContains(line, "Infinity")) {
+      line = mended = WithoutPythonWords(line);
+    }
     row.clear();
     if (RowBuilder builder(row); !nlohmann::json::sax_parse(line, &builder)) {
       return InvalidArgument("line ", number, " ", builder.fault(),
                              "; a .jsonl table has one object on each line");
     }
+    Respell(row);
     for (const Cell& cell : row) {
       const auto [last, is_new] = last_lines_.try_emplace(cell.column);
       if (is_new) columns_.push_back(cell.column);
@@ -148,7 +159,18 @@ class JsonLinesReader final : public TableReader {
   }
 
  private:
+  // Rows from several sources may write the wanted key in another letter case. The first counts.
+  void Respell(TableRow& row) {
+    const auto is_it = [&](const Cell& cell) { return IsSameName(cell.column, column_); };
+    if (std::ranges::count_if(row, is_it) != 1) return;
+    Cell& cell = *std::ranges::find_if(row, is_it);
+    if (!spelling_) spelling_ = cell.column;
+    cell.column = *spelling_;
+  }
+
   TextFile file_;
+  const std::string column_;
+  std::optional<std::string> spelling_;
   std::vector<std::string> columns_;
   // For each column, the last line that had it.
   absl::flat_hash_map<std::string, int64_t> last_lines_;
@@ -156,9 +178,10 @@ class JsonLinesReader final : public TableReader {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<TableReader>> OpenJsonLines(const std::string& path) {
+absl::StatusOr<std::unique_ptr<TableReader>> OpenJsonLines(const std::string& path,
+                                                           std::string_view column) {
   LAYERTAP_ASSIGN_OR_RETURN(TextFile file, TextFile::Open(path));
-  auto reader = std::make_unique<JsonLinesReader>(std::move(file));
+  auto reader = std::make_unique<JsonLinesReader>(std::move(file), column);
   LAYERTAP_RETURN_IF_ERROR(reader->FindColumns());
   return reader;
 }

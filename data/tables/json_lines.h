@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "layertap/data/tables/table_reader.h"
@@ -14,7 +15,8 @@ namespace layertap {
 //
 // Arrow's reader is of no use here, since it gives each column one type: it turns text that looks
 // like a date into a timestamp and long whole numbers into floats, and refuses mixed columns.
-absl::StatusOr<std::unique_ptr<TableReader>> OpenJsonLines(const std::string& path);
+absl::StatusOr<std::unique_ptr<TableReader>> OpenJsonLines(const std::string& path,
+                                                           std::string_view column);
 
 }  // namespace layertap
 

@@ -126,6 +126,18 @@ def test_an_ambiguous_or_damaged_table_is_refused_with_the_cause(name, text, cau
     assert not Path("out").exists()
 
 
+def test_a_title_that_names_the_column_is_not_taken_for_the_header():
+    h.make_photos(2)
+    assert "line 2 names the column" in extract("t.csv", "Path,of,glory\n" + CLEAN, status=1)
+
+
+def test_json_lines_as_python_writes_them_from_two_sources():
+    h.make_photos(2)
+    rows = [{"path": "photos/000.png", "x": float("inf")}, {"Path": "photos/001.png", "x": -1e999}]
+    extract("t.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+    assert [item["fields"] for item in h.items()] == [{"x": "inf"}, {"x": "-inf"}]
+
+
 def test_a_table_needs_its_column_and_is_passed_over_among_photos():
     files = h.make_photos(2)
     h.write("t.csv", CLEAN.encode())
