@@ -256,7 +256,7 @@ absl::StatusOr<Model> ForAnySize(
     const std::vector<SizeRange>& ranges, const Shape& usual,
     const std::function<absl::StatusOr<Model>(const Shape&)>& build) try {
   LAYERTAP_RETURN_IF_ERROR(CheckRanges(ranges));
-  LAYERTAP_ASSIGN_OR_RETURN(const Model at_usual, build(usual));
+  LAYERTAP_ASSIGN_OR_RETURN(Model at_usual, build(usual));
   LAYERTAP_ASSIGN_OR_RETURN(std::optional<Model> model, Generalise(at_usual, ranges, usual, build));
   if (!model) return InvalidArgument("each number of the size must be an axis of an input");
   return *std::move(model);
@@ -308,7 +308,7 @@ absl::StatusOr<Model> AtEverySize(
     return change(fixed);
   };
   const Shape usual = UsualSize(model);
-  LAYERTAP_ASSIGN_OR_RETURN(const Model at_usual, build(usual));
+  LAYERTAP_ASSIGN_OR_RETURN(Model at_usual, build(usual));
   const Graph& whole = model.graph();
   // A cut may have made another value the input, whose axes follow the size by no rule.
   const auto has_size = [&](const Port& port) {

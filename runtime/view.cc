@@ -120,7 +120,7 @@ View Views::Of(NodeId id) {
 View Views::NewView(NodeId id) const {
   const Node& node = writer_[id];
   const auto moves_rows = [&](NodeId each) { return BatchAxis(writer_[each].type.dims) > 0; };
-  const View own = View::Whole(id, writer_.ShapeOf(id));
+  View own = View::Whole(id, writer_.ShapeOf(id));
   if (moves_rows(id) || std::ranges::any_of(node.operands, moves_rows)) return own;
   std::optional<View> view;
   if (node.As<op::Reshape>()) {

@@ -36,9 +36,9 @@ absl::StatusOr<std::vector<int64_t>> StoredRows::Read(std::span<const Outcome* c
     end = begin + 1;
     while (begin >= singly && end < std::ssize(outcomes) && follows(end)) ++end;
     const std::shared_ptr<const Part> part = Open(first.part);
-    const absl::Status status =
-        part->ok() ? (*part)->Read(first.row, end - begin, &rows[begin * row_bytes])
-                   : part->status();
+    absl::Status status = part->ok()
+                              ? (*part)->Read(first.row, end - begin, &rows[begin * row_bytes])
+                              : part->status();
     if (!status.ok() && !IsLoss(status)) return status;
     if (!status.ok() && end > begin + 1) {
       singly = std::exchange(end, begin);

@@ -21,7 +21,7 @@ absl::Status AddMasks(const op::Attention& op, Sequence& s, Ref scores, int64_t 
   const Shape shape = {s.ShapeOf(0)[0] / turns, turns, op.heads, queries, keys};
   const Shape strides = DenseStrides({shape[0], turns, op.heads, queries, pitch});
   const Ref sums = s.Temporary(DType::kF32, ElementCount(shape));
-  const auto add = [&](const Shape& steps, auto find) {
+  const auto add = [&](const Shape& steps, const auto& find) {
     s.Add([=, walk = MakeWalk(shape, strides, steps)](const Call& call) {
       return call.Start(Combine{call[scores], find(call), call[sums], walk, op::BinaryKind::kAdd});
     });

@@ -43,7 +43,7 @@ Value Quantise(Call& c) {
   if (c.Has(2) && !Is(c.In(2), 0)) y = y + Spread(c, x, c.In(2));
   y = Clamp(y, range->low, range->high);
   const bool is_byte = range->low == kByte.low && range->high == kByte.high;
-  return is_byte ? c.draft.Retype(y, DType::kU8) : c.draft.WithRange(y, *range);
+  return is_byte ? c.draft.Retype(y, DType::kU8) : c.draft.WithRange(y, range);
 }
 
 Value Dequantise(Call& c) {
