@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "layertap/core/errors.h"
+#include "layertap/core/text.h"
 #include "layertap/data/image/decode.h"
 #include "layertap/data/number_text.h"
 #include "layertap/data/tables/csv_records.h"
