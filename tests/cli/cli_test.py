@@ -190,7 +190,9 @@ def test_a_terminal_gets_a_bar_with_the_rate_and_the_time_left():
 @pytest.mark.parametrize("stage", ["reading", "decoding", "inference", "writing"])
 def test_the_summary_names_the_bottleneck(stage):
     h.write("a.png", encode(noise(1200, 1200) if stage == "decoding" else noise(9, 9), "PNG"))
-    flags = [*["a.png"] * 24, "--threads=1", "--batch-size=1"]
+    # Only a list repeats a file.
+    h.write("list.txt", b"a.png\n" * 24)
+    flags = ["list.txt", "--threads=1", "--batch-size=1"]
     fault = {"reading": "slow-read", "writing": "slow-write"}.get(stage, "none")
     model = RESNET if stage == "inference" else h.IMAGE_MODEL
     flags += ["--image-size=640", "--interpolation=nearest"] if stage == "inference" else []
