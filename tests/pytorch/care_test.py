@@ -166,6 +166,20 @@ def test_a_gate_at_zero_does_not_hide_that_rows_mix():
     assert not module.gate.any()
 
 
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda self, x: x - x.min(),
+        lambda self, x: x + self.gate * x.mean(0),
+    ],
+    ids=["a shared minimum", "a gate outside any submodule"],
+)
+def test_an_example_does_not_hide_that_rows_mix(forward):
+    module = module_of(forward, gate=nn.Parameter(torch.zeros(3)))
+    with pytest.raises(ValueError, match="other values alone than in a batch"):
+        layertap.from_torch(module, torch.tensor([[0.0, 2.0, 3.0]]))
+
+
 def test_steps_on_the_first_axis_are_refused():
     with pytest.raises(ValueError, match="batch_first=True"):
         layertap.from_torch(nn.LSTM(3, 4), torch.randn(7, 2, 3))

@@ -66,6 +66,16 @@ class Example:
     def middle_row(self, inputs: Inputs) -> Inputs:
         return inputs | {name: inputs[name][1:2].clone() for name in self.batched}
 
+    def with_far_neighbours(self, inputs: Inputs) -> Inputs:
+        """The same middle row, between one whose floats are all lower and one whose are higher."""
+        spread = dict(inputs)
+        for name in self.batched:
+            if inputs[name].is_floating_point() and inputs[name].numel():
+                before, middle, after = inputs[name].split(1)
+                step = 2 * inputs[name].nan_to_num(0, 0, 0).abs().max() + 1
+                spread[name] = torch.cat([before - step, middle, after + step])
+        return spread
+
     def _collect(self, name: str, tensor: Tensor) -> Tensor:
         if name in self.inputs:
             raise ValueError(f"the example has two tensors named {name!r}")

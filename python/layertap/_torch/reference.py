@@ -1,6 +1,5 @@
 """Runs the module in PyTorch, to learn its taps and the values that a Model must give."""
 
-import contextlib
 from dataclasses import dataclass, field
 
 import torch
@@ -45,8 +44,7 @@ def observe(module: nn.Module, example: Example) -> Reference:
         reference = _run(module, example, example.inputs, example.rows)
     else:
         _keep_separate_rows(reference, alone)
-        if len(reference.shapes) < len(alone.shapes):
-            _refuse_what_zeros_hide(reference, module, example)
+        _refuse_hidden_mixing(reference, module, example)
     if not any(reference.taps[name].is_result for name in reference.shapes):
         results = [name for name, tap in reference.taps.items() if tap.is_result]
         cause = next((reference.refused[name] for name in results if name in reference.refused), "")
@@ -56,14 +54,20 @@ def observe(module: nn.Module, example: Example) -> Reference:
     return reference
 
 
-def _refuse_what_zeros_hide(reference: Reference, module: nn.Module, example: Example) -> None:
-    """A gate that starts at zero keeps mixed rows from later taps only until the first update."""
-    with contextlib.suppress(_Failure):
-        opened = _run(module, example, reference.inputs, CHECKED_ROWS, fill_zeros=True)
-        _keep_separate_rows(opened, _run(module, example, reference.traced, 1, fill_zeros=True))
+def _refuse_hidden_mixing(reference: Reference, module: nn.Module, example: Example) -> None:
+    """A gate that starts at zero hides that rows mix, and so do rows that share their extremes."""
+    # The module may reject the first of these.
+    for inputs in (example.with_far_neighbours(reference.inputs), reference.inputs):
+        try:
+            opened = _run(module, example, inputs, CHECKED_ROWS, fill_zeros=True)
+            alone = _run(module, example, reference.traced, 1, fill_zeros=True)
+        except _Failure:
+            continue
+        _keep_separate_rows(opened, alone)
         for name in [name for name in reference.shapes if name in opened.refused]:
             reference.refused |= dict.fromkeys(reference.taps[name].names, opened.refused[name])
             del reference.shapes[name]
+        return
 
 
 def _fill_zeros(module: nn.Module) -> None:
