@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "layertap/graph/preprocessing.h"
+#include "layertap/graph/text_preprocessing.h"
 
 namespace layertap {
 
@@ -14,7 +15,7 @@ struct ReadyArrays {
   bool operator==(const ReadyArrays&) const = default;
 };
 
-using InputRecipe = std::variant<ReadyArrays, Preprocessing>;
+using InputRecipe = std::variant<ReadyArrays, Preprocessing, TextPreprocessing>;
 
 }  // namespace layertap
 

@@ -18,6 +18,8 @@ Model::Model(Graph graph, std::vector<std::string> notes) : notes_(std::move(not
     graph.recipes.insert(*recipe);
     const auto* images = std::get_if<Preprocessing>(&recipe->second);
     if (images != nullptr && !preprocessing_) preprocessing_ = *images;
+    const auto* texts = std::get_if<TextPreprocessing>(&recipe->second);
+    if (texts != nullptr && !text_preprocessing_) text_preprocessing_ = *texts;
   }
   graph_ = std::make_shared<const Graph>(std::move(graph));
 }
@@ -116,6 +118,20 @@ absl::StatusOr<Model> Model::WithPreprocessing(const Preprocessing& preprocessin
   const auto own = std::ranges::find_if(ports, has_recipe);
   graph.recipes[own != ports.end() ? own->name : ImageInputOf(graph, preprocessing)] =
       preprocessing;
+  return Model(std::move(graph), notes_);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
+}
+
+absl::StatusOr<Model> Model::WithTextPreprocessing(const TextPreprocessing& preprocessing) const
+    try {
+  LAYERTAP_RETURN_IF_ERROR(CheckTextPreprocessing(preprocessing));
+  const std::vector<Port> ports = inputs();
+  if (ports.size() != 1 || ports[0].type.dtype != DType::kI32 || ports[0].type.dims.size() != 2) {
+    return InvalidArgument("a model of texts must have one input, of i32 [batch, tokens]");
+  }
+  Graph graph = *graph_;
+  graph.recipes[ports[0].name] = preprocessing;
   return Model(std::move(graph), notes_);
 } catch (const std::bad_alloc&) {
   return OutOfMemory();

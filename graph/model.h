@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "layertap/core/tensor_map.h"
 #include "layertap/graph/preprocessing.h"
+#include "layertap/graph/text_preprocessing.h"
 #include "layertap/graph/value_type.h"
 
 namespace layertap {
@@ -36,6 +37,8 @@ class Model {
   TensorMap constants() const;
   // Of the first input that takes pictures.
   const std::optional<Preprocessing>& preprocessing() const { return preprocessing_; }
+  // Of the first input that takes texts.
+  const std::optional<TextPreprocessing>& text_preprocessing() const { return text_preprocessing_; }
   // The user's own text. It survives extraction and saving.
   const std::map<std::string, std::string>& metadata() const;
   // What the user should be told about the load, such as a dropped key prefix. Not saved.
@@ -45,6 +48,8 @@ class Model {
   // tied, so giving one of them is enough. All unknown names and wrong shapes are listed together.
   absl::StatusOr<Model> WithConstants(const TensorMap& constants) const;
   absl::StatusOr<Model> WithPreprocessing(const Preprocessing& preprocessing) const;
+  // The model must have one input, of i32 [batch, tokens].
+  absl::StatusOr<Model> WithTextPreprocessing(const TextPreprocessing& preprocessing) const;
   Model WithMetadata(const std::string& key, std::string value) const;
   Model WithNote(std::string note) const;
 
@@ -57,6 +62,7 @@ class Model {
   std::shared_ptr<const Graph> graph_;
   std::vector<std::string> notes_;
   std::optional<Preprocessing> preprocessing_;
+  std::optional<TextPreprocessing> text_preprocessing_;
 };
 
 // One line for each node, then one for each output.

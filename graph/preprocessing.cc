@@ -8,7 +8,8 @@ namespace layertap {
 
 absl::Status CheckPreprocessing(const Preprocessing& preprocessing) {
   for (const int side : {preprocessing.height, preprocessing.width, preprocessing.resize_height,
-                         preprocessing.resize_width}) {
+                         preprocessing.resize_width, preprocessing.max_side, preprocessing.min_side,
+                         preprocessing.side_multiple}) {
     if (side < 1 || side > kMaxImageSide) {
       return InvalidArgument("an image size must be from 1 to ", kMaxImageSide, ", not ", side);
     }

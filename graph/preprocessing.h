@@ -18,6 +18,7 @@ struct Preprocessing {
     kStretch,  // Scale each axis to height × width.
     kPad,      // Scale until the picture fits in height × width, and centre it on the mean colour.
     kStretchCrop,  // Scale each axis to resize_height × resize_width, then crop the centre.
+    kNative,       // Keep the whole picture at its own size. The model must take any size.
   };
   // Pillow's filters.
   enum class Interpolation { kBilinear, kBicubic, kNearest, kLanczos, kBox, kHamming };
@@ -49,7 +50,7 @@ struct Preprocessing {
 
   bool operator==(const Preprocessing&) const = default;
 
-  // The size of the model's input.
+  // The size of the model's input. With kNative, its usual size.
   int height = 224;
   int width = 224;
   Fit fit = Fit::kCrop;
@@ -68,6 +69,14 @@ struct Preprocessing {
   std::optional<PixelRange> pixel_range;
   // Red, green and blue of what transparent pictures are laid on.
   std::optional<std::array<uint8_t, 3>> background;
+  // For kNative. A picture with a longer side is scaled down to it. Each side is then scaled to the
+  // nearest multiple of `side_multiple` that is at least `min_side`.
+  int max_side = 1024;
+  int min_side = 1;
+  int side_multiple = 1;
+  // Whether a large JPEG is decoded at a half, a quarter or an eighth of its size, as after
+  // Pillow's `draft`.
+  bool jpeg_draft = false;
 };
 
 // The largest height or width of a model's input, and of the resize before the crop.

@@ -199,7 +199,12 @@ class GraphReader {
       graph_.recipes[ImageInputOf(graph_, images)] = images;
     }
     for (const auto& recipe : message_.recipes()) {
-      LAYERTAP_ASSIGN_OR_RETURN(graph_.recipes[recipe.input()], FromProto(recipe.images()));
+      InputRecipe& read = graph_.recipes[recipe.input()];
+      if (recipe.has_texts()) {
+        LAYERTAP_ASSIGN_OR_RETURN(read, FromProto(recipe.texts()));
+      } else {
+        LAYERTAP_ASSIGN_OR_RETURN(read, FromProto(recipe.images()));
+      }
     }
     graph_.sizes = ReadSizes(message_);
     return Model::FromGraph(std::move(graph_));
@@ -288,15 +293,19 @@ absl::StatusOr<std::string> SerializeGraph(
     stored.set_value(value);
   }
   for (const auto& [input, recipe] : graph.recipes) {
+    if (std::holds_alternative<ReadyArrays>(recipe)) continue;
     const auto* images = std::get_if<Preprocessing>(&recipe);
-    if (images == nullptr) continue;
-    if (graph.recipes.size() == 1 && input == ImageInputOf(graph, *images)) {
+    if (images != nullptr && graph.recipes.size() == 1 && input == ImageInputOf(graph, *images)) {
       ToProto(*images, *message.mutable_preprocessing());
       continue;
     }
     proto::Graph::Recipe& named = *message.add_recipes();
     named.set_input(input);
-    ToProto(*images, *named.mutable_images());
+    if (images != nullptr) {
+      ToProto(*images, *named.mutable_images());
+    } else {
+      ToProto(std::get<TextPreprocessing>(recipe), *named.mutable_texts());
+    }
   }
   if (graph.sizes != nullptr) WriteSizes(*graph.sizes, message);
   std::string bytes;
@@ -338,6 +347,12 @@ void ToProto(const Preprocessing& preprocessing, proto::Preprocessing& message) 
   if (const auto& colour = preprocessing.background) {
     message.set_background(std::string(colour->begin(), colour->end()));
   }
+  if (preprocessing.fit == Preprocessing::Fit::kNative) {
+    message.set_max_side(preprocessing.max_side);
+    message.set_min_side(preprocessing.min_side);
+    message.set_side_multiple(preprocessing.side_multiple);
+  }
+  message.set_jpeg_draft(preprocessing.jpeg_draft);
 }
 
 absl::StatusOr<Preprocessing> FromProto(const proto::Preprocessing& message) {
@@ -375,7 +390,41 @@ absl::StatusOr<Preprocessing> FromProto(const proto::Preprocessing& message) {
     if (colour.size() != 3) return DataLoss("its background does not have three bytes");
     std::ranges::copy(colour, preprocessing.background.emplace().begin());
   }
+  if (preprocessing.fit == Preprocessing::Fit::kNative) {
+    preprocessing.max_side = message.max_side();
+    preprocessing.min_side = message.min_side();
+    preprocessing.side_multiple = message.side_multiple();
+  }
+  preprocessing.jpeg_draft = message.jpeg_draft();
   LAYERTAP_RETURN_IF_ERROR(CheckPreprocessing(preprocessing));
+  return preprocessing;
+}
+
+void ToProto(const TextPreprocessing& preprocessing, proto::TextPreprocessing& message) {
+  message.set_tokenizer(*preprocessing.tokenizer);
+  message.set_max_tokens(preprocessing.max_tokens);
+  message.set_keep_end(preprocessing.keep_end);
+  message.set_prompt(preprocessing.prompt);
+  for (const auto& [name, text] : preprocessing.prompts) {
+    proto::TextPreprocessing::Prompt& prompt = *message.add_prompts();
+    prompt.set_name(name);
+    prompt.set_text(text);
+  }
+  message.set_prompt_is_fixed(preprocessing.prompt_is_fixed);
+  if (preprocessing.fill_id) message.set_fill_id(*preprocessing.fill_id);
+}
+
+absl::StatusOr<TextPreprocessing> FromProto(const proto::TextPreprocessing& message) {
+  TextPreprocessing preprocessing = {
+      .tokenizer = std::make_shared<const std::string>(message.tokenizer()),
+      .max_tokens = message.max_tokens(),
+      .keep_end = message.keep_end(),
+      .prompt = message.prompt(),
+      .prompt_is_fixed = message.prompt_is_fixed(),
+  };
+  for (const auto& prompt : message.prompts()) preprocessing.prompts[prompt.name()] = prompt.text();
+  if (message.has_fill_id()) preprocessing.fill_id = message.fill_id();
+  LAYERTAP_RETURN_IF_ERROR(CheckTextPreprocessing(preprocessing));
   return preprocessing;
 }
 

@@ -13,7 +13,8 @@ namespace layertap {
 
 namespace proto {
 class Preprocessing;
-}
+class TextPreprocessing;
+}  // namespace proto
 
 // Raise it when an older release would misread a file. A new op or attribute needs no new version,
 // since unknown fields are refused.
@@ -35,6 +36,8 @@ absl::StatusOr<Model> ParseModel(std::span<const std::byte> message, const Tenso
 
 void ToProto(const Preprocessing& preprocessing, proto::Preprocessing& message);
 absl::StatusOr<Preprocessing> FromProto(const proto::Preprocessing& message);
+void ToProto(const TextPreprocessing& preprocessing, proto::TextPreprocessing& message);
+absl::StatusOr<TextPreprocessing> FromProto(const proto::TextPreprocessing& message);
 
 }  // namespace layertap
 

@@ -74,6 +74,8 @@ absl::Status Verify(const Graph& graph) {
   for (const auto& [input, recipe] : graph.recipes) {
     if (const auto* images = std::get_if<Preprocessing>(&recipe))
       LAYERTAP_RETURN_IF_ERROR(CheckPreprocessing(*images));
+    if (const auto* texts = std::get_if<TextPreprocessing>(&recipe))
+      LAYERTAP_RETURN_IF_ERROR(CheckTextPreprocessing(*texts));
   }
   return VerifySizeRules(graph);
 }

@@ -17,7 +17,7 @@ namespace layertap {
 struct PreprocessingChanges {
   bool empty() const {
     return !fit && !resize && !interpolation && !mean && !std && !channels && !pixel_range &&
-           !background;
+           !background && !max_side && !jpeg_draft;
   }
 
   std::optional<Preprocessing::Fit> fit;
@@ -29,6 +29,9 @@ struct PreprocessingChanges {
   std::optional<Preprocessing::Channels> channels;
   std::optional<Preprocessing::PixelRange> pixel_range;
   std::optional<std::array<uint8_t, 3>> background;
+  // With Fit::kNative, for which the model must have been loaded with LoadOptions::any_size.
+  std::optional<int> max_side;
+  std::optional<bool> jpeg_draft;
 };
 
 // What a tap resolved to.

@@ -64,6 +64,16 @@ struct LoadOptions {
   // constant that it stands for. That is empty for a weight which the model leaves out. The first
   // call for a key is the one that counts.
   std::function<void(const std::string& key, const std::string& constant)> on_weight_key;
+
+  // Whether a model of pictures takes any size (graph/sizes.h), and keeps each picture whole. A
+  // model of texts always takes any length.
+  bool any_size = false;
+  // Of CLIP and SigLIP: "image", which is the default, or "text".
+  std::string tower;
+  // Longer texts are cut to this many tokens. By default, the model's own limit.
+  std::optional<int> max_tokens;
+  // The name of one of a sentence-transformers model's prompts. By default, its default prompt.
+  std::optional<std::string> prompt;
 };
 
 // `spec` is one of these. A path that exists wins over a hub id of the same spelling.

@@ -33,7 +33,8 @@ absl::StatusOr<ItemSize> Recipe::Prepare(const Content& content, std::span<std::
 std::shared_ptr<const Recipe> MakeRecipe(const InputRecipe& recipe, const RecipeOptions& options) {
   return std::visit(
       absl::Overload([](ReadyArrays) { return std::make_shared<const Recipe>(); },
-                     [&](const Preprocessing& images) { return MakeImageRecipe(images, options); }),
+                     [&](const Preprocessing& images) { return MakeImageRecipe(images, options); },
+                     [](const TextPreprocessing&) { return std::make_shared<const Recipe>(); }),
       recipe);
 }
 

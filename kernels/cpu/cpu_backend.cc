@@ -179,7 +179,8 @@ class CpuBackend final : public Backend {
 
  private:
   absl::Status Check(Precision precision) const {
-    if (precision == Precision::kF16 || precision == Precision::kTF32) {
+    if (precision == Precision::kF16 || precision == Precision::kTF32 ||
+        precision == Precision::kInt8) {
       return Unimplemented("the CPU runs f32 or bf16, not ", PrecisionName(precision));
     }
     if (precision == Precision::kBF16 && !HasBF16() && (!options_.imitate_bf16 || HasAvx512())) {

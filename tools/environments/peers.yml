@@ -9,6 +9,7 @@ dependencies:
   - transformers=5.17.0
   - safetensors
   - scikit-image=0.26.0
+  - scikit-learn
   - onnx
   - onnxscript
   - onnxruntime=*=*cpu*
@@ -16,3 +17,5 @@ dependencies:
   - pip
   - pip:
       - pillow==13.0.0
+      - sentence-transformers==6.3.0
+      - sentencepiece
