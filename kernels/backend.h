@@ -63,7 +63,15 @@ struct KernelSpec {
   std::optional<ArraySpec> sum;
   // Of the program.
   int64_t rows = 1;
+  // Only in a Chain: whether anything but the next link reads the result.
+  bool kept = false;
 };
+
+// Ops of which each has the result of the one before as its first operand. As one kernel, they can
+// pass those results on in pieces that fit the cache. That kernel's operands are those of all
+// links in order, with null for each that a link passes on, and its result is the last link's. One
+// link before the last may be `kept`.
+using Chain = std::span<const KernelSpec>;
 
 // The form in which a kernel wants a constant. It must not depend on the number of rows.
 struct Packing {
@@ -83,6 +91,8 @@ struct KernelArgs {
   std::byte* sum = nullptr;
   // AlarmBytes of them, if any kernel of the program scans.
   std::byte* alarms = nullptr;
+  // The result of a chain's kept link.
+  std::byte* kept = nullptr;
 };
 
 // A word for each row, one that stands for all rows, and one that is raised along with any other.
@@ -167,6 +177,12 @@ class Device {
   virtual absl::StatusOr<std::unique_ptr<Stream>> NewStream() = 0;
   virtual absl::StatusOr<std::unique_ptr<Event>> NewEvent() = 0;
   virtual absl::StatusOr<std::unique_ptr<Kernel>> Compile(const KernelSpec& spec) = 0;
+  // How many of the first links are best run as one kernel, whatever the number of rows.
+  virtual int LinksToFuse(Chain /*chain*/) const { return 1; }
+  // For as many links as LinksToFuse asked for, if those are several.
+  virtual absl::StatusOr<std::unique_ptr<Kernel>> CompileChain(Chain /*chain*/) {
+    return absl::UnimplementedError("only the CPU runs a chain of ops as one kernel");
+  }
   // Only with DeviceInfo::raises_alarms. Without `output`, a kernel that clears the alarms. With
   // it, one whose result is that array, which it fills with NaN in the rows that have an alarm.
   virtual absl::StatusOr<std::unique_ptr<Kernel>> CompileAlarms(
