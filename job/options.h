@@ -21,7 +21,8 @@ struct Shard {
 };
 
 struct JobOptions {
-  // Images, folders, path lists, tar archives and tables; or else FILE.npy and NAME=FILE.npy.
+  // Images, folders, path lists, tar archives and tables. For a model of texts: .txt files with one
+  // on each line, tables and tar archives. Or else FILE.npy and NAME=FILE.npy.
   std::vector<std::string> inputs;
   std::string output;
   // For the manifest and for messages.
@@ -50,7 +51,8 @@ struct JobOptions {
   // What the model was read from (LoadOptions::on_file). The job refuses to replace one of these.
   std::vector<std::string> model_files;
 
-  // The column of paths or encoded pictures. With it, inputs that are named as tables are read.
+  // The column of paths, encoded pictures or texts. With it, inputs that are named as tables are
+  // read.
   std::string column;
   // Empty, or the columns with the left, top, right and bottom of the part of each row's picture.
   std::vector<std::string> box;

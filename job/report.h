@@ -4,18 +4,21 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "layertap/data/feature_layout.h"
 
 namespace layertap {
 
-// How many inputs are in each state. The last two are among the rows.
+// How many inputs are in each state. The last three are among the rows.
 struct JobCounts {
   int64_t pending = 0;
   int64_t rows = 0;
   int64_t skipped = 0;
   int64_t vanished = 0;
   int64_t non_finite = 0;
+  // Texts that had more tokens than the limit.
+  int64_t cut = 0;
 };
 
 // How long the job was held up by each stage.
@@ -40,6 +43,10 @@ struct DiskSpace {
   // into.
   int64_t needed = 0;
   int64_t free = 0;
+  // The values of each column, once all rows are there.
+  std::vector<int64_t> columns;
+  // If taps vary in shape, the sizes above are estimates from this many of the pending inputs.
+  int64_t sampled = 0;
 };
 
 struct JobReport {
