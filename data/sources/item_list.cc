@@ -16,6 +16,7 @@ constexpr std::array kOptionalFields = {&Item::cls, &Item::txt, &Item::problem};
 // The tags before these are positions in kOptionalFields.
 constexpr char kBoxTag = kOptionalFields.size();
 constexpr char kFieldsTag = kBoxTag + 1;
+constexpr char kNullTag = kFieldsTag + 1;
 
 template <typename Value>
 void Put(char tag, const Value& value, std::string& text) {
@@ -70,6 +71,7 @@ void ItemList::Add(const Item& item) {
   }
   if (item.box) Put(kBoxTag, *item.box, text_);
   if (item.fields) Put(kFieldsTag, *item.fields, text_);
+  if (item.null) text_ += kNullTag;
   entries_.push_back({text_.size(), item.stamp, item.source, static_cast<uint32_t>(item.position)});
 }
 
@@ -82,6 +84,8 @@ Item ItemList::operator[](int64_t index) const {
       item.box = Get<Box>(text_, at);
     } else if (tag == kFieldsTag) {
       item.fields = Get<Spool::Piece>(text_, at);
+    } else if (tag == kNullTag) {
+      item.null = true;
     } else {
       const auto length = Get<uint32_t>(text_, at);
       item.*kOptionalFields[tag] = std::string_view(text_).substr(at, length);

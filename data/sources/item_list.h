@@ -30,7 +30,7 @@ struct TableOrigin {
   bool temporary = false;
   // When it was listed. The source of vanished rows has none.
   Stamp stamp;
-  // As the user wrote them.
+  // As the user wrote them. A file with one text on each line has no column.
   std::string column;
   std::vector<std::string> box;
   // Whether the cells of this source spell their bytes in base64.
@@ -46,7 +46,7 @@ struct Source {
     kFiles,   // `root` is a folder, and a key is a path below it.
     kTar,     // `root` is an archive, and a key is a member's name.
     kArrays,  // `root` is the first of `arrays`, and a key is a row's number.
-    kCells,   // `root` is a table that holds the bytes itself, and a key is a row's number.
+    kCells,   // `root` is a table or a file of texts, and a key is a row's or line's number.
   };
 
   bool operator==(const Source&) const = default;
@@ -95,6 +95,8 @@ struct Item {
   std::optional<Box> box;
   // The other columns of a table's row, as PackRow gives them.
   std::optional<Spool::Piece> fields;
+  // Whether a table has no value where this text should be. It stands for the empty text.
+  bool null = false;
 };
 
 // Holds millions of items in 49 bytes each, plus their text.

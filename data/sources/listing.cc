@@ -384,4 +384,8 @@ absl::StatusOr<Listing> ListImages(const std::vector<std::string>& inputs,
   return Lister(options, /*may_overlap=*/!one_folder).List(inputs);
 }
 
+absl::StatusOr<Listing> ListTexts(const std::vector<std::string>&, const ListingOptions&) {
+  return Unimplemented("texts cannot be listed");
+}
+
 }  // namespace layertap

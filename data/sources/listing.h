@@ -53,6 +53,11 @@ bool IsArchiveName(std::string_view path);
 absl::StatusOr<Listing> ListImages(const std::vector<std::string>& inputs,
                                    const ListingOptions& options = {});
 
+// Each input is a table, a file with one text on each line (.txt), or a tar archive whose samples
+// have a text that ends in `options.member`, by default txt. Any other input is an error.
+absl::StatusOr<Listing> ListTexts(const std::vector<std::string>& inputs,
+                                  const ListingOptions& options = {});
+
 }  // namespace layertap
 
 #endif  // LAYERTAP_DATA_SOURCES_LISTING_H_

@@ -14,5 +14,6 @@ int Tokenizer::added_count() const { return 0; }
 int32_t Tokenizer::id_limit() const { return 0; }
 bool Tokenizer::IsSpecial(int32_t) const { return false; }
 std::optional<int32_t> Tokenizer::IdOf(std::string_view) const { return std::nullopt; }
+std::string Tokenizer::TokenOf(int32_t) const { return ""; }
 
 }  // namespace layertap

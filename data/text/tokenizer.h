@@ -6,6 +6,7 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -57,6 +58,8 @@ class Tokenizer {
   bool IsSpecial(int32_t id) const;
   // `token` is spelled as in the file.
   std::optional<int32_t> IdOf(std::string_view token) const;
+  // Its inverse. It is empty for an id that the file lacks.
+  std::string TokenOf(int32_t id) const;
 
  private:
   struct Parts;
