@@ -65,6 +65,18 @@ struct DeviceStats {
   double busy_seconds = 0;
   // Those of `rows` that were not finite in a lower precision, and were computed again.
   int64_t rows_in_f32 = 0;
+  // For a model of any size: the time spent after Create in preparing graphs, kernels and constants
+  // for sizes that were new. The first device also counts what Submit spent on that.
+  double planning_seconds = 0;
+  // How many programs that gave. Each is for one size and one number of rows.
+  int64_t programs_planned = 0;
+};
+
+// How an executor runs one size of a model.
+struct SizePlan {
+  std::vector<Port> outputs;
+  // The numbers of rows that a device runs at once, ascending.
+  std::vector<int64_t> row_counts;
 };
 
 // The GPUs that "auto" would take if they were free.
@@ -108,6 +120,8 @@ class Executor {
   absl::StatusOr<TensorMap> Run(const TensorMap& inputs) const;
   // Checks the inputs and queues them. Batches start in the order of submission.
   absl::StatusOr<PendingRun> Submit(const TensorMap& inputs) const;
+  // Fails for a size (graph/sizes.h) that the model does not take.
+  absl::StatusOr<SizePlan> PlanFor(const Shape& size) const;
   // Host memory for inputs. A GPU uploads a tensor that lies in it (Tensor::View) without copying
   // it on the host first. Such memory is slow to get, so use it again. It may outlive the executor.
   absl::StatusOr<std::shared_ptr<std::byte>> AllocateInput(int64_t bytes) const;
@@ -127,6 +141,8 @@ class Executor {
   const std::vector<std::string>& notes() const;
   // The kinds of device in use: "cpu".
   const std::string& backend() const;
+  // As in the options.
+  const std::string& output_device() const;
   // The precision in use.
   Precision precision() const;
 

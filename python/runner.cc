@@ -93,7 +93,7 @@ class Runner {
       return RunOnImages(stream, inputs,
                          {first_number, skip_unreadable, options_.output_device, stop});
     };
-    const ImageFeatures result = ValueOrRaise(Interruptibly(run), About::kReading);
+    const MemoryFeatures result = ValueOrRaise(Interruptibly(run), About::kReading);
     nb::dict skipped;
     for (const auto& [number, why] : result.skipped)
       skipped[nb::int_(number)] = ToText(WithKeywords(why.message()));

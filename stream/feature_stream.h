@@ -1,6 +1,6 @@
 // The one loop from items to features. Reading, preparing, inference and the caller's use of the
 // rows all overlap, each stage holds a bounded number of batches, and the rows come in the items'
-// order.
+// order. Items whose sizes vary are grouped by size on the way.
 #ifndef LAYERTAP_STREAM_FEATURE_STREAM_H_
 #define LAYERTAP_STREAM_FEATURE_STREAM_H_
 
@@ -32,11 +32,17 @@ struct StreamedItem {
   // Of its bytes. Unknown if they could not be read.
   Digest content;
   ItemSize size;
+  // Its values in each column that has an axis of -1 (stream/columns.h), in the columns' order. They
+  // have their true shape, without a batch axis.
+  TensorMap ragged;
+  // With StreamPass::keep_inputs, where sizes vary: PreparedItem::row.
+  Tensor input;
 };
 
 struct StreamedBatch {
   std::vector<StreamedItem> items;
-  // These have a row for each item whose status is OK, and are empty if there is none.
+  // These have a row for each item whose status is OK, and are empty if there is none. Where sizes
+  // vary, there are no `inputs`, and `features` has only the columns of one shape, if any.
   TensorMap inputs;
   TensorMap features;
 };
@@ -51,6 +57,7 @@ struct StreamPass {
   std::stop_token stop;
   // If set, the pass only reads and hashes, and prepares the items whose bytes this accepts.
   std::function<bool(std::string_view)> only_prepare;
+  bool keep_inputs = false;
 };
 
 // How long a pass was held up by each stage.
@@ -63,8 +70,6 @@ struct StreamWaits {
 
 // Fails for a model that does not give one independent row for each item.
 absl::Status CheckOneRowEach(const Model& model);
-
-using Recipes = std::vector<std::shared_ptr<const Recipe>>;
 
 // Copies share the executor, and the memory that batches are prepared in, which is kept between
 // passes. Any number of threads may run passes at once.
@@ -96,6 +101,8 @@ class FeatureStream {
   int threads_;
   // A batch gives each device as many rows as it takes at once.
   int64_t batch_items_ = 0;
+  // From WithBatchesOfAtMost.
+  int64_t most_items_ = INT64_MAX;
   std::shared_ptr<InputRing> ring_;
 };
 

@@ -23,8 +23,8 @@ absl::StatusOr<std::shared_ptr<const Recipe>> MakeHostImageRecipe(const Model& m
                                                                   const RecipeOptions& options);
 
 // The names in flags and manifests, in the order of Preprocessing's enums.
-inline constexpr std::array<std::string_view, 4> kFitNames = {"crop", "stretch", "pad",
-                                                              "stretch-crop"};
+inline constexpr std::array<std::string_view, 5> kFitNames = {"crop", "stretch", "pad",
+                                                              "stretch-crop", "native"};
 inline constexpr std::array<std::string_view, 6> kInterpolationNames = {
     "bilinear", "bicubic", "nearest", "lanczos", "box", "hamming"};
 inline constexpr std::array<std::string_view, 2> kResizeOrderNames = {"pillow-12", "pillow-13"};

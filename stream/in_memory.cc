@@ -59,7 +59,7 @@ absl::Status JoinPort(const Port& port, std::span<const TensorMap> parts, Device
 
 // Gives the features of each batch that has a row to `on_rows`, and returns the skipped images.
 absl::StatusOr<std::map<int64_t, absl::Status>> Pass(
-    const FeatureStream& stream, std::span<const ImageInput> images, const ImageRun& run,
+    const FeatureStream& stream, std::span<const ImageInput> images, const MemoryRun& run,
     const std::function<void(const TensorMap&)>& on_rows) {
   ImageReader reader(images, run.first_number);
   std::map<int64_t, absl::Status> skipped;
@@ -82,10 +82,10 @@ absl::StatusOr<std::map<int64_t, absl::Status>> Pass(
 
 }  // namespace
 
-absl::StatusOr<ImageFeatures> RunOnImages(const FeatureStream& stream,
-                                          std::span<const ImageInput> images, const ImageRun& run) {
+absl::StatusOr<MemoryFeatures> RunOnImages(const FeatureStream& stream,
+                                          std::span<const ImageInput> images, const MemoryRun& run) {
   const std::vector<Port> ports = stream.executor().model().outputs();
-  ImageFeatures result;
+  MemoryFeatures result;
   if (!run.output_device.empty()) {
     std::vector<TensorMap> parts;
     const auto keep = [&](const TensorMap& features) { parts.push_back(features); };

@@ -1,4 +1,4 @@
-// A stream over pictures that the caller holds, whose features are returned as whole arrays.
+// A stream over pictures or texts that the caller holds, whose features are returned as whole arrays.
 #ifndef LAYERTAP_STREAM_IN_MEMORY_H_
 #define LAYERTAP_STREAM_IN_MEMORY_H_
 
@@ -7,6 +7,7 @@
 #include <span>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -21,25 +22,33 @@ struct ImageFile {
 
 using ImageInput = std::variant<ImageFile, Content>;
 
-struct ImageFeatures {
-  // One row for each image that was not skipped, in order.
+// It has a row for each item that was not skipped, in order.
+struct MemoryFeatures {
+  // The columns of one shape.
   TensorMap features;
-  // By the image's number.
+  // The columns that have an axis of -1 (stream/columns.h): each row at its true shape.
+  std::map<std::string, std::vector<Tensor>> ragged;
+  std::vector<ItemSize> sizes;
+  // By the item's number.
   std::map<int64_t, absl::Status> skipped;
 };
 
-struct ImageRun {
-  // Of the first image.
+struct MemoryRun {
+  // Of the first item.
   int64_t first_number = 0;
-  // Without it, a bad image fails the call.
+  // Without it, a bad item fails the call.
   bool skip_unreadable = false;
-  // That of the stream's executor.
+  // That of the stream's executor. A recipe's own columns stay on the host.
   std::string output_device;
   std::stop_token stop;
 };
 
-absl::StatusOr<ImageFeatures> RunOnImages(const FeatureStream& stream,
-                                          std::span<const ImageInput> images, const ImageRun& run);
+absl::StatusOr<MemoryFeatures> RunOnImages(const FeatureStream& stream,
+                                           std::span<const ImageInput> images,
+                                           const MemoryRun& run);
+absl::StatusOr<MemoryFeatures> RunOnTexts(const FeatureStream& stream,
+                                          std::span<const std::string_view> texts,
+                                          const MemoryRun& run);
 
 // The rows of `parts`, which are on `gpu` and fit `ports`, in one finished tensor for each port. It
 // makes `gpu` the current device of the calling thread.

@@ -5,6 +5,7 @@
 #include "absl/functional/overload.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "layertap/core/errors.h"
 #include "layertap/stream/image_recipe.h"
 
 namespace layertap {
@@ -28,6 +29,11 @@ Digest DigestOfContent(const Content& content) {
 absl::StatusOr<ItemSize> Recipe::Prepare(const Content& content, std::span<std::byte> row) const {
   std::ranges::copy(std::as_bytes(std::span(BytesOf(content))), row.begin());
   return ItemSize();
+}
+
+absl::StatusOr<PreparedItem> Recipe::PrepareAtOwnSize(const Content& /*content*/,
+                                                      bool /*with_own_columns*/) const {
+  return Unimplemented("these ", kind(), " have one size");
 }
 
 std::shared_ptr<const Recipe> MakeRecipe(const InputRecipe& recipe, const RecipeOptions& options) {

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "layertap/data/feature_layout.h"
 #include "layertap/data/image/image.h"
 #include "layertap/data/image/photo.h"
 #include "layertap/data/json.h"
@@ -41,7 +42,30 @@ struct ItemSize {
   bool adjusted = false;
   // The part of it that was used.
   std::optional<Box> box;
+  // Of a text: the tokens that the model sees, with the prompt and the special ones.
+  int32_t tokens = 0;
+  // Whether the text had more.
+  bool cut = false;
+  // Whether a table had no value for it.
+  bool null = false;
+  // Where sizes vary, the item's own, as in graph/sizes.h: {tokens} or {height, width}. The stream
+  // sets it. For a text without any token it is {0}, and the model is not run.
+  Shape model_size;
 };
+
+// An item at its own size.
+struct PreparedItem {
+  ItemSize size;
+  // One row of the input, without the batch axis: i32 [tokens], or u8 [height, width, 3].
+  Tensor row;
+  // A tensor for each of Recipe::OwnColumns.
+  TensorMap own;
+};
+
+// The columns that come with per-token taps: i32 [-1], and i32 [-1, 2] with each token's start and
+// end in the text, in code points.
+inline constexpr std::string_view kTokenIds = "token_ids";
+inline constexpr std::string_view kTokenSpans = "token_spans";
 
 // One value that decides what the model sees.
 struct Fact {
@@ -62,8 +86,18 @@ class Recipe {
   virtual bool may_skip() const { return false; }
   // The model that takes what Prepare writes.
   virtual absl::StatusOr<Model> Adapt(const Model& model) const { return model; }
-  // Fills one row of the input.
+  // Fills one row of the input, where all items have one size.
   virtual absl::StatusOr<ItemSize> Prepare(const Content& content, std::span<std::byte> row) const;
+
+  // Whether it gives each item its own size, if the model takes any. A stream then calls
+  // PrepareAtOwnSize in place of Prepare. `own` may be left empty without `with_own_columns`.
+  virtual bool keeps_sizes() const { return false; }
+  virtual absl::StatusOr<PreparedItem> PrepareAtOwnSize(const Content& content,
+                                                        bool with_own_columns) const;
+  // If set, a row is i32 [tokens], and this value after its end changes no feature.
+  virtual std::optional<int32_t> padding() const { return std::nullopt; }
+  // What it adds to the taps if one of them varies. -1 stands for the number of tokens.
+  virtual std::vector<Column> OwnColumns() const { return {}; }
 
   // Two recipes of one kind have the same facts in the same order.
   virtual std::vector<Fact> Facts() const { return {}; }
@@ -71,6 +105,9 @@ class Recipe {
   virtual void AddToManifest(Json& /*fields*/) const {}
   virtual void AddToItem(const ItemSize& /*size*/, Json& /*fields*/) const {}
 };
+
+// One for each input of a model.
+using Recipes = std::vector<std::shared_ptr<const Recipe>>;
 
 // What the user chooses for a run, and a model does not store.
 struct RecipeOptions {
