@@ -47,7 +47,7 @@ absl::StatusOr<std::vector<Column>> ColumnsOf(const Model& model, const Recipes&
       const Shape shape = RowShape(ports[i]);
       for (size_t axis = 0; axis < shape.size(); ++axis) {
         if (shape[axis] == columns[i].shape[axis]) continue;
-        columns[i].shape[axis] = -1;
+        columns[i].shape[axis] = kVaries;
         ragged = true;
       }
     }
@@ -75,7 +75,7 @@ absl::StatusOr<std::vector<Shape>> ShapesOfItem(const Model& model,
   }
   for (size_t i = shapes.size(); i < columns.size(); ++i) {
     Shape& shape = shapes.emplace_back(columns[i].shape);
-    std::ranges::replace(shape, -1, wanted.empty() ? 0 : wanted[0]);
+    std::ranges::replace(shape, kVaries, wanted.empty() ? 0 : wanted[0]);
   }
   return shapes;
 }
