@@ -14,7 +14,7 @@ absl::StatusOr<std::vector<ItemResult>> ResultsOf(const StreamedBatch& batch, co
                                                   const ItemList& items,
                                                   std::span<const int32_t> positions) {
   std::vector<ItemResult> results;
-  for (const auto& [number, status, content, size] : batch.items) {
+  for (const auto& [number, status, content, size, ragged, input] : batch.items) {
     ItemResult& result = results.emplace_back(ItemResult{positions[number],
                                                          {.state = Outcome::State::kDone,
                                                           .width = size.width,
