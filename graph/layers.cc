@@ -90,10 +90,12 @@ Value Conv2d(const Scope& scope, const Value& x, const Conv2dOptions& options, W
       ChannelsFirst(x, where),
       scope.Param("weight", {options.out, in, options.kernel.height, options.kernel.width}, where)};
   if (options.bias) operands.push_back(scope.Param("bias", {options.out}, where));
-  return AddLayer(
-      scope,
-      op::Conv{Pair(options.stride), BothEnds(options.pad), Pair(options.dilation), options.groups},
-      operands, where);
+  const Size2d after = options.pad_after.value_or(options.pad);
+  const op::Conv conv = {Pair(options.stride),
+                         {options.pad.height, options.pad.width, after.height, after.width},
+                         Pair(options.dilation),
+                         options.groups};
+  return AddLayer(scope, conv, operands, where);
 }
 
 Value Conv1d(const Scope& scope, const Value& x, const Conv2dOptions& options, Where where) {
@@ -104,7 +106,7 @@ Value Conv1d(const Scope& scope, const Value& x, const Conv2dOptions& options, W
   std::vector<Value> operands = {map, Unsqueeze(weight, {2})};
   if (options.bias) operands.push_back(scope.Param("bias", {options.out}, where));
   const op::Conv conv = {{1, options.stride.width},
-                         BothEnds({0, options.pad.width}),
+                         {0, options.pad.width, 0, options.pad_after.value_or(options.pad).width},
                          {1, options.dilation.width},
                          options.groups};
   return scope.Output(Squeeze(AddNameless(conv, operands, where), {2}));

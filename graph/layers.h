@@ -51,6 +51,8 @@ struct Conv2dOptions {
   int64_t groups = 1;
   // Off by default, since a batch norm usually follows.
   bool bias = false;
+  // At the bottom and the right, if that differs from `pad`.
+  std::optional<Size2d> pad_after;
 };
 // x is [batch, channels, height, width]. Weights: "weight", and "bias" if asked for.
 Value Conv2d(const Scope& scope, const Value& x, const Conv2dOptions& options,
