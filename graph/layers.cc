@@ -132,7 +132,11 @@ Value BatchNorm(const Scope& scope, const Value& x, const NormOptions& options, 
 }
 
 Value LayerNorm(const Scope& scope, const Value& x, const NormOptions& options, Where where) {
-  return AddNorm(scope, op::LayerNorm{options.epsilon}, x, -1, {"weight", "bias"}, where);
+  const op::LayerNorm norm = {options.epsilon};
+  if (options.bias) return AddNorm(scope, norm, x, -1, {"weight", "bias"}, where);
+  const Value weight = scope.Param("weight", {scope.Enter(x).size(-1, where)}, where);
+  const Value zeros = Broadcast(ToValue(0.0, scope.Enter(x)), weight.dims(), where);
+  return AddLayer(scope, norm, {x, weight, zeros}, where);
 }
 
 Value RmsNorm(const Scope& scope, const Value& x, const NormOptions& options, Where where) {

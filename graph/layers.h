@@ -74,6 +74,8 @@ Value LinearWith(const Scope& scope, const Value& x, const Value& weight,
 
 struct NormOptions {
   float epsilon = 1e-5F;
+  // Only LayerNorm can do without one.
+  bool bias = true;
 };
 // Over axis 1, for inference. Weights: "weight", "bias", "running_mean" and "running_var".
 Value BatchNorm(const Scope& scope, const Value& x, const NormOptions& options = {},
@@ -259,6 +261,15 @@ struct PadOptions {
   Operand value = 0;
 };
 Value Pad(const Value& x, int64_t axis, const PadOptions& options, Where where = Where::current());
+
+// Padded tokens
+
+// For ids [batch, tokens] that are filled up with kPaddingId: 1 at real tokens and 0 at padding.
+Value RealTokensOf(const Value& ids, Where where = Where::current());
+// Of x [batch, tokens, channels], the first or the last token whose flag in `flags` [batch, tokens]
+// is 1 and not 0. A row without one gives zeros.
+Value FirstToken(const Value& x, const Value& flags, Where where = Where::current());
+Value LastToken(const Value& x, const Value& flags, Where where = Where::current());
 
 // Roles
 

@@ -24,6 +24,13 @@ Value Reduce(op::Reduce::Kind kind, const Value& x, const ReduceOptions& options
   return options.keep_axes ? y : Squeeze(y, axes, where);
 }
 
+// `position` is [batch].
+Value TokenAt(const Value& x, const Value& position, const Value& flags, const Where& where) {
+  const Dims one = {kBatch, 1, x.size(2, where)};
+  const Value token = TakeAlongAxis(x, 1, Broadcast(Unsqueeze(position, {1, 2}), one), where);
+  return Mask(Squeeze(token, {1}), Max(flags, {.axes = {1}, .keep_axes = true}, where));
+}
+
 }  // namespace
 
 // The primitive takes neighbouring axes, so each run of them is one node.
@@ -204,6 +211,21 @@ Value Pad(const Value& x, int64_t axis, const PadOptions& options, Where where) 
   const absl::StatusOr<Tensor> indices = Tensor::FromVector({std::ssize(sources)}, sources);
   return indices.ok() ? Gather(x, axis, ToValue(*indices, x), where)
                       : FailAt(x, indices.status(), where);
+}
+
+Value RealTokensOf(const Value& ids, Where where) {
+  return Greater(ToFloat(ids, where), kPaddingId);
+}
+
+Value FirstToken(const Value& x, const Value& flags, Where where) {
+  const auto last = static_cast<double>(x.size(1, where) - 1);
+  const Value from_end = last - Range(Draft::HomeOf({x}), x.size(1), where);
+  return TokenAt(x, last - Max(from_end * flags, {.axes = {1}}, where), flags, where);
+}
+
+Value LastToken(const Value& x, const Value& flags, Where where) {
+  const Value positions = Range(Draft::HomeOf({x}), x.size(1, where), where);
+  return TokenAt(x, Max(positions * flags, {.axes = {1}}, where), flags, where);
 }
 
 Value AsTokens(const Value& x, const TokenOptions& options, Where where) {

@@ -41,6 +41,11 @@ MaskName ReadName(const Node& input) {
   return has("padding_mask") || has("pad_mask") ? MaskName::kEitherWay : MaskName::kNone;
 }
 
+bool TakesTexts(const Graph& graph, const Node& input) {
+  const auto recipe = graph.recipes.find(input.name);
+  return recipe != graph.recipes.end() && std::holds_alternative<TextPreprocessing>(recipe->second);
+}
+
 bool IsForDecoder(const Node& input) { return absl::StrContainsIgnoreCase(input.name, "decoder"); }
 
 bool IsBinary(const Node& node, op::Binary::Kind kind) {
@@ -55,6 +60,7 @@ bool SlidesWindow(const Node& node) {
 
 Value RealTokens(const Value& mask, Form form) {
   if (form == Form::kFlags) return Greater(Abs(Flatten(ToFloat(mask))), 0);
+  if (form == Form::kIds) return RealTokensOf(mask);
   if (form == Form::kPenalty) return RealTokens(mask * -1, Form::kBias);
   // A causal or a windowed bias hides a real token from some queries, and padding from all.
   return Greater(Max(Reshape(mask, {kBatch, -1, mask.size(-1)}), {.axes = {1}}), kHiddenBias);
@@ -66,6 +72,7 @@ PaddingFinder::PaddingFinder(const Graph& graph) : graph_(graph), needs_input_(g
     needs_input_[id] = node.As<op::Input>() != nullptr;
     if (needs_input_[id])
       (ReadName(node) == MaskName::kNone ? other_inputs_ : masks_).push_back(id);
+    if (needs_input_[id] && TakesTexts(graph, node)) texts_.push_back(id);
     for (const NodeId operand : node.operands) {
       if (needs_input_[operand]) needs_input_[id] = true;
     }
@@ -74,7 +81,7 @@ PaddingFinder::PaddingFinder(const Graph& graph) : graph_(graph), needs_input_(g
   for (const auto& [name, alias] : graph.aliases) {
     if (MarkOf(name) == Mark::kLostMask) without_mask_.push_back(alias.node);
   }
-  if (masks_.empty() && biases_.empty() && without_mask_.empty()) return;
+  if (texts_.empty() && masks_.empty() && biases_.empty() && without_mask_.empty()) return;
   parents_.resize(IdOf(graph.size(), 0));
   std::iota(parents_.begin(), parents_.end(), 0);
   for (NodeId id = 0; id < graph.size(); ++id) FollowAxes(id);
@@ -217,6 +224,9 @@ std::vector<NodeId> PaddingFinder::SpareMasksFor(AxisId root) const {
 }
 
 absl::StatusOr<std::optional<PaddingMask>> PaddingFinder::MaskOf(AxisId root) const {
+  for (const NodeId ids : texts_) {
+    if (Root(IdOf(ids, 1)) == root) return PaddingMask{ids, Form::kIds};
+  }
   std::vector<NodeId> named = MasksUsedOn(root);
   // Booleans and floats also come in PyTorch's own convention, where true or -inf means padding.
   const auto is_plain = [](const Node& input) {

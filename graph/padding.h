@@ -17,6 +17,7 @@ struct PaddingMask {
     kFlags,    // An input [batch, tokens] that is 0 at padding.
     kBias,     // What attention adds to its scores, [batch, ..., tokens]: far below 0 at padding.
     kPenalty,  // What it subtracts from them: far above 0 at padding.
+    kIds,      // The input of a model of texts, which is kPaddingId at padding.
   };
 
   NodeId node = kNoNode;
@@ -60,6 +61,8 @@ class PaddingFinder {
   // The inputs that are named as masks, and the others.
   std::vector<NodeId> masks_;
   std::vector<NodeId> other_inputs_;
+  // The inputs that take texts.
+  std::vector<NodeId> texts_;
   // The values that are marked kLostMask.
   std::vector<NodeId> without_mask_;
   // By the axis of the keys, in the softmax or the fused attention that it goes into.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "layertap/core/errors.h"
+
 namespace layertap::models {
 
 std::vector<std::string> WeightLayout::SpellingsOf(std::string_view name) const {
@@ -16,6 +18,10 @@ std::vector<std::string> WeightLayout::SpellingsOf(std::string_view name) const 
     if (std::ranges::find(names, other) == names.end()) names.push_back(std::move(other));
   }
   return names;
+}
+
+absl::StatusOr<SideRange> Design::Sides(const Architecture& architecture) const {
+  return InvalidArgument(architecture.name, " takes pictures of one size only");
 }
 
 Design& Architecture::EditDesign() {

@@ -5,6 +5,7 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -13,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "layertap/graph/preprocessing.h"
+#include "layertap/graph/text_preprocessing.h"
 #include "layertap/models/architecture/config.h"
 
 namespace layertap::models {
@@ -54,6 +56,25 @@ struct WeightLayout {
   bool chunked_blocks = false;
 };
 
+// The heights and widths that a design of pictures can take: the multiples from `least` on.
+struct SideRange {
+  int64_t least = 1;
+  int64_t multiple = 1;
+};
+
+// What an architecture of texts has in place of a preprocessing of pictures.
+struct TextArchitecture {
+  // The most tokens that the design can take.
+  int64_t positions = 512;
+  // The length that Design::Define writes the graph for.
+  int64_t tokens = 16;
+  // A family sets only `fill_id`. The loader gives the rest.
+  TextPreprocessing preprocessing;
+  // Makes a text's vector from the last states [batch, tokens, width] and the flags of the real
+  // tokens [batch, tokens]. It is empty unless sentence-transformers' files say how.
+  std::function<Value(const Scope& root, const Value& states, const Value& real)> embed;
+};
+
 struct Architecture;
 class Evidence;
 
@@ -74,6 +95,9 @@ struct Design {
   virtual absl::StatusOr<std::string> CheckSizes(const Architecture& /*architecture*/) const {
     return "";
   }
+  // For LoadOptions::any_size, after Adapt. Define must then follow the rules of ForAnySize
+  // (graph/sizes.h) at all of these sides. By default, a design of pictures takes one size.
+  virtual absl::StatusOr<SideRange> Sides(const Architecture& architecture) const;
 
   // With 0 there is no classifier.
   int64_t classes = 0;
@@ -100,6 +124,12 @@ struct Architecture {
   double crop_fraction = 0;
   // For a bare name, the published weights whose preprocessing was taken: "resnet50.a1_in1k".
   std::string assumed_release;
+
+  // Whether the graph is written at several sizes, for a model that takes any. The size is
+  // `preprocessing`'s height and width.
+  bool any_size = false;
+  // Set for a design of texts, which always takes any length.
+  std::optional<TextArchitecture> text;
 
   // The options that the user gave, and those that the config has.
   std::set<std::string, std::less<>> stated;

@@ -32,6 +32,8 @@ struct ModelType {
   Architecture (*read)(Config& config);
   // Finds the fields that `read` takes, if they are not those at the top of the file.
   Config (*fields)(Config& top) = nullptr;
+  // For LoadOptions::tower. A model with two towers has an entry for each, the default first.
+  std::string_view tower;
 };
 
 struct Family {
