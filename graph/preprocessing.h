@@ -70,7 +70,7 @@ struct Preprocessing {
   // Red, green and blue of what transparent pictures are laid on.
   std::optional<std::array<uint8_t, 3>> background;
   // For kNative. A picture with a longer side is scaled down to it. Each side is then scaled to the
-  // nearest multiple of `side_multiple` that is at least `min_side`.
+  // nearest multiple of `side_multiple` that is at most `max_side`, but at least `min_side`.
   int max_side = 1024;
   int min_side = 1;
   int side_multiple = 1;

@@ -97,6 +97,7 @@ class Team {
         workload_.usual,
         Variant::Make(model, UsualSize(model), variant_options_, *devices.entries[0].device));
 
+    output_device_ = options.output_device;
     const std::string kinds = devices.kinds;
     const bool chose_gpus = devices.every_gpu && options.devices == "auto";
     shared_.notes.Add(devices.notes);
@@ -112,13 +113,17 @@ class Team {
     return snapshot;
   }
 
+  absl::StatusOr<std::shared_ptr<const Variant>> VariantFor(const Model& model,
+                                                            const Shape& size) const {
+    if (size == workload_.usual->size) return workload_.usual;
+    return variants_.Get(model, size, variant_options_, crew_.workers()[0]->device());
+  }
+
   absl::StatusOr<std::shared_ptr<Batch>> Submit(const std::shared_ptr<const Snapshot>& snapshot,
-                                                const TensorMap& inputs) const {
-    std::shared_ptr<const Variant> variant = workload_.usual;
-    if (const Shape size = SizeOf(snapshot->model, inputs); size != variant->size) {
-      LAYERTAP_ASSIGN_OR_RETURN(variant, variants_.Get(snapshot->model, size, variant_options_,
-                                                       crew_.workers()[0]->device()));
-    }
+                                                const TensorMap& inputs,
+                                                std::function<void()> on_end) const {
+    LAYERTAP_ASSIGN_OR_RETURN(const std::shared_ptr<const Variant> variant,
+                              VariantFor(snapshot->model, SizeOf(snapshot->model, inputs)));
     LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch,
                               Batch::Create(snapshot, variant, inputs, memory_));
     LAYERTAP_RETURN_IF_ERROR(CheckIndices(variant->graph, inputs));
@@ -130,7 +135,7 @@ class Team {
       return InvalidArgument("cannot split ", batch->rows(), " rows into batches of ", limit,
                              ", since ", obstacle_);
     }
-    LAYERTAP_RETURN_IF_ERROR(queue_->Push(batch));
+    LAYERTAP_RETURN_IF_ERROR(queue_->Push(batch, std::move(on_end)));
     return batch;
   }
 
@@ -150,7 +155,9 @@ class Team {
   Crew& crew() { return crew_; }
   const std::vector<std::string>& notes() const { return shared_.notes.all(); }
   const std::string& backend() const { return memory_.kind; }
+  const std::string& output_device() const { return output_device_; }
   Precision precision() const { return workload_.precision; }
+  double planning_seconds() const { return variants_.seconds(); }
 
  private:
   Shared shared_;
@@ -158,6 +165,7 @@ class Team {
   Variant::Options variant_options_;
   mutable RecentVariants variants_;
   BatchMemory memory_;
+  std::string output_device_;
   std::string obstacle_;
   std::shared_ptr<WorkQueue> queue_;
   // After what its workers use, so that they end first.
@@ -230,10 +238,19 @@ absl::StatusOr<TensorMap> Executor::Run(const TensorMap& inputs) const {
   return run.Wait();
 }
 
-absl::StatusOr<PendingRun> Executor::Submit(const TensorMap& inputs) const try {
+absl::StatusOr<PendingRun> Executor::Submit(const TensorMap& inputs,
+                                            std::function<void()> on_end) const try {
   LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch,
-                            state_->team->Submit(state_->snapshot(), inputs));
+                            state_->team->Submit(state_->snapshot(), inputs, std::move(on_end)));
   return PendingRun(std::move(batch));
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
+}
+
+absl::StatusOr<SizePlan> Executor::PlanFor(const Shape& size) const try {
+  LAYERTAP_ASSIGN_OR_RETURN(const std::shared_ptr<const Variant> variant,
+                            state_->team->VariantFor(model(), size));
+  return SizePlan{variant->outputs, variant->row_counts};
 } catch (const std::bad_alloc&) {
   return OutOfMemory();
 }
@@ -258,11 +275,13 @@ std::vector<DeviceStats> Executor::stats() const {
     const int64_t bytes = snapshot->devices[all.size()].bytes;
     all.emplace_back(worker->stats()).constant_bytes = bytes;
   }
+  all[0].planning_seconds += state_->team->planning_seconds();
   return all;
 }
 
 const std::vector<std::string>& Executor::notes() const { return state_->team->notes(); }
 const std::string& Executor::backend() const { return state_->team->backend(); }
+const std::string& Executor::output_device() const { return state_->team->output_device(); }
 Precision Executor::precision() const { return state_->team->precision(); }
 
 int CountGpus() {

@@ -10,6 +10,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -119,7 +120,10 @@ class Executor {
   // a GPU (Tensor::OnDevice) if all devices are GPUs.
   absl::StatusOr<TensorMap> Run(const TensorMap& inputs) const;
   // Checks the inputs and queues them. Batches start in the order of submission.
-  absl::StatusOr<PendingRun> Submit(const TensorMap& inputs) const;
+  // `on_end` is called once the batch has ended, on any thread and perhaps after Wait has returned.
+  // It must not block or throw.
+  absl::StatusOr<PendingRun> Submit(const TensorMap& inputs,
+                                    std::function<void()> on_end = nullptr) const;
   // Fails for a size (graph/sizes.h) that the model does not take.
   absl::StatusOr<SizePlan> PlanFor(const Shape& size) const;
   // Host memory for inputs. A GPU uploads a tensor that lies in it (Tensor::View) without copying

@@ -1,6 +1,7 @@
 #ifndef LAYERTAP_PARALLEL_VARIANT_H_
 #define LAYERTAP_PARALLEL_VARIANT_H_
 
+#include <atomic>
 #include <cstdint>
 #include <list>
 #include <memory>
@@ -46,8 +47,11 @@ class RecentVariants {
   absl::StatusOr<std::shared_ptr<const Variant>> Get(const Model& model, const Shape& size,
                                                      const Variant::Options& options,
                                                      const Device& device);
+  // Spent in making them.
+  double seconds() const { return seconds_; }
 
  private:
+  std::atomic<double> seconds_ = 0;
   std::mutex mutex_;
   // The latest first.
   std::list<std::shared_ptr<const Variant>> variants_;

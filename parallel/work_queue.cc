@@ -4,9 +4,10 @@
 
 namespace layertap {
 
-absl::Status WorkQueue::Push(const std::shared_ptr<Batch>& batch) {
+absl::Status WorkQueue::Push(const std::shared_ptr<Batch>& batch, std::function<void()> on_end) {
   // A caller may cancel a batch while its executor is being destroyed, hence the weak pointer.
-  batch->set_on_end([weak = weak_from_this(), ended = batch.get()] {
+  batch->set_on_end([weak = weak_from_this(), ended = batch.get(), on_end = std::move(on_end)] {
+    if (on_end) on_end();
     const std::shared_ptr<WorkQueue> queue = weak.lock();
     if (queue == nullptr) return;
     const std::scoped_lock lock(queue->mutex_);

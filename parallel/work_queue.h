@@ -28,7 +28,7 @@ class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
   WorkQueue(int workers, int capacity) : workers_(workers), capacity_(capacity) {}
 
   // Waits while the queue is full.
-  absl::Status Push(const std::shared_ptr<Batch>& batch);
+  absl::Status Push(const std::shared_ptr<Batch>& batch, std::function<void()> on_end);
 
   // For a worker with nothing to do: waits for rows, and gives nothing once the queue is closed.
   // The worker then counts as busy until it calls GoIdle.

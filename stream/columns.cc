@@ -4,6 +4,7 @@
 
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
+#include "layertap/graph/size_rules.h"
 #include "layertap/graph/sizes.h"
 
 namespace layertap {
@@ -18,6 +19,15 @@ Shape RowShape(const Port& port) {
 
 bool SizesVary(const Model& model, const Recipes& recipes) {
   return !SizeRanges(model).empty() && recipes.size() == 1 && recipes[0]->keeps_sizes();
+}
+
+std::vector<Port> ArrayPorts(const Model& model) {
+  std::vector<Port> ports = model.inputs();
+  const Graph& graph = model.graph();
+  if (graph.sizes == nullptr || ports.size() != 1) return ports;
+  for (const SizeTerm& term : SizeAxes(graph, *graph.sizes))
+    ports[0].type.dims[term.axis].size = kVaries;
+  return ports;
 }
 
 absl::StatusOr<std::vector<Column>> ColumnsOf(const Model& model, const Recipes& recipes) {

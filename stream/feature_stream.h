@@ -20,6 +20,7 @@
 namespace layertap {
 
 class InputRing;
+struct Grouping;
 
 // The most batches that one pass gives the executor at once.
 inline constexpr int kBatchesInFlight = 4;
@@ -92,10 +93,14 @@ class FeatureStream {
   const Executor& executor() const { return *executor_; }
   const Recipes& recipes() const { return recipes_; }
   int threads() const { return threads_; }
+  // As ColumnsOf.
+  absl::StatusOr<std::vector<Column>> columns() const;
   // The most that the batches of one pass take.
   int64_t QueueBytes() const;
 
  private:
+  void FindGrouping();
+
   std::shared_ptr<const Executor> executor_;
   Recipes recipes_;
   int threads_;
@@ -104,6 +109,8 @@ class FeatureStream {
   // From WithBatchesOfAtMost.
   int64_t most_items_ = INT64_MAX;
   std::shared_ptr<InputRing> ring_;
+  // Null unless sizes vary.
+  std::shared_ptr<const absl::StatusOr<Grouping>> grouping_;
 };
 
 // Waits for a run, and cancels it at a stop request.
