@@ -67,6 +67,7 @@ class MappedFile final : public Storage {
   // Fails if the file was written to since Open. Renaming another file over it does no harm.
   absl::Status Check(std::span<const std::byte> bytes) const override;
   void Evict(std::span<const std::byte> bytes) const override;
+  bool is_mapped() const override { return true; }
 
  private:
   MappedFile() = default;

@@ -28,6 +28,8 @@ class Storage {
   }
   // A hint that the bytes will not be read soon. They must stay readable.
   virtual void Evict(std::span<const std::byte> /*bytes*/) const {}
+  // Whether the bytes are those of a file, which take memory only where they are read.
+  virtual bool is_mapped() const { return false; }
 };
 
 // A cheap handle to one immutable array. Copies of a handle share its identity, while two tensors
@@ -89,6 +91,7 @@ class Tensor {
   // See Storage. Call Check before reading a tensor that may come from a file.
   absl::Status Check() const;
   void Evict() const;
+  bool is_mapped() const { return state_->storage != nullptr && state_->storage->is_mapped(); }
 
  private:
   struct State {

@@ -9,10 +9,9 @@ namespace {
 
 bool FitsTokens(const Roles& roles, const Dims& dims) {
   if (dims.size() != 3 || dims[1].batched) return false;
-  if (roles.prefix_tokens < (roles.class_token ? 1 : 0) || roles.prefix_tokens > dims[1].size) {
-    return false;
-  }
+  if (roles.prefix_tokens < 0 || roles.prefix_tokens > dims[1].size) return false;
   if (roles.grid_height == 0 && roles.grid_width == 0) return true;
+  if (roles.class_token && roles.prefix_tokens == 0) return false;
   const int64_t patches = dims[1].size - roles.prefix_tokens;
   return roles.grid_height > 0 && roles.grid_width > 0 && patches % roles.grid_height == 0 &&
          patches / roles.grid_height == roles.grid_width;

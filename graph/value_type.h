@@ -26,7 +26,7 @@ struct Roles {
   Kind kind = Kind::kNone;
   // The rest describes tokens. Class, distillation and register tokens come before the patches.
   int64_t prefix_tokens = 0;
-  // Whether the first token is a class token.
+  // Whether the first token is a class token. That of a text is no prefix, so pools cover it too.
   bool class_token = false;
   // The patches in row-major order, or 0 × 0 if they form no grid.
   int64_t grid_height = 0;

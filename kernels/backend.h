@@ -80,6 +80,9 @@ struct Packing {
   int64_t bytes = 0;
   // Between host arrays. Several threads may call it at once.
   std::function<absl::Status(const float* plain, std::byte* packed)> pack;
+  // In place of `pack`, for host memory: the operand's address is that of a Tensor of any type. One
+  // that is mapped from a file stays there, so the kernel must Check it.
+  bool as_tensor = false;
 };
 
 // Device addresses. The result overlaps neither the scratch nor, unless the kernel allows it, an

@@ -68,6 +68,8 @@ struct CpuKernel {
   std::optional<Packing> weight_packing;
   // As Kernel::may_overwrite_last.
   bool may_overwrite_last = false;
+  // Whether `run` gets the first operand, a constant, as with Packing::as_tensor.
+  bool table_as_tensor = false;
 };
 
 // For work that cannot fail.

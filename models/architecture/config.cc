@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "layertap/core/errors.h"
+#include "layertap/core/file.h"
 #include "layertap/core/text.h"
 
 namespace layertap::models {
@@ -40,6 +41,21 @@ Config::Config(const Arguments& arguments) {
 absl::StatusOr<Config> Config::Read(const std::string& path) {
   LAYERTAP_ASSIGN_OR_RETURN(auto json, ReadJsonObject(path));
   return Config(std::move(json));
+}
+
+absl::StatusOr<std::vector<Config>> Config::ReadList(const std::string& path) {
+  LAYERTAP_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxJsonBytes));
+  const auto json = ParseJsonObject(absl::StrCat("{\"\":", text, "}"));
+  const auto is_object = [](const Json& item) { return item.is_object(); };
+  if (!json.ok() || (*json)->size() != 1 || !(*json)->front().is_array() ||
+      !std::ranges::all_of((*json)->front(), is_object)) {
+    return InvalidArgument(Quote(path), ": not a JSON list of objects");
+  }
+  std::vector<Config> list;
+  for (const Json& item : (*json)->front()) {
+    list.push_back(Config(std::shared_ptr<const Json>(*json, &item)));
+  }
+  return list;
 }
 
 Config Config::Overridden(const Config& overrides) const {
@@ -104,10 +120,11 @@ int64_t Config::Integer(std::string_view key, int64_t fallback, int64_t least, i
   return fallback;
 }
 
-double Config::Real(std::string_view key, double fallback) {
+double Config::Real(std::string_view key, double fallback, double most) {
   const double value = Get(key).is_number() ? Get(key).get<double>() : 0;
-  if (value > 0 && value <= kMaxConfigSize) return value;
-  if (Has(key)) Invalid(key, absl::StrCat("a number above 0 and up to ", kMaxConfigSize));
+  if (value > 0 && value <= most) return value;
+  if (Has(key))
+    Invalid(key, absl::StrCat("a number above 0 and up to ", static_cast<int64_t>(most)));
   return fallback;
 }
 
@@ -115,6 +132,20 @@ std::string_view Config::Text(std::string_view key, std::string_view fallback) {
   if (Get(key).is_string()) return Get(key).get_ref<const std::string&>();
   if (Has(key)) Invalid(key, "a string");
   return fallback;
+}
+
+std::vector<std::string_view> Config::Texts(std::string_view key) {
+  if (!Has(key)) return {};
+  // A value that is no list has itself as its one item.
+  std::vector<std::string_view> texts;
+  for (const Json& item : Get(key)) {
+    if (!item.is_string() || IsObject(key)) {
+      Invalid(key, "a string or a list of strings");
+      return {};
+    }
+    texts.emplace_back(item.get_ref<const std::string&>());
+  }
+  return texts;
 }
 
 std::vector<int64_t> Config::Integers(std::string_view key, const std::vector<int64_t>& fallback,

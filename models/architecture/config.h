@@ -33,6 +33,8 @@ class Config {
  public:
   explicit Config(const Arguments& arguments = {});
   static absl::StatusOr<Config> Read(const std::string& path);
+  // A file that holds a list of objects.
+  static absl::StatusOr<std::vector<Config>> ReadList(const std::string& path);
 
   // These three give a reader that has no error yet and has read nothing.
   Config Fresh() const { return Config(object_); }
@@ -63,8 +65,10 @@ class Config {
   int64_t Integer(std::string_view key, int64_t fallback, int64_t least = 1,
                   int64_t most = kMaxConfigSize);
   // Above 0.
-  double Real(std::string_view key, double fallback);
+  double Real(std::string_view key, double fallback, double most = kMaxConfigSize);
   std::string_view Text(std::string_view key, std::string_view fallback = {});
+  // One string, or a list of them.
+  std::vector<std::string_view> Texts(std::string_view key);
   // From 1 to 8 numbers, each from 1 to `most`.
   std::vector<int64_t> Integers(std::string_view key, const std::vector<int64_t>& fallback,
                                 int64_t most = kMaxConfigSize);
