@@ -146,8 +146,13 @@ NodeId Views::AsTokens(NodeId x, const Dims& dims, const Shape& order, double* s
     const std::optional<op::Slice> slice = view->AsSliceOfLastAxis(base);
     if (slice && !writer_[view->base].type.dims.back().batched) {
       if (scale != nullptr) *scale *= view->scale;
-      const bool whole = view->IsWhole(base);
-      return writer_.Reshape(whole ? view->base : writer_.Add(*slice, {view->base}), tokens);
+      if (view->IsWhole(base)) return writer_.Reshape(view->base, tokens);
+      if (slice->stop - slice->start != tokens[2].size) {
+        return writer_.Reshape(writer_.Add(*slice, {view->base}), tokens);
+      }
+      // Attention reads a slice in place only if no reshape lies between them.
+      const NodeId lines = writer_.Reshape(view->base, {tokens[0], tokens[1], base.back()});
+      return writer_.Add(op::Slice{2, slice->start, slice->stop}, {lines});
     }
   }
   return writer_.Reshape(writer_.Add(op::Transpose{order}, {writer_.Reshape(x, dims)}), tokens);

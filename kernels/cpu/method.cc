@@ -44,10 +44,6 @@ Method ChooseMethod(const KernelSpec& spec, const Context& context) {
   using enum Algorithm;
   const Simd& simd = context.simd;
   const Shape& out = spec.result.shape;
-  if (const auto* attention = std::get_if<op::Attention>(&spec.op)) {
-    const int64_t side = std::min(spec.operands[1].shape[1], out[2] / attention->heads);
-    return {kGemm, context.precision == Precision::kBF16 && side >= 32 ? simd.bf16 : simd.f32};
-  }
   if (std::holds_alternative<op::MatMul>(spec.op)) return {kGemm, simd.f32};
   const Shape& weight = spec.operands[1].shape;
   // Weights that the graph computes are packed in each launch, which leaves no time to pair them.

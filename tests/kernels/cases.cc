@@ -181,8 +181,13 @@ void AddProducts(Table& table) {
   }
   table.Add("matmul by a constant", {{5}},
             [](const Scope& s, const Values& x) { return MatMul(x[0], s.Param("w", {5, 3})); });
-  for (const auto& [queries, keys, width, heads] : std::vector<std::array<int, 4>>{
-           {1, 1, 1, 1}, {5, 5, 16, 2}, {1, 19, 39, 3}, {53, 261, 8, 1}, {17, 17, 128, 2}}) {
+  for (const auto& [queries, keys, width, heads] :
+       std::vector<std::array<int, 4>>{{1, 1, 1, 1},
+                                       {5, 5, 16, 2},
+                                       {1, 19, 39, 3},
+                                       {53, 261, 8, 1},
+                                       {17, 17, 128, 2},
+                                       {50, 3, 90, 2}}) {
     table.Add("attention", {{queries, width}, {keys, width}, {keys, width}},
               [&](const Scope&, const Values& x) {
                 return Attention(x[0], x[1], x[2], {.heads = heads});

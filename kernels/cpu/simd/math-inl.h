@@ -248,6 +248,12 @@ inline float Sum(const float* in, int64_t count) {
   return hn::ReduceSum(Tag(), total);
 }
 
+// e^x for x up to 0. Tiny weights become 0, since their products would be subnormal and very slow.
+HWY_INLINE Vec SoftmaxWeight(Vec x) {
+  const Vec exponent = hn::Mul(x, Splat(1.44269504F));
+  return hn::IfThenZeroElse(hn::Lt(exponent, Splat(-100)), PowerOfTwo(exponent));
+}
+
 inline void Softmax(const float* in, float scale, float* out, int64_t count) {
   // Lanes past the end are the smallest number, and so get a weight of 0.
   const auto scaled = [=](int64_t i) HWY_ATTR {
@@ -259,23 +265,43 @@ inline void Softmax(const float* in, float scale, float* out, int64_t count) {
   for (int64_t i = 0; i < count; i += kLanes) largest = hn::Max(largest, scaled(i));
   largest = hn::MaxOfLanes(Tag(), largest);
   for (int64_t i = 0; i < count; i += kLanes) {
-    const Vec exponent = hn::Mul(hn::Sub(scaled(i), largest), Splat(1.44269504F));
-    // Tiny weights become 0, since their products would be subnormal, which is very slow.
-    Store(hn::IfThenZeroElse(hn::Lt(exponent, Splat(-100)), PowerOfTwo(exponent)), out + i,
-          count - i);
+    Store(SoftmaxWeight(hn::Sub(scaled(i), largest)), out + i, count - i);
   }
   const float factor = 1 / Sum(out, count);
   Binary<BinaryKind::kMul>(BinaryKind::kMul, out, 1, &factor, 0, out, count);
 }
 
+// The sum of term(x) over a line, in four chains. Lanes past the end are left out.
+template <typename Term>
+HWY_INLINE float SumOf(const float* in, int64_t count, Term term) {
+  Vec sums[4] = {Splat(0), Splat(0), Splat(0), Splat(0)};
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v)
+      sums[v] = hn::Add(sums[v], term(hn::LoadU(Tag(), in + i + v * kLanes)));
+  }
+  for (; i < count; i += kLanes) {
+    const auto inside = hn::FirstN(Tag(), count - i);
+    sums[0] = hn::Add(sums[0], hn::IfThenElseZero(inside, term(Load(in + i, count - i))));
+  }
+  return hn::ReduceSum(Tag(), hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])));
+}
+
 inline void LayerNorm(const float* in, const float* scale, const float* bias, float epsilon,
                       float* out, int64_t count) {
-  const Vec mean = Splat(Sum(in, count) / static_cast<float>(count));
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const Vec centred = hn::Sub(Load(in + i, count - i), mean);
-    Store(hn::Mul(centred, centred), out + i, count - i);
-  }
-  const Vec factor = Splat(1 / std::sqrt(Sum(out, count) / static_cast<float>(count) + epsilon));
+  const auto mean_of = [=](auto term) HWY_ATTR {
+    // Parts keep the rounding error of a long line small.
+    constexpr int64_t kPart = 8192;
+    float total = 0;
+    for (int64_t i = 0; i < count; i += kPart)
+      total += SumOf(in + i, HWY_MIN(kPart, count - i), term);
+    return total / static_cast<float>(count);
+  };
+  const Vec mean = Splat(mean_of([](Vec x) HWY_ATTR { return x; }));
+  const float variance =
+      mean_of([=](Vec x) HWY_ATTR { return hn::Mul(hn::Sub(x, mean), hn::Sub(x, mean)); });
+  const Vec factor = hn::Div(Splat(1), hn::Sqrt(Splat(variance + epsilon)));
   for (int64_t i = 0; i < count; i += kLanes) {
     const int64_t left = count - i;
     const Vec unit = hn::Mul(hn::Sub(Load(in + i, left), mean), factor);
