@@ -33,8 +33,8 @@ struct StreamedItem {
   // Of its bytes. Unknown if they could not be read.
   Digest content;
   ItemSize size;
-  // Its values in each column that has an axis of -1 (stream/columns.h), in the columns' order. They
-  // have their true shape, without a batch axis.
+  // Its values in each column that has an axis of -1 (stream/columns.h), in the columns' order.
+  // They have their true shape, without a batch axis.
   TensorMap ragged;
   // With StreamPass::keep_inputs, where sizes vary: PreparedItem::row.
   Tensor input;

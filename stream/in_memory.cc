@@ -83,7 +83,8 @@ absl::StatusOr<std::map<int64_t, absl::Status>> Pass(
 }  // namespace
 
 absl::StatusOr<MemoryFeatures> RunOnImages(const FeatureStream& stream,
-                                          std::span<const ImageInput> images, const MemoryRun& run) {
+                                           std::span<const ImageInput> images,
+                                           const MemoryRun& run) {
   const std::vector<Port> ports = stream.executor().model().outputs();
   MemoryFeatures result;
   if (!run.output_device.empty()) {

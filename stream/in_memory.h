@@ -1,4 +1,5 @@
-// A stream over pictures or texts that the caller holds, whose features are returned as whole arrays.
+// A stream over pictures or texts that the caller holds, whose features are returned as whole
+// arrays.
 #ifndef LAYERTAP_STREAM_IN_MEMORY_H_
 #define LAYERTAP_STREAM_IN_MEMORY_H_
 

@@ -93,9 +93,8 @@ absl::StatusOr<StoredImage> Store(const Tensor& pixels, const DecodeOptions& opt
 absl::StatusOr<Image> Finish(StoredImage stored, const DecodeOptions& options) {
   if (options.pixel_range && !stored.scaled) ApplyPixelRange(*options.pixel_range, stored.image);
   stored.RemoveAlpha(options.background);
-  if (options.apply_exif && stored.orientation >= 2 && stored.orientation <= 8) {
-    return stored.image.Upright(stored.orientation);
-  }
+  const Turn turn = Turn::Of(stored.orientation);
+  if (options.apply_exif && turn != Turn()) return stored.image.Upright(turn);
   return std::move(stored.image);
 }
 
@@ -113,6 +112,16 @@ absl::StatusOr<Image> DecodeImage(std::string_view bytes, const DecodeOptions& o
   if (absl::IsOutOfRange(stored.status())) return stored.status();
   if (!stored.ok()) return WithContext(stored.status(), "cannot decode this ", format->name);
   return Finish(*std::move(stored), options);
+}
+
+absl::StatusOr<std::unique_ptr<PictureRows>> OpenImage(std::string_view bytes,
+                                                       const DecodeOptions& options) {
+  const Format* format = FindFormat(bytes);
+  if (format != nullptr && format->decode == DecodeJpeg && !options.pixel_range) {
+    return OpenJpeg(bytes, options);
+  }
+  LAYERTAP_ASSIGN_OR_RETURN(Image image, DecodeImage(bytes, options));
+  return std::make_unique<ImageRows<Image>>(std::move(image));
 }
 
 absl::StatusOr<Image> ImageFromPixels(const Tensor& pixels, const DecodeOptions& options) {

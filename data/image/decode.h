@@ -3,10 +3,12 @@
 #define LAYERTAP_DATA_IMAGE_DECODE_H_
 
 #include <cstdint>
+#include <memory>
 #include <string_view>
 
 #include "absl/status/statusor.h"
 #include "layertap/data/image/image.h"
+#include "layertap/data/image/rows.h"
 
 namespace layertap {
 
@@ -21,6 +23,11 @@ inline constexpr int kSignatureBytes = 32;
 // range, and kUnavailable that the system lacks a library, so that the same file may be readable
 // later.
 absl::StatusOr<Image> DecodeImage(std::string_view bytes, const DecodeOptions& options = {});
+
+// The same picture, of which a JPEG is decoded only as far as it is read. The arguments must
+// outlive the result.
+absl::StatusOr<std::unique_ptr<PictureRows>> OpenImage(std::string_view bytes,
+                                                       const DecodeOptions& options);
 
 // The picture that a file with these pixels would give. They are u8 [height, width, channels]:
 // grey, grey and alpha, RGB, or RGB and alpha.

@@ -7,7 +7,7 @@
 
 namespace layertap {
 
-absl::StatusOr<Image> Image::Allocate(int64_t width, int64_t height, const DecodeOptions& options) {
+absl::Status CheckPictureSize(int64_t width, int64_t height, const DecodeOptions& options) {
   if (width < 1 || height < 1) return DataLoss("its size is ", width, "x", height);
   if (std::max(width, height) > kMaxPictureSide) {
     return InvalidArgument("its size of ", width, "x", height, " is over the limit of ",
@@ -17,17 +17,27 @@ absl::StatusOr<Image> Image::Allocate(int64_t width, int64_t height, const Decod
     return InvalidArgument("its size of ", width, "x", height, " is over the limit of ",
                            options.max_pixels, " pixels (options.max_pixels)");
   }
+  return absl::OkStatus();
+}
+
+Turn Turn::Of(int orientation) {
+  if (orientation > 8) return {};
+  return {
+      .transposed = orientation >= 5,
+      .from_right = orientation == 2 || orientation == 3 || orientation >= 7,
+      .from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7};
+}
+
+absl::StatusOr<Image> Image::Allocate(int64_t width, int64_t height, const DecodeOptions& options) {
+  LAYERTAP_RETURN_IF_ERROR(CheckPictureSize(width, height, options));
   if (options.before_allocation) options.before_allocation(width * height);
   LAYERTAP_ASSIGN_OR_RETURN(TensorBuffer buffer,
                             TensorBuffer::Allocate(DType::kU8, {height, width, 3}));
   return Image(std::move(buffer));
 }
 
-absl::StatusOr<Image> Image::Upright(int orientation) const {
-  const bool transposed = orientation >= 5;
-  const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
-  const bool from_bottom =
-      orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+absl::StatusOr<Image> Image::Upright(const Turn& turn) const {
+  const auto [transposed, from_right, from_bottom] = turn;
   const int64_t new_width = transposed ? height() : width();
   const int64_t new_height = transposed ? width() : height();
   LAYERTAP_ASSIGN_OR_RETURN(Image upright,

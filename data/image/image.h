@@ -29,6 +29,21 @@ struct DecodeOptions {
   std::function<void(int64_t)> before_allocation;
 };
 
+// Fails for a size beyond the limits.
+absl::Status CheckPictureSize(int64_t width, int64_t height, const DecodeOptions& options);
+
+// How a stored picture is read to see it upright.
+struct Turn {
+  bool operator==(const Turn&) const = default;
+  // For EXIF's number. Any outside 2 to 8 means that the picture is upright.
+  static Turn Of(int orientation);
+
+  // Whether its rows become columns.
+  bool transposed = false;
+  bool from_right = false;
+  bool from_bottom = false;
+};
+
 // Rows of red, green and blue bytes, from the top, without padding.
 class Image {
  public:
@@ -47,8 +62,8 @@ class Image {
   bool adjusted() const { return adjusted_; }
   void set_adjusted() { adjusted_ = true; }
 
-  // The picture as it is meant to be seen, given an EXIF orientation from 2 to 8.
-  absl::StatusOr<Image> Upright(int orientation) const;
+  // The picture as it is meant to be seen.
+  absl::StatusOr<Image> Upright(const Turn& turn) const;
 
  private:
   explicit Image(TensorBuffer buffer)

@@ -64,16 +64,28 @@ void FillBackground(const Preprocessing& p, uint8_t* target) {
 
 }  // namespace
 
-void Preprocess(const Image& image, const Preprocessing& preprocessing, uint8_t* target) {
-  const auto [x, y] = Place(image.width(), image.height(), preprocessing);
+absl::Status Preprocess(PictureRows& picture, const Preprocessing& preprocessing, uint8_t* target) {
+  if (preprocessing.jpeg_draft) {
+    const bool crops = preprocessing.fit == Fit::kCrop || preprocessing.fit == Fit::kStretchCrop;
+    picture.Shrink(crops ? preprocessing.resize_width : preprocessing.width,
+                   crops ? preprocessing.resize_height : preprocessing.height);
+  }
+  const auto [x, y] = Place(picture.width(), picture.height(), preprocessing);
   if (x.size < preprocessing.width || y.size < preprocessing.height) {
     FillBackground(preprocessing, target);
   }
   const AxisWindow across = Window(x, preprocessing.width);
   const AxisWindow down = Window(y, preprocessing.height);
   const int64_t stride = 3 * preprocessing.width;
-  Resample(image, preprocessing, across, down,
-           target + (down.begin - y.offset) * stride + 3 * (across.begin - x.offset), stride);
+  return Resample(picture, preprocessing, across, down,
+                  target + (down.begin - y.offset) * stride + 3 * (across.begin - x.offset),
+                  stride);
+}
+
+void Preprocess(const Image& image, const Preprocessing& preprocessing, uint8_t* target) {
+  ImageRows<const Image&> rows(image);
+  // Only decoding can fail.
+  Preprocess(rows, preprocessing, target).IgnoreError();
 }
 
 std::array<double, 4> CropBox(int64_t width, int64_t height, const Preprocessing& preprocessing) {

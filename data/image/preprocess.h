@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "layertap/data/image/image.h"
+#include "layertap/data/image/rows.h"
 #include "layertap/graph/preprocessing.h"
 
 namespace layertap {
@@ -14,6 +14,7 @@ namespace layertap {
 // transformers. `target` takes height × width × 3 bytes. `preprocessing` must have passed
 // CheckPreprocessing. The bytes are always red, green and blue, which are equal for
 // Channels::kGrey. Their order, layout and scaling are left to the model: see WithPixelInput.
+absl::Status Preprocess(PictureRows& picture, const Preprocessing& preprocessing, uint8_t* target);
 void Preprocess(const Image& image, const Preprocessing& preprocessing, uint8_t* target);
 
 // The part of a picture that the model sees: left, top, right and bottom, in the picture's pixels.

@@ -6,12 +6,16 @@
 #include <numbers>
 #include <vector>
 
+#include "layertap/core/status_macros.h"
 #include "layertap/data/image/resample_kernels.h"
 
 namespace layertap {
 namespace {
 
 using Interpolation = Preprocessing::Interpolation;
+
+// The rows that are filtered together.
+constexpr int64_t kBandRows = 16;
 
 // The order of the arithmetic in this file decides the last bit of a weight, and so the pixels.
 
@@ -94,23 +98,52 @@ LineFilter::Span Rebase(LineFilter& filter) {
   return {first, filter.spans.back().first + filter.spans.back().count};
 }
 
+// The filter for an axis of this size that is stored the other way round, as its result is too.
+void Mirror(LineFilter& filter, int64_t input_size) {
+  std::ranges::reverse(filter.spans);
+  std::ranges::reverse(filter.weights);
+  for (LineFilter::Span& span : filter.spans) span.first = input_size - span.first - span.count;
+}
+
 // Filters along rows. A band of rows is transposed first, so that a column of pixels is one line.
-void FilterColumns(const LineFilter& filter, const uint8_t* source, int64_t source_stride,
-                   int64_t rows, int64_t columns, uint8_t* target, int64_t target_stride) {
-  const int64_t band = std::min<int64_t>(rows, 16);
+// `read` gives the pixels from a row on.
+template <typename Read>
+absl::Status FilterColumns(const LineFilter& filter, const Read& read, int64_t rows,
+                           int64_t columns, uint8_t* target, int64_t target_stride) {
+  const int64_t band = std::min(rows, kBandRows);
   const int64_t outputs = std::ssize(filter.spans);
   const auto before = std::make_unique_for_overwrite<uint8_t[]>(3 * columns * band);
   const auto after = std::make_unique_for_overwrite<uint8_t[]>(3 * outputs * band);
   for (int64_t top = 0; top < rows; top += band) {
     const int64_t y = std::min(top, rows - band);
-    TransposeBytes(source + y * source_stride, source_stride, band, 3 * columns, before.get(),
-                   band);
+    LAYERTAP_ASSIGN_OR_RETURN(const PictureRows::Band source, read(y, band));
+    TransposeBytes(source.pixels, source.stride, band, 3 * columns, before.get(), band);
     FilterLines(filter, before.get(), 3 * band, 3 * band, after.get(), 3 * band);
     TransposeBytes(after.get(), band, 3 * outputs, band, target + y * target_stride, target_stride);
   }
+  return absl::OkStatus();
 }
 
-bool ResizesDownFirst(Preprocessing::ResizeOrder order, const Image& image, int64_t width,
+// Filters along columns, for a band of the result's rows at a time.
+template <typename Read>
+absl::Status FilterRows(const LineFilter& filter, const Read& read, int64_t columns,
+                        uint8_t* target, int64_t target_stride) {
+  auto weight = filter.weights.begin();
+  for (int64_t y = 0; y < std::ssize(filter.spans); y += kBandRows) {
+    const auto span = filter.spans.begin() + y;
+    LineFilter band = {.spans = {span, span + std::min(kBandRows, filter.spans.end() - span)}};
+    const auto first_weight = weight;
+    for (const LineFilter::Span& own : band.spans) weight += own.count;
+    band.weights.assign(first_weight, weight);
+    const LineFilter::Span rows = Rebase(band);
+    LAYERTAP_ASSIGN_OR_RETURN(const PictureRows::Band source, read(rows.first, rows.count));
+    FilterLines(band, source.pixels, source.stride, 3 * columns, target + y * target_stride,
+                target_stride);
+  }
+  return absl::OkStatus();
+}
+
+bool ResizesDownFirst(Preprocessing::ResizeOrder order, const PictureRows& image, int64_t width,
                       int64_t height) {
   if (height >= image.height()) return false;
   switch (order) {
@@ -122,46 +155,79 @@ bool ResizesDownFirst(Preprocessing::ResizeOrder order, const Image& image, int6
   return false;
 }
 
-// A copy of the pixels without padding, in which each has its grey in all three bytes.
-std::unique_ptr<uint8_t[]> MakeGrey(const uint8_t* source, int64_t stride, int64_t rows,
-                                    int64_t columns) {
-  auto grey = std::make_unique_for_overwrite<uint8_t[]>(3 * rows * columns);
+// A copy of the pixels in `grey`, in which each has its grey in all three bytes.
+PictureRows::Band MakeGrey(PictureRows::Band source, int64_t rows, int64_t columns,
+                           std::vector<uint8_t>& grey) {
+  grey.resize(3 * rows * columns);
   for (int64_t y = 0; y < rows; ++y) {
     for (int64_t x = 0; x < columns; ++x) {
-      std::fill_n(grey.get() + 3 * (y * columns + x), 3, Luma(source + y * stride + 3 * x));
+      std::fill_n(&grey[3 * (y * columns + x)], 3, Luma(source.pixels + y * source.stride + 3 * x));
     }
   }
-  return grey;
+  return {grey.data(), 3 * columns};
 }
+
+// The two passes, along the axes of the picture as it is stored.
+struct Passes {
+  absl::Status Run(PictureRows& picture, uint8_t* target, int64_t target_stride) && {
+    const LineFilter::Span columns = Rebase(across);
+    const LineFilter::Span rows = Rebase(down);
+    LAYERTAP_RETURN_IF_ERROR(picture.Start(columns.first, columns.count));
+    std::vector<uint8_t> greys;
+    const auto source = [&](int64_t y, int64_t count) -> absl::StatusOr<PictureRows::Band> {
+      LAYERTAP_ASSIGN_OR_RETURN(const PictureRows::Band band, picture.Read(rows.first + y, count));
+      return grey ? MakeGrey(band, count, columns.count, greys) : band;
+    };
+    const int64_t width = down_first ? columns.count : std::ssize(across.spans);
+    const int64_t height = down_first ? std::ssize(down.spans) : rows.count;
+    const auto pixels = std::make_unique_for_overwrite<uint8_t[]>(3 * width * height);
+    const auto middle = [&](int64_t y, int64_t) -> absl::StatusOr<PictureRows::Band> {
+      return PictureRows::Band{&pixels[3 * width * y], 3 * width};
+    };
+    LAYERTAP_RETURN_IF_ERROR(
+        down_first ? FilterRows(down, source, width, pixels.get(), 3 * width)
+                   : FilterColumns(across, source, height, columns.count, pixels.get(), 3 * width));
+    LAYERTAP_RETURN_IF_ERROR(picture.Finish());
+    return down_first ? FilterColumns(across, middle, height, width, target, target_stride)
+                      : FilterRows(down, middle, width, target, target_stride);
+  }
+
+  LineFilter across;
+  LineFilter down;
+  bool down_first;
+  bool grey;
+};
 
 }  // namespace
 
-void Resample(const Image& image, const Preprocessing& preprocessing, const AxisWindow& x,
-              const AxisWindow& y, uint8_t* target, int64_t target_stride) {
-  LineFilter across = MakeFilter(preprocessing.interpolation, image.width(), x);
-  LineFilter down = MakeFilter(preprocessing.interpolation, image.height(), y);
-  const LineFilter::Span columns = Rebase(across);
-  const LineFilter::Span rows = Rebase(down);
-  const uint8_t* source = image.row(rows.first) + 3 * columns.first;
-  int64_t stride = image.stride();
-  std::unique_ptr<uint8_t[]> grey;
-  if (preprocessing.channels == Preprocessing::Channels::kGrey) {
-    grey = MakeGrey(source, stride, rows.count, columns.count);
-    source = grey.get();
-    stride = 3 * columns.count;
+absl::Status Resample(PictureRows& picture, const Preprocessing& preprocessing, const AxisWindow& x,
+                      const AxisWindow& y, uint8_t* target, int64_t target_stride) {
+  Passes passes = {MakeFilter(preprocessing.interpolation, picture.width(), x),
+                   MakeFilter(preprocessing.interpolation, picture.height(), y),
+                   ResizesDownFirst(preprocessing.resize_order, picture, x.size, y.size),
+                   preprocessing.channels == Preprocessing::Channels::kGrey};
+  const Turn turn = picture.turn();
+  if (turn == Turn()) return std::move(passes).Run(picture, target, target_stride);
+
+  // Sums of integers are the same in any order, so it is enough to turn the small result.
+  int64_t columns = picture.width();
+  int64_t rows = picture.height();
+  if (turn.transposed) {
+    std::swap(passes.across, passes.down);
+    std::swap(columns, rows);
+    passes.down_first = !passes.down_first;
   }
-  const bool down_first = ResizesDownFirst(preprocessing.resize_order, image, x.size, y.size);
-  const int64_t middle_stride = 3 * (down_first ? columns.count : x.end - x.begin);
-  const int64_t middle_rows = down_first ? y.end - y.begin : rows.count;
-  const auto middle = std::make_unique_for_overwrite<uint8_t[]>(middle_rows * middle_stride);
-  if (down_first) {
-    FilterLines(down, source, stride, middle_stride, middle.get(), middle_stride);
-    FilterColumns(across, middle.get(), middle_stride, middle_rows, columns.count, target,
-                  target_stride);
-  } else {
-    FilterColumns(across, source, stride, middle_rows, columns.count, middle.get(), middle_stride);
-    FilterLines(down, middle.get(), middle_stride, middle_stride, target, target_stride);
+  if (turn.from_right) Mirror(passes.across, columns);
+  if (turn.from_bottom) Mirror(passes.down, rows);
+  LAYERTAP_ASSIGN_OR_RETURN(
+      Image stored, Image::Allocate(std::ssize(passes.across.spans), std::ssize(passes.down.spans),
+                                    {.max_pixels = int64_t{kMaxImageSide} * kMaxImageSide}));
+  LAYERTAP_RETURN_IF_ERROR(std::move(passes).Run(picture, stored.row(0), stored.stride()));
+  LAYERTAP_ASSIGN_OR_RETURN(const Image upright, stored.Upright(turn));
+  for (int64_t row = 0; row < upright.height(); ++row) {
+    std::copy_n(upright.row(row), upright.stride(), target + row * target_stride);
   }
+  return absl::OkStatus();
 }
 
 }  // namespace layertap

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "layertap/data/image/image.h"
+#include "layertap/data/image/rows.h"
 #include "layertap/graph/preprocessing.h"
 
 namespace layertap {
@@ -16,11 +16,12 @@ struct AxisWindow {
   int64_t end;
 };
 
-// Writes the window's RGB pixels to `target`, whose rows are `target_stride` bytes apart. Time and
-// memory depend on the picture and the window, and not on the axes' new sizes. Of `preprocessing`,
-// it follows the interpolation, the resize order, and whether the picture is first made grey.
-void Resample(const Image& image, const Preprocessing& preprocessing, const AxisWindow& x,
-              const AxisWindow& y, uint8_t* target, int64_t target_stride);
+// Reads the picture, and writes the window's RGB pixels to `target`, whose rows are `target_stride`
+// bytes apart. Time and memory depend on the picture and the window, and not on the axes' new
+// sizes. Of `preprocessing`, it follows the interpolation, the resize order, and whether the
+// picture is first made grey.
+absl::Status Resample(PictureRows& picture, const Preprocessing& preprocessing, const AxisWindow& x,
+                      const AxisWindow& y, uint8_t* target, int64_t target_stride);
 
 }  // namespace layertap
 

@@ -37,10 +37,19 @@ class Tool:
         return self.ask("decode", data, exif, max_pixels, *words)
 
     def preprocess(
-        self, pixels, size, fit, resize=(1, 1), name="BICUBIC", floor=0, pillow=13, grey=False
+        self,
+        pixels,
+        size,
+        fit,
+        resize=(1, 1),
+        name="BICUBIC",
+        floor=0,
+        pillow=13,
+        grey=False,
+        draft=0,
     ):
-        data = encode(pixels, "BMP")
-        choices = FILTERS.index(name), floor, pillow - 12, 2 * grey
+        data = pixels if isinstance(pixels, bytes) else encode(pixels, "BMP")
+        choices = FILTERS.index(name), floor, pillow - 12, 2 * grey, draft
         return self.ask("preprocess", data, *size, fit, *resize, *choices)
 
     def peak_memory(self):

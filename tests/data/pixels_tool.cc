@@ -2,7 +2,7 @@
 //
 //   decode FILE APPLY_EXIF MAX_PIXELS [range LOW HIGH] [image] [on RED GREEN BLUE]
 //   preprocess FILE HEIGHT WIDTH FIT RESIZE_HEIGHT RESIZE_WIDTH INTERPOLATION CROP_ROUNDING
-//       RESIZE_ORDER CHANNELS
+//       RESIZE_ORDER CHANNELS JPEG_DRAFT
 //
 // The answer is the line "HEIGHT WIDTH ADJUSTED" and then the pixels, or the line "error: REASON".
 #include <iostream>
@@ -53,10 +53,12 @@ absl::StatusOr<Image> Answer(std::istream& request) {
                                  Next<Preprocessing::CropRounding>(request)};
   preprocessing.resize_order = Next<Preprocessing::ResizeOrder>(request);
   preprocessing.channels = Next<Preprocessing::Channels>(request);
-  LAYERTAP_ASSIGN_OR_RETURN(const Image image, DecodeImage(bytes));
+  preprocessing.jpeg_draft = Next<bool>(request);
+  const DecodeOptions options;
+  LAYERTAP_ASSIGN_OR_RETURN(const auto picture, OpenImage(bytes, options));
   LAYERTAP_ASSIGN_OR_RETURN(Image result,
                             Image::Allocate(preprocessing.width, preprocessing.height, {}));
-  Preprocess(image, preprocessing, result.row(0));
+  LAYERTAP_RETURN_IF_ERROR(Preprocess(*picture, preprocessing, result.row(0)));
   return result;
 }
 

@@ -4,11 +4,13 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string_view>
 
 #include "absl/status/statusor.h"
 #include "layertap/data/image/image.h"
+#include "layertap/data/image/rows.h"
 
 namespace layertap {
 
@@ -45,6 +47,10 @@ absl::StatusOr<StoredImage> DecodeNetpbm(std::string_view bytes, const DecodeOpt
 absl::StatusOr<StoredImage> DecodePng(std::string_view bytes, const DecodeOptions& options);
 absl::StatusOr<StoredImage> DecodeTiff(std::string_view bytes, const DecodeOptions& options);
 absl::StatusOr<StoredImage> DecodeWebp(std::string_view bytes, const DecodeOptions& options);
+
+// As OpenImage, which follows the pixel range itself.
+absl::StatusOr<std::unique_ptr<PictureRows>> OpenJpeg(std::string_view bytes,
+                                                      const DecodeOptions& options);
 
 // The orientation in an EXIF block, or else in an XMP packet, or else 0. Either may be empty.
 int FindOrientation(std::string_view exif, std::string_view xmp);
