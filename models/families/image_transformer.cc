@@ -61,7 +61,7 @@ Value Stem(const ImageTransformer& t, const Scope& root, const Value& images) {
   return names.pre_norm.empty() ? x : LayerNorm(root / names.pre_norm, x, {t.blocks.epsilon});
 }
 
-std::string Sides(Size2d size) { return absl::StrCat(size.height, "x", size.width); }
+std::string Shown(Size2d size) { return absl::StrCat(size.height, "x", size.width); }
 Size2d InputSize(const Architecture& architecture) {
   return {architecture.preprocessing.height, architecture.preprocessing.width};
 }
@@ -72,12 +72,12 @@ absl::StatusOr<std::string> ImageTransformer::CheckSizes(const Architecture& arc
   LAYERTAP_RETURN_IF_ERROR(blocks.CheckHeads());
   const Size2d input = InputSize(architecture);
   if (input.height < patch.height || input.width < patch.width) {
-    return InvalidArgument("the image size ", Sides(input), " is below the patch size ",
-                           Sides(patch));
+    return InvalidArgument("the image size ", Shown(input), " is below the patch size ",
+                           Shown(patch));
   }
   if (input.height % patch.height == 0 && input.width % patch.width == 0) return "";
-  return absl::StrCat("the image size ", Sides(input), " is no multiple of the patch size ",
-                      Sides(patch), ", so the last rows or columns are not seen");
+  return absl::StrCat("the image size ", Shown(input), " is no multiple of the patch size ",
+                      Shown(patch), ", so the last rows or columns are not seen");
 }
 
 Value ImageTransformer::Tokens(const Architecture& architecture, GraphBuilder& builder) const {
@@ -100,14 +100,14 @@ absl::Status ImageTransformer::AdaptPositions(Evidence& evidence,
   const Size2d own = position_grid;
   const Size2d asked = GridAt(InputSize(architecture));
   const auto pixels = [&](Size2d grid) {
-    return Sides({grid.height * patch.height, grid.width * patch.width});
+    return Shown({grid.height * patch.height, grid.width * patch.width});
   };
   if (evidence.source == WeightSource::kSeparate && evidence.IsOpen({"img_size", "image_size"}) &&
       own.height != asked.height && own.height * own.width == asked.height * asked.width &&
       prefixes[0] + own.height * own.width == count) {
     return InvalidArgument(
         "the weights' positions suit training at ", pixels(own), " or at ",
-        Sides(InputSize(architecture)), ": say which with options.model_args ",
+        Shown(InputSize(architecture)), ": say which with options.model_args ",
         architecture.library == Library::kTransformers ? "image_size" : "img_size",
         "=[HEIGHT,WIDTH]");
   }
