@@ -1,7 +1,6 @@
 #include "layertap/data/feature_layout.h"
 
 #include <algorithm>
-#include <limits>
 #include <map>
 
 #include "absl/strings/ascii.h"
@@ -30,7 +29,7 @@ absl::Status CheckColumn(const FeatureLayout& layout, const Column& column) {
   Column least = column;
   std::ranges::replace(least.shape, kVaries, 1);
   LAYERTAP_RETURN_IF_ERROR(CheckShape(least.shape));
-  if (least.row_bytes() < 1 || least.row_bytes() > std::numeric_limits<int32_t>::max()) {
+  if (least.row_bytes() < 1 || least.row_bytes() > kMaxColumnBytes) {
     return InvalidArgument("one row of ", Quote(column.name), " takes ",
                            FormatBytes(least.row_bytes()), ", and must take from 1 B to 2 GiB");
   }

@@ -22,6 +22,9 @@ std::string_view FormatName(FeatureFormat format);
 // In Column::shape: the length of this axis differs from row to row.
 inline constexpr int64_t kVaries = -1;
 
+// The most that one row of one column may take.
+inline constexpr int64_t kMaxColumnBytes = (int64_t{1} << 31) - 1;
+
 // One tap's features.
 struct Column {
   bool operator==(const Column&) const = default;

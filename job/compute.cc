@@ -6,6 +6,7 @@
 #include "layertap/core/memory.h"
 #include "layertap/data/image/decode.h"
 #include "layertap/job/row_writer.h"
+#include "layertap/stream/columns.h"
 
 namespace layertap {
 namespace {
@@ -14,12 +15,15 @@ absl::StatusOr<std::vector<ItemResult>> ResultsOf(const StreamedBatch& batch, co
                                                   const ItemList& items,
                                                   std::span<const int32_t> positions) {
   std::vector<ItemResult> results;
-  for (const auto& [number, status, content, size, ragged, input] : batch.items) {
-    ItemResult& result = results.emplace_back(ItemResult{positions[number],
+  for (const StreamedItem& item : batch.items) {
+    const absl::Status& status = item.status;
+    ItemResult& result = results.emplace_back(ItemResult{positions[item.number],
                                                          {.state = Outcome::State::kDone,
-                                                          .width = size.width,
-                                                          .height = size.height,
-                                                          .content = content}});
+                                                          .cut = item.size.cut,
+                                                          .width = item.size.width,
+                                                          .height = item.size.height,
+                                                          .tokens = item.size.tokens,
+                                                          .content = item.content}});
     if (status.ok()) continue;
     if (absl::IsAborted(status)) {
       result.outcome.state = Outcome::State::kOutdated;
@@ -29,7 +33,7 @@ absl::StatusOr<std::vector<ItemResult>> ResultsOf(const StreamedBatch& batch, co
     result.outcome.state = Outcome::State::kSkipped;
     result.outcome.unreadable =
         absl::IsUnavailable(status) ||
-        (!content.known() && items[result.item].stamp.size <= kMaxImageFileBytes);
+        (!item.content.known() && items[result.item].stamp.size <= kMaxImageFileBytes);
     result.reason = status.message();
   }
   return results;
@@ -40,13 +44,13 @@ absl::StatusOr<std::vector<ItemResult>> ResultsOf(const StreamedBatch& batch, co
 absl::Status ComputeRows(const Assignment& assignment, const Plan& plan,
                          std::span<const int32_t> todo, PartWriter& part, JobTotals& totals) {
   const FeatureStream stream = StreamFor(assignment, plan.spec);
-  ListReader reader(plan.items, todo, assignment.model.inputs());
+  ListReader reader(plan.items, todo, ArrayPorts(assignment.model));
   RowWriter writer(plan, assignment.options, stream.threads(), part, totals);
   const StreamPass pass = {.on_batch = [&](const StreamedBatch& batch) -> absl::Status {
                              LAYERTAP_ASSIGN_OR_RETURN(
                                  auto results,
                                  ResultsOf(batch, *stream.recipes()[0], plan.items, todo));
-                             return writer.Write(std::move(results), batch.features);
+                             return writer.Write(std::move(results), batch.features, batch.items);
                            },
                            .on_progress = [&](int64_t done) -> absl::Status {
                              LAYERTAP_RETURN_IF_ERROR(part.CommitIfDue());
@@ -71,7 +75,7 @@ absl::Status CheckItems(
     std::span<const int32_t> positions, std::function<bool(std::string_view)> only_prepare,
     const std::function<absl::Status(const StreamedBatch&, std::vector<ItemResult>)>& use) {
   const FeatureStream stream = StreamFor(assignment, spec);
-  ListReader reader(items, positions, assignment.model.inputs());
+  ListReader reader(items, positions, ArrayPorts(assignment.model));
   const StreamPass pass = {.on_batch = [&](const StreamedBatch& batch) -> absl::Status {
                              LAYERTAP_ASSIGN_OR_RETURN(
                                  auto results,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "layertap/core/errors.h"
@@ -10,6 +11,7 @@
 #include "layertap/extract/pixels.h"
 #include "layertap/extract/roles.h"
 #include "layertap/graph/graph.h"
+#include "layertap/graph/sizes.h"
 
 namespace layertap {
 namespace {
@@ -87,7 +89,54 @@ absl::Status ChangeFit(const PreprocessingChanges& changes, Preprocessing& p) {
   return absl::OkStatus();
 }
 
+// For a fit that is Fit::kNative by now.
+absl::Status ChangeSides(const Model& model, const PreprocessingChanges& changes,
+                         Preprocessing& p) {
+  const std::vector<SizeRange> ranges = SizeRanges(model);
+  if (ranges.size() != 2) {
+    return InvalidArgument(
+        "options.fit=native needs a model that takes pictures of any size, and this one takes "
+        "only ",
+        p.height, "x", p.width,
+        ": load a built-in family with that option, or an .ltap that was exported with it");
+  }
+  const auto most =
+      static_cast<int>(std::min<int64_t>({ranges[0].most, ranges[1].most, kMaxImageSide}));
+  if (!model.preprocessing() || model.preprocessing()->fit != Fit::kNative) {
+    p.min_side = std::max(ranges[0].least, ranges[1].least);
+    p.side_multiple = std::lcm(ranges[0].multiple, ranges[1].multiple);
+    p.max_side = std::min(p.max_side, most);
+  }
+  if (!changes.max_side) return absl::OkStatus();
+  p.max_side = *changes.max_side;
+  const int least = std::max(p.min_side, p.side_multiple);
+  if (p.max_side >= least && p.max_side <= most) return absl::OkStatus();
+  return InvalidArgument("options.max_side must be from ", least, " to ", most,
+                         " for this model, not ", p.max_side);
+}
+
+absl::Status RefuseChangesForTexts(const PreprocessingChanges& changes) {
+  for (const auto& [given, name] : {std::pair(changes.fit.has_value(), "fit"),
+                                    {changes.resize.has_value(), "resize"},
+                                    {changes.interpolation.has_value(), "interpolation"},
+                                    {changes.mean.has_value(), "mean"},
+                                    {changes.std.has_value(), "std"},
+                                    {changes.channels.has_value(), "channels"},
+                                    {changes.pixel_range.has_value(), "pixel_range"},
+                                    {changes.background.has_value(), "background"},
+                                    {changes.max_side.has_value(), "max_side"},
+                                    {changes.jpeg_draft.has_value(), "jpeg_draft"}}) {
+    if (given)
+      return InvalidArgument("options.", name, " is for pictures, and the model takes texts");
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Model> ChangePreprocessing(const Model& model, const PreprocessingChanges& changes) {
+  if (model.text_preprocessing() && !model.preprocessing()) {
+    LAYERTAP_RETURN_IF_ERROR(RefuseChangesForTexts(changes));
+    return model;
+  }
   const absl::StatusOr<ImagePort> port = FindImagePort(model);
   if (changes.empty() && (!port.ok() || !model.preprocessing())) return model;
   // The taps may yet cut a model that has a preprocessing down to its one input of pictures.
@@ -95,7 +144,13 @@ absl::StatusOr<Model> ChangePreprocessing(const Model& model, const Preprocessin
   const ImagePort taken = port.value_or(ImagePort{});
   LAYERTAP_ASSIGN_OR_RETURN(Preprocessing p, OwnPreprocessing(model, taken, changes));
   LAYERTAP_RETURN_IF_ERROR(ChangeFit(changes, p));
+  if (p.fit == Fit::kNative) {
+    LAYERTAP_RETURN_IF_ERROR(ChangeSides(model, changes, p));
+  } else if (changes.max_side) {
+    return InvalidArgument("options.max_side goes only with options.fit=native");
+  }
   LAYERTAP_RETURN_IF_ERROR(CheckChanges(changes, taken));
+  p.jpeg_draft = changes.jpeg_draft.value_or(p.jpeg_draft);
   p.interpolation = changes.interpolation.value_or(p.interpolation);
   p.mean = changes.mean.value_or(p.mean);
   p.std = changes.std.value_or(p.std);
@@ -110,15 +165,18 @@ absl::StatusOr<Model> ChangePreprocessing(const Model& model, const Preprocessin
 absl::StatusOr<Model> WithFloatInputTaps(const Model& model) {
   const absl::StatusOr<ImagePort> port = FindImagePort(model);
   if (!model.preprocessing() || !port.ok() || port->dtype == DType::kF32) return model;
-  Graph graph = model.graph();
-  const NodeId input = graph.Inputs()[0];
-  if (std::ranges::count(graph.outputs, input, &GraphOutput::node) == 0) return model;
+  const Graph& whole = model.graph();
+  if (std::ranges::count(whole.outputs, whole.Inputs()[0], &GraphOutput::node) == 0) return model;
+  return AtEverySize(model, [](const Model& sized) -> absl::StatusOr<Model> {
+    Graph graph = sized.graph();
+    const NodeId input = graph.Inputs()[0];
   LAYERTAP_ASSIGN_OR_RETURN(const NodeId floats,
                             graph.Add(graph.nodes[input].name + ".as_f32", op::Cast{}, {input}));
-  for (GraphOutput& output : graph.outputs) {
-    if (output.node == input) output.node = floats;
-  }
-  return Model::FromGraph(std::move(graph));
+    for (GraphOutput& output : graph.outputs) {
+      if (output.node == input) output.node = floats;
+    }
+    return Model::FromGraph(std::move(graph));
+  });
 }
 
 }  // namespace

@@ -111,8 +111,8 @@ class Migration {
   absl::Status CheckFeatures() {
     for (const Outcome& outcome : previous_.outcomes) {
       if (!outcome.done() || outcome.part != kFinishedFiles) continue;
-      LAYERTAP_RETURN_IF_ERROR(
-          observer_.Report({JobProgress::Phase::kChecking, outcome.row, previous_.finished.rows}));
+      LAYERTAP_RETURN_IF_ERROR(observer_.Report(
+          {JobProgress::Phase::kChecking, outcome.row, previous_.finished.extent.rows}));
       LAYERTAP_ASSIGN_OR_RETURN(const bool whole, stored_.Read(outcome, row_));
       if (whole) continue;
       return FailedPrecondition("a feature file in ", Quote(folder_.path()),

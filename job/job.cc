@@ -13,6 +13,7 @@
 #include "layertap/job/compute.h"
 #include "layertap/job/opening.h"
 #include "layertap/job/plan/update.h"
+#include "layertap/job/sample.h"
 #include "layertap/job/space.h"
 #include "layertap/job/start.h"
 #include "layertap/job/store/folder.h"
@@ -87,8 +88,10 @@ class Job {
   }
 
   absl::Status Note(const Opening& opening) {
-    LAYERTAP_ASSIGN_OR_RETURN(report_.disk, MeasureSpace(folder_, opening));
+    LAYERTAP_ASSIGN_OR_RETURN(const PendingRows pending, EstimatePendingRows(assignment_, opening));
+    LAYERTAP_ASSIGN_OR_RETURN(report_.disk, MeasureSpace(folder_, opening, pending));
     report_.preprocessing = Describe(*RecipeOf(opening.plan.spec));
+    report_.texts = std::holds_alternative<TextPreprocessing>(opening.plan.spec.recipe);
     report_.assigned += opening.todo.size();
     report_.pruned += opening.pruned;
     report_.passed_over = opening.plan.passed_over;

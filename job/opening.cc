@@ -224,12 +224,12 @@ class Opener {
           "a feature file in ", Quote(folder_.path()), " is missing, and ", gone,
           " of its inputs have vanished: put either back, or add options.prune");
     }
-    if (plan.finished.rows > 0) {
+    if (plan.finished.extent.rows > 0) {
       options_.observer.on_message(absl::StrCat("a feature file in ", Quote(folder_.path()),
                                                 " is missing, so its rows are computed again"));
     }
     std::ranges::replace_if(plan.outcomes, is_lost, Outcome());
-    plan.finished.rows = 0;
+    plan.finished.extent = {};
     return absl::OkStatus();
   }
 

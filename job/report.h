@@ -54,6 +54,8 @@ struct JobReport {
   FeatureLayout layout;
   // In words: "224x224, crop from 256x256, bicubic, ...".
   std::string preprocessing;
+  // Whether the inputs are texts.
+  bool texts = false;
   // Of the whole job, as this process last saw it.
   JobCounts counts;
   bool complete = false;

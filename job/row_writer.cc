@@ -13,6 +13,7 @@ namespace {
 
 constexpr int64_t kSkipsToShow = 5;
 constexpr int64_t kBlockBytes = 1 << 19;
+constexpr size_t kMaxKeptBytes = 16 << 20;
 
 enum class Range { kFinite, kNotFinite, kOverflow };
 
@@ -36,10 +37,6 @@ Range StoreFloats(std::span<const float> values, DType dtype, char* target) {
   return dtype == DType::kF16 && largest >= kOverflowBits ? Range::kOverflow : Range::kFinite;
 }
 
-int64_t CountRows(std::span<const ItemResult> results) {
-  return std::ranges::count_if(results, &Outcome::done, &ItemResult::outcome);
-}
-
 }  // namespace
 
 RowWriter::RowWriter(const Plan& plan, const JobOptions& options, int threads, PartWriter& part,
@@ -48,36 +45,78 @@ RowWriter::RowWriter(const Plan& plan, const JobOptions& options, int threads, P
       options_(options),
       part_(part),
       totals_(totals),
-      row_bytes_(plan.spec.layout.row_bytes()),
-      block_rows_(std::max<int64_t>(kBlockBytes / std::max<int64_t>(row_bytes_, 1), 1)),
-      loop_(OrderedLoop::ForBlocks(threads, block_rows_ * row_bytes_)),
+      layout_(plan.spec.layout),
+      loop_(OrderedLoop::ForBlocks(threads, std::max(kBlockBytes, layout_.row_bytes()))),
       blocks_(loop_.slots()),
-      warned_(plan.spec.layout.columns.size()) {}
+      warned_(layout_.columns.size()) {}
 
-absl::Status RowWriter::Write(std::vector<ItemResult> results, const TensorMap& features) {
+absl::Status RowWriter::Write(std::vector<ItemResult> results, const TensorMap& features,
+                              std::span<const StreamedItem> items) {
+  if (!layout_.varies()) items = {};
+  // A row that Measure skips still has its place in `features`.
+  std::vector<int64_t> rows(results.size() + 1);
+  for (size_t i = 0; i < results.size(); ++i) rows[i + 1] = rows[i] + results[i].outcome.done();
+  const std::vector<int64_t> bytes = Measure(results, items);
   absl::Status stop = ReportSkipped(results);
+  std::vector<Share> shares;
+  int64_t done = 0;
+  for (size_t begin = 0, end = 0; begin < results.size(); begin = end) {
+    Share& share = shares.emplace_back(Share{.first_row = rows[begin]});
+    // A result without a row ends its share, so that the rows of one follow each other.
+    for (bool open = true; open && end < results.size(); ++end) {
+      if (end > begin && share.bytes + bytes[end] > kBlockBytes) break;
+      share.bytes += bytes[end];
+      open = results[end].outcome.done();
+      done += open;
+    }
+    share.results = std::span(results).subspan(begin, end - begin);
+    if (!items.empty()) share.items = items.subspan(begin, end - begin);
+  }
   std::vector<const Tensor*> taps;
-  taps.reserve(warned_.size());
-  for (const Column& column : plan_.spec.layout.columns) taps.push_back(features.Find(column.name));
-  const auto results_of = [&](int64_t block) {
-    const std::span rest = std::span(results).subspan(block * block_rows_);
-    return rest.first(std::min(block_rows_, std::ssize(rest)));
-  };
-  const int64_t blocks = (std::ssize(results) + block_rows_ - 1) / block_rows_;
-  std::vector<int64_t> first_rows(blocks + 1);
-  for (int64_t block = 0; block < blocks; ++block)
-    first_rows[block + 1] = first_rows[block] + CountRows(results_of(block));
-  const auto fill = [&](int64_t block, int slot) {
-    Fill(results_of(block), taps, first_rows[block], blocks_[slot]);
+  taps.reserve(layout_.columns.size());
+  for (const Column& column : layout_.columns)
+    taps.push_back(column.varies() ? nullptr : features.Find(column.name));
+  const auto fill = [&](int64_t share, int slot) {
+    Fill(shares[share], taps, blocks_[slot]);
     return absl::OkStatus();
   };
-  const auto append = [&](int64_t block, int slot) {
-    for (const Fault& fault : blocks_[slot].faults) Warn(fault);
-    return part_.Append(results_of(block), blocks_[slot].rows);
+  const auto append = [&](int64_t share, int slot) {
+    Block& block = blocks_[slot];
+    for (const Fault& fault : block.faults) Warn(fault);
+    absl::Status status = part_.Append(shares[share].results, block.rows);
+    // Otherwise every slot would come to hold the largest row.
+    if (!items.empty() && block.rows.size() > kMaxKeptBytes) std::string().swap(block.rows);
+    return status;
   };
-  LAYERTAP_RETURN_IF_ERROR(loop_.Run(blocks, {fill, append}));
-  totals_.rows += first_rows.back();
+  LAYERTAP_RETURN_IF_ERROR(loop_.Run(std::ssize(shares), {fill, append}));
+  totals_.rows += done;
   return stop;
+}
+
+std::vector<int64_t> RowWriter::Measure(std::span<ItemResult> results,
+                                        std::span<const StreamedItem> items) const {
+  const int64_t fixed_bytes = layout_.row_bytes();
+  std::vector<int64_t> bytes(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    ItemResult& result = results[i];
+    if (!result.outcome.done()) continue;
+    if (items.empty()) {
+      bytes[i] = fixed_bytes;
+      continue;
+    }
+    Lengths lengths;
+    for (const Column& column : layout_.columns) {
+      if (column.varies()) AddLengths(column, items[i].ragged.Find(column.name)->shape(), lengths);
+    }
+    if (const absl::StatusOr<RowShape> shape = RowShape::Of(layout_, lengths); shape.ok()) {
+      bytes[i] = shape->bytes;
+      result.lengths = std::move(lengths);
+    } else {
+      result.outcome.state = Outcome::State::kSkipped;
+      result.reason = shape.status().message();
+    }
+  }
+  return bytes;
 }
 
 absl::Status RowWriter::ReportSkipped(std::vector<ItemResult>& results) {
@@ -95,29 +134,33 @@ absl::Status RowWriter::ReportSkipped(std::vector<ItemResult>& results) {
   return absl::OkStatus();
 }
 
-void RowWriter::Fill(std::span<ItemResult> results, std::span<const Tensor* const> taps,
-                     int64_t row, Block& block) const {
-  block.rows.resize(CountRows(results) * row_bytes_);
+void RowWriter::Fill(const Share& share, std::span<const Tensor* const> taps, Block& block) const {
+  block.rows.resize(share.bytes);
   block.faults.clear();
   char* target = block.rows.data();
-  for (auto& [item, outcome, reason] : results) {
-    if (!outcome.done()) continue;
+  for (size_t k = 0; k < share.results.size() && share.results[k].outcome.done(); ++k) {
+    Outcome& outcome = share.results[k].outcome;
+    char* const start = target;
     for (size_t i = 0; i < taps.size(); ++i) {
-      const Column& column = plan_.spec.layout.columns[i];
-      const int64_t count = ElementCount(column.shape);
-      const int64_t bytes = column.row_bytes();
-      if (taps[i]->dtype() != DType::kF32) {
-        std::memcpy(target, taps[i]->bytes().data() + row * bytes, bytes);
-      } else if (const Range range = StoreFloats(
-                     taps[i]->values<float>().subspan(row * count, count), column.dtype, target);
+      const Column& column = layout_.columns[i];
+      const bool own = taps[i] == nullptr;
+      const Tensor& tap = own ? *share.items[k].ragged.Find(column.name) : *taps[i];
+      const int64_t count = ElementCount(own ? tap.shape() : column.shape);
+      const int64_t first = own ? 0 : (share.first_row + static_cast<int64_t>(k)) * count;
+      const int64_t bytes = count * ByteSize(column.dtype);
+      if (count == 0) continue;
+      if (tap.dtype() != DType::kF32) {
+        std::memcpy(target, tap.bytes().data() + first * ByteSize(column.dtype), bytes);
+      } else if (const Range range =
+                     StoreFloats(tap.values<float>().subspan(first, count), column.dtype, target);
                  range != Range::kFinite) {
         outcome.non_finite = true;
-        block.faults.push_back({i, item, range == Range::kOverflow});
+        block.faults.push_back({i, share.results[k].item, range == Range::kOverflow});
       }
       target += bytes;
     }
-    outcome.checksum = RowChecksum(std::string_view(target - row_bytes_, row_bytes_));
-    ++row;
+    outcome.checksum = RowChecksum(std::string_view(start, target));
+    if (!share.items.empty()) outcome.offset = start - block.rows.data();
   }
 }
 
@@ -126,7 +169,7 @@ void RowWriter::Warn(const Fault& fault) {
   if (warned_[fault.column]) return;
   warned_[fault.column] = true;
   options_.observer.on_message(absl::StrCat(
-      "warning: ", Quote(plan_.spec.layout.columns[fault.column].name), " of ", PathOf(fault.item),
+      "warning: ", Quote(layout_.columns[fault.column].name), " of ", PathOf(fault.item),
       fault.overflow ? " overflows f16 and is stored as infinity: use options.output_dtype=f32"
                      : " holds NaN or infinity"));
 }

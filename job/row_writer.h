@@ -13,6 +13,7 @@
 #include "layertap/job/options.h"
 #include "layertap/job/plan/plan.h"
 #include "layertap/job/store/part_writer.h"
+#include "layertap/stream/feature_stream.h"
 
 namespace layertap {
 
@@ -23,9 +24,11 @@ class RowWriter {
   RowWriter(const Plan& plan, const JobOptions& options, int threads, PartWriter& part,
             JobTotals& totals);
 
-  // `features` has a row for each result that is done. They are all in the part when it returns,
-  // or with options.fail_on_error, those before the first that was skipped.
-  absl::Status Write(std::vector<ItemResult> results, const TensorMap& features);
+  // `features` has a row for each result that is done. If taps vary, `items` has one for each
+  // result, with those taps. All are in the part when it returns, or with options.fail_on_error,
+  // those before the first that was skipped.
+  absl::Status Write(std::vector<ItemResult> results, const TensorMap& features,
+                     std::span<const StreamedItem> items = {});
 
  private:
   // A tap that is not finite in the row of this item.
@@ -34,14 +37,25 @@ class RowWriter {
     int64_t item;
     bool overflow;
   };
+  // Results that one helper turns into rows.
+  struct Share {
+    std::span<ItemResult> results;
+    // Empty unless taps vary.
+    std::span<const StreamedItem> items;
+    // In the batch's features.
+    int64_t first_row = 0;
+    int64_t bytes = 0;
+  };
   struct Block {
     std::string rows;
     std::vector<Fault> faults;
   };
 
+  // The bytes of each result's row. One that is over the limit is skipped.
+  std::vector<int64_t> Measure(std::span<ItemResult> results,
+                               std::span<const StreamedItem> items) const;
   absl::Status ReportSkipped(std::vector<ItemResult>& results);
-  void Fill(std::span<ItemResult> results, std::span<const Tensor* const> taps, int64_t row,
-            Block& block) const;
+  void Fill(const Share& share, std::span<const Tensor* const> taps, Block& block) const;
   void Warn(const Fault& fault);
   std::string PathOf(int64_t item) const;
 
@@ -49,8 +63,7 @@ class RowWriter {
   const JobOptions& options_;
   PartWriter& part_;
   JobTotals& totals_;
-  const int64_t row_bytes_;
-  const int64_t block_rows_;
+  const FeatureLayout& layout_;
   OrderedLoop loop_;
   // By slot.
   std::vector<Block> blocks_;

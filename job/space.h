@@ -7,10 +7,12 @@
 #include "absl/status/status.h"
 #include "layertap/job/opening.h"
 #include "layertap/job/report.h"
+#include "layertap/job/sample.h"
 
 namespace layertap {
 
-absl::StatusOr<DiskSpace> MeasureSpace(const ResultFolder& folder, const Opening& opening);
+absl::StatusOr<DiskSpace> MeasureSpace(const ResultFolder& folder, const Opening& opening,
+                                       const PendingRows& pending);
 
 // Fails if more is needed than is free. `folder` is for the message.
 absl::Status CheckSpace(const DiskSpace& disk, const std::string& folder);

@@ -10,6 +10,7 @@
 #include "layertap/data/sources/boxes.h"
 #include "layertap/graph/model_file.h"
 #include "layertap/job/shard.h"
+#include "layertap/stream/columns.h"
 
 namespace layertap {
 namespace {
@@ -18,35 +19,41 @@ absl::StatusOr<InputRecipe> RecipeForInputs(const Model& model,
                                             const std::vector<std::string>& inputs) {
   const size_t arrays = std::ranges::count_if(inputs, IsArrayInput);
   if (arrays > 0 && arrays < inputs.size()) {
-    return InvalidArgument("one job takes either images or .npy arrays, not both");
+    return InvalidArgument("one job takes either ", model.text_preprocessing() ? "texts" : "images",
+                           " or .npy arrays, not both");
   }
   if (arrays > 0) return ReadyArrays();
   if (model.preprocessing()) return *model.preprocessing();
+  if (model.text_preprocessing()) return *model.text_preprocessing();
   return InvalidArgument(
       "the model has no preprocessing: give it .npy arrays; or for images, options.preprocess_like "
       "MODEL or all of options.mean, options.std, options.interpolation and options.fit");
 }
 
-absl::StatusOr<FeatureSpec> MakeSpec(const Extractor& extractor, const JobOptions& options) {
-  const Model& model = extractor.model;
-  FeatureSpec spec = {.model_name = options.model_name,
-                      .apply_exif = options.apply_exif,
-                      .layout = {options.format},
-                      .origins = extractor.origins};
-  for (const Port& port : model.outputs()) {
-    const Shape shape = Resolve(port.type.dims, 1);
-    const DType dtype = port.type.dtype == DType::kF32 ? options.output_dtype : port.type.dtype;
-    if (dtype == DType::kBF16 || dtype == DType::kF64) {
-      return InvalidArgument("the tap ", Quote(port.name), " is ", DTypeName(dtype),
+absl::Status CheckOptionsForTexts(const JobOptions& options) {
+  for (const auto& [given, name] :
+       {std::pair(!options.box.empty(), "options.box"),
+        {!options.apply_exif, "options.exif"},
+        {options.max_pixels != kDefaultMaxPixels, "options.max_pixels"}}) {
+    if (given) return InvalidArgument(name, " is for pictures, and the model takes texts");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<FeatureLayout> LayoutOf(const Model& model, const Recipes& recipes,
+                                       const JobOptions& options) {
+  FeatureLayout layout = {options.format};
+  LAYERTAP_ASSIGN_OR_RETURN(layout.columns, ColumnsOf(model, recipes));
+  for (Column& column : layout.columns) {
+    if (column.dtype == DType::kF32) column.dtype = options.output_dtype;
+    if (column.dtype == DType::kBF16 || column.dtype == DType::kF64) {
+      return InvalidArgument("the tap ", Quote(column.name), " is ", DTypeName(column.dtype),
                              ", which a job cannot write");
     }
-    spec.layout.columns.push_back({port.name, dtype, {shape.begin() + 1, shape.end()}});
   }
-  LAYERTAP_RETURN_IF_ERROR(CheckLayout(spec.layout));
+  LAYERTAP_RETURN_IF_ERROR(CheckLayout(layout));
   LAYERTAP_RETURN_IF_ERROR(CheckFormatAvailable(options.format));
-  LAYERTAP_ASSIGN_OR_RETURN(spec.recipe, RecipeForInputs(model, options.inputs));
-  LAYERTAP_ASSIGN_OR_RETURN(spec.model_hash, Fingerprint(model));
-  return spec;
+  return layout;
 }
 
 ExecutorOptions OwnShare(const JobOptions& options) {
@@ -66,8 +73,15 @@ ExecutorOptions OwnShare(const JobOptions& options) {
 absl::StatusOr<Assignment> StartAssignment(const Extractor& extractor, const JobOptions& options) {
   const Model& model = extractor.model;
   LAYERTAP_RETURN_IF_ERROR(CheckOneRowEach(model));
-  LAYERTAP_ASSIGN_OR_RETURN(FeatureSpec spec, MakeSpec(extractor, options));
+  FeatureSpec spec = {.model_name = options.model_name,
+                      .apply_exif = options.apply_exif,
+                      .origins = extractor.origins};
+  LAYERTAP_ASSIGN_OR_RETURN(spec.recipe, RecipeForInputs(model, options.inputs));
+  if (std::holds_alternative<TextPreprocessing>(spec.recipe))
+    LAYERTAP_RETURN_IF_ERROR(CheckOptionsForTexts(options));
   const Recipes recipes(model.inputs().size(), RecipeOf(spec, options.max_pixels));
+  LAYERTAP_ASSIGN_OR_RETURN(spec.layout, LayoutOf(model, recipes, options));
+  LAYERTAP_ASSIGN_OR_RETURN(spec.model_hash, Fingerprint(model));
   LAYERTAP_ASSIGN_OR_RETURN(FeatureStream stream,
                             FeatureStream::Start(model, recipes, OwnShare(options)));
   const Executor& executor = stream.executor();
@@ -104,6 +118,9 @@ absl::StatusOr<FeatureSpec> SpecToContinue(const Assignment& assignment,
 
 FeatureStream StreamFor(const Assignment& assignment, const FeatureSpec& spec) {
   const FeatureStream& stream = assignment.stream;
+  // A new recipe for texts would read its tokenizer again.
+  if (spec.recipe == assignment.spec.recipe && spec.apply_exif == assignment.spec.apply_exif)
+    return stream;
   return stream.WithRecipes(
       Recipes(stream.recipes().size(), RecipeOf(spec, assignment.options.max_pixels)));
 }
@@ -131,16 +148,17 @@ absl::StatusOr<Listing> ListInputs(const Assignment& assignment, const Plan* ear
     listing_options.earlier = &earlier->items;
     listing_options.earlier_other_files = earlier->other_files;
   }
-  const bool images = !std::holds_alternative<ReadyArrays>(assignment.spec.recipe);
-  if (!images && !options.member.empty())
+  const bool texts = std::holds_alternative<TextPreprocessing>(assignment.spec.recipe);
+  const bool arrays = std::holds_alternative<ReadyArrays>(assignment.spec.recipe);
+  if (arrays && !options.member.empty())
     return InvalidArgument("options.member does not go with arrays");
-  if (!images && (!options.column.empty() || !options.box.empty()))
+  if (arrays && (!options.column.empty() || !options.box.empty()))
     return InvalidArgument("options.column and options.box do not go with arrays");
-  LAYERTAP_ASSIGN_OR_RETURN(Listing listing, images ? ListImages(options.inputs, listing_options)
-                                                    : ListArrays(options.inputs, assignment.model.inputs()));
+  LAYERTAP_ASSIGN_OR_RETURN(Listing listing, arrays ? ListArrays(options.inputs, ArrayPorts(assignment.model)) : texts ? ListTexts(options.inputs, listing_options) : ListImages(options.inputs, listing_options));
   if (listing.items.size() > 0) return listing;
   const std::string where = options.inputs.size() == 1 ? Quote(options.inputs[0]) : "the inputs";
-  if (!images || !options.column.empty()) return NotFound("there is no row in ", where);
+  if (texts) return NotFound("there is no text in ", where);
+  if (arrays || !options.column.empty()) return NotFound("there is no row in ", where);
   return NotFound(
       "there is no image in ", where,
       listing.passed_over > 0 ? absl::StrCat(" (other files: ", listing.passed_over, ")") : "",

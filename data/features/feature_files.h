@@ -11,9 +11,17 @@
 #include "layertap/data/digest.h"
 #include "layertap/data/feature_layout.h"
 #include "layertap/data/features/label_column.h"
+#include "layertap/data/features/row_shape.h"
 #include "layertap/data/file_io.h"
 
 namespace layertap {
+
+// How much a result's feature files hold.
+struct FeatureExtent {
+  int64_t rows = 0;
+  // Of each column's values. It may be empty if none varies.
+  std::vector<int64_t> column_bytes;
+};
 
 // What Parquet stores beside a row's features.
 struct RowOrigin {
@@ -25,8 +33,9 @@ struct RowOrigin {
 
 // Rows that follow each other in the files. Reusing one saves its allocations.
 struct RowBlock {
-  // One for each row.
+  // One of each for each row.
   std::vector<RowOrigin> origins;
+  std::vector<const RowShape*> shapes;
   // Whole rows, one after another, until the block is encoded.
   std::string bytes;
   std::string scratch;
@@ -39,8 +48,8 @@ class FeatureWriter {
  public:
   virtual ~FeatureWriter() = default;
 
-  // How many rows each block but the last should have.
-  virtual int64_t block_rows() const = 0;
+  // The most that a block of several rows should take, with their origins.
+  virtual int64_t block_bytes() const = 0;
   // Turns a block's bytes into what the files hold. Any number of threads may call it at once.
   virtual absl::Status Encode(RowBlock& block) const = 0;
   // Takes the encoded blocks in their order.
@@ -50,41 +59,42 @@ class FeatureWriter {
   virtual absl::StatusOr<std::vector<Digest>> Finish() = 0;
 };
 
-// How many rows, with their origins, take about `bytes`. At least one.
-int64_t RowsIn(int64_t bytes, const FeatureLayout& layout, int64_t label_bytes = 0);
-
-// Creates the layout's files in `folder`, for exactly `rows` rows. Only Parquet takes `labels`.
+// Creates the layout's files in `folder`, for exactly this extent. Only Parquet takes `labels`.
 absl::StatusOr<std::unique_ptr<FeatureWriter>> CreateFeatureWriter(const FeatureLayout& layout,
                                                                    const std::string& folder,
-                                                                   int64_t rows,
+                                                                   const FeatureExtent& extent,
                                                                    const LabelLayout& labels = {});
 
 // Fails if the format needs a library that cannot be loaded.
 absl::Status CheckFormatAvailable(FeatureFormat format);
 
-// Reads the rows that a FeatureWriter wrote, in any order.
+// Rows that lie side by side. There is at least one.
+struct RowRun {
+  // Of the first: its number, and in a raw file of rows that vary, the byte at which it starts.
+  int64_t row = 0;
+  int64_t offset = 0;
+  RowShapeSpan shapes;
+};
+
+// Reads stored rows in any order.
 class FeatureReader {
  public:
-  // Parquet is first unpacked by up to `threads` helpers into `scratch_path`, which is unlinked at
-  // once.
-  static absl::StatusOr<FeatureReader> Open(const FeatureLayout& layout, const std::string& folder,
-                                            int64_t rows, const std::string& scratch_path,
-                                            int threads);
-  // A file that holds nothing but whole rows.
-  static absl::StatusOr<FeatureReader> OpenRaw(const std::string& path, int64_t row_bytes);
+  virtual ~FeatureReader() = default;
 
-  // `count` whole rows from `row` on. Any number of threads may call it at once.
-  absl::Status Read(int64_t row, int64_t count, char* target) const;
-
- private:
-  struct Piece {
-    std::shared_ptr<const File> file;
-    int64_t offset;
-    int64_t row_bytes;
-  };
-
-  std::vector<Piece> pieces_;
+  // Writes whole rows, one after another. Any number of threads may call it at once.
+  virtual absl::Status Read(const RowRun& run, char* target) const = 0;
 };
+
+// For the files that a FeatureWriter wrote. Parquet is first unpacked by up to `threads` helpers
+// into `scratch_path`, which is unlinked at once.
+absl::StatusOr<std::unique_ptr<FeatureReader>> OpenFeatureFiles(const FeatureLayout& layout,
+                                                                const std::string& folder,
+                                                                const FeatureExtent& extent,
+                                                                const std::string& scratch_path,
+                                                                int threads);
+
+// For a file that holds nothing but whole rows.
+absl::StatusOr<std::unique_ptr<FeatureReader>> OpenRawRows(const std::string& path);
 
 }  // namespace layertap
 

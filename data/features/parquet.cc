@@ -2,6 +2,7 @@
 #include <arrow/array/array_binary.h>
 #include <arrow/array/array_nested.h>
 #include <arrow/array/builder_binary.h>
+#include <arrow/array/builder_nested.h>
 #include <arrow/array/builder_primitive.h>
 #include <arrow/array/util.h>
 #include <arrow/io/file.h>
@@ -19,7 +20,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
-#include <cstring>
 #include <map>
 #include <new>
 #include <span>
@@ -52,8 +52,39 @@ std::shared_ptr<arrow::DataType> ElementType(DType dtype) {
   }
 }
 
+// A plain list's offsets would overflow in a reader that joins row groups of 2^31 values.
 std::shared_ptr<arrow::DataType> ListType(const Column& column) {
+  if (column.varies()) return arrow::large_list(ElementType(column.dtype));
   return arrow::fixed_size_list(ElementType(column.dtype), ElementCount(column.shape));
+}
+
+// `values` holds the rows of the layout's column with this index, and must outlive the result.
+arrow::Result<std::shared_ptr<arrow::Array>> ListArray(const Column& column, size_t index,
+                                                       RowShapeSpan rows, std::string_view values) {
+  auto buffer = std::make_shared<arrow::Buffer>(values);
+  // A column may start at any byte, after one of a narrower type.
+  if (buffer->address() % ByteSize(column.dtype) != 0) {
+    ARROW_ASSIGN_OR_RAISE(buffer, buffer->CopySlice(0, buffer->size()));
+  }
+  const auto elements = arrow::MakeArray(arrow::ArrayData::Make(
+      ElementType(column.dtype), buffer->size() / ByteSize(column.dtype), {nullptr, buffer}, 0));
+  if (!column.varies())
+    return std::make_shared<arrow::FixedSizeListArray>(ListType(column), rows.size(), elements);
+  std::vector<int64_t> offsets(rows.size() + 1);
+  for (size_t row = 0; row < rows.size(); ++row)
+    offsets[row + 1] = offsets[row] + ElementCount(rows[row]->shapes[index]);
+  return std::make_shared<arrow::LargeListArray>(
+      ListType(column), rows.size(), arrow::Buffer::FromVector(std::move(offsets)), elements);
+}
+
+arrow::Result<std::shared_ptr<arrow::Array>> ShapeArray(size_t index, RowShapeSpan rows) {
+  const auto lengths = std::make_shared<arrow::Int64Builder>();
+  arrow::ListBuilder shapes(arrow::default_memory_pool(), lengths);
+  for (const RowShape* row : rows) {
+    ARROW_RETURN_NOT_OK(shapes.Append());
+    ARROW_RETURN_NOT_OK(lengths->AppendValues(row->shapes[index]));
+  }
+  return shapes.Finish();
 }
 
 template <typename Builder, typename Convert>
@@ -153,6 +184,9 @@ class ParquetWriter final : public FeatureWriter {
       fields.push_back(
           arrow::field(column.name, ListType(column), false,
                        arrow::key_value_metadata({"shape"}, {ToString(column.shape)})));
+      if (!column.varies()) continue;
+      fields.push_back(arrow::field(absl::StrCat(column.name, kParquetShapeEnding),
+                                    arrow::list(arrow::int64()), false));
     }
     std::string vanished = "vanished";
     while (std::ranges::count(layout_.columns, vanished, &Column::name) > 0) vanished += '_';
@@ -183,7 +217,7 @@ class ParquetWriter final : public FeatureWriter {
     return file_->Append("PAR1");
   }
 
-  int64_t block_rows() const override { return RowsIn(kRowGroupBytes, layout_, labels_.row_bytes); }
+  int64_t block_bytes() const override { return kRowGroupBytes; }
 
   absl::Status Encode(RowBlock& block) const override {
     SplitColumns(layout_, block);
@@ -245,7 +279,6 @@ class ParquetWriter final : public FeatureWriter {
 
   // In the order of the schema. The features stay in the block.
   arrow::Result<arrow::ArrayVector> ArraysOf(const RowBlock& block) const {
-    const int64_t rows = std::ssize(block.origins);
     arrow::StringBuilder paths;
     arrow::BooleanBuilder vanished;
     for (const RowOrigin& origin : block.origins) {
@@ -255,18 +288,14 @@ class ParquetWriter final : public FeatureWriter {
     arrow::ArrayVector arrays(1);
     ARROW_RETURN_NOT_OK(paths.Finish(arrays.data()));
     std::string_view rest = block.bytes;
-    for (const Column& column : layout_.columns) {
-      const int64_t bytes = rows * column.row_bytes();
-      auto values = std::make_shared<arrow::Buffer>(rest.substr(0, bytes));
+    for (size_t i = 0; i < layout_.columns.size(); ++i) {
+      const Column& column = layout_.columns[i];
+      const int64_t bytes = TotalBytes(block.shapes, i);
+      ARROW_ASSIGN_OR_RAISE(arrays.emplace_back(),
+                            ListArray(column, i, block.shapes, rest.substr(0, bytes)));
       rest.remove_prefix(bytes);
-      // A column may start at any byte, after one of a narrower type.
-      if (values->address() % ByteSize(column.dtype) != 0) {
-        ARROW_ASSIGN_OR_RAISE(values, values->CopySlice(0, bytes));
-      }
-      const auto elements = arrow::ArrayData::Make(
-          ElementType(column.dtype), rows * ElementCount(column.shape), {nullptr, values}, 0);
-      arrays.push_back(std::make_shared<arrow::FixedSizeListArray>(ListType(column), rows,
-                                                                   arrow::MakeArray(elements)));
+      if (!column.varies()) continue;
+      ARROW_ASSIGN_OR_RAISE(arrays.emplace_back(), ShapeArray(i, block.shapes));
     }
     ARROW_RETURN_NOT_OK(vanished.Finish(&arrays.emplace_back()));
     for (size_t i = 0; i < labels_.columns.size(); ++i) {
@@ -307,42 +336,71 @@ absl::StatusOr<std::unique_ptr<FeatureWriter>> CreateWriter(const FeatureLayout&
   return writer;
 }
 
+struct UnpackedGroup {
+  // Whole rows, one after another.
+  std::string bytes;
+  // Where each starts in those.
+  std::vector<int64_t> starts;
+};
+
+template <typename Lists>
+std::string_view BytesInRow(const arrow::Array& array, int64_t row, DType dtype) {
+  const auto& lists = static_cast<const Lists&>(array);
+  if (lists.value_length(row) == 0) return {};
+  const std::string_view values(*lists.values()->data()->buffers[1]);
+  return values.substr(lists.value_offset(row) * ByteSize(dtype),
+                       int64_t{lists.value_length(row)} * ByteSize(dtype));
+}
+
 arrow::Status ReadRowGroup(parquet::arrow::FileReader& reader, int group,
-                           const FeatureLayout& layout, std::string& rows) {
+                           const FeatureLayout& layout, UnpackedGroup& rows) {
   ARROW_ASSIGN_OR_RAISE(const auto table, reader.ReadRowGroup(group));
   ARROW_ASSIGN_OR_RAISE(const auto batch, table->CombineChunksToBatch());
   ARROW_RETURN_NOT_OK(batch->Validate());
-  const int64_t row_bytes = layout.row_bytes();
-  rows.resize(batch->num_rows() * row_bytes);
-  int64_t offset = 0;
+  arrow::ArrayVector arrays;
+  size_t bytes = 0;
   for (const Column& column : layout.columns) {
-    const auto array = batch->GetColumnByName(column.name);
+    const auto& array = arrays.emplace_back(batch->GetColumnByName(column.name));
     if (array == nullptr || !array->type()->Equals(ListType(column))) {
       return arrow::Status::Invalid("the column ", column.name, " has changed");
     }
-    const auto& lists = static_cast<const arrow::FixedSizeListArray&>(*array);
-    const uint8_t* values = lists.values()->data()->buffers[1]->data();
-    const int64_t bytes = column.row_bytes();
-    for (int64_t row = 0; row < batch->num_rows(); ++row) {
-      std::memcpy(&rows[row * row_bytes + offset], values + row * bytes, bytes);
+    bytes += array->data()->child_data[0]->length * ByteSize(column.dtype);
+  }
+  rows.bytes.clear();
+  rows.bytes.reserve(bytes);
+  rows.starts.resize(batch->num_rows());
+  for (int64_t row = 0; row < batch->num_rows(); ++row) {
+    rows.starts[row] = std::ssize(rows.bytes);
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      const Column& column = layout.columns[i];
+      rows.bytes += column.varies()
+                        ? BytesInRow<arrow::LargeListArray>(*arrays[i], row, column.dtype)
+                        : BytesInRow<arrow::FixedSizeListArray>(*arrays[i], row, column.dtype);
     }
-    offset += bytes;
   }
   return arrow::Status::OK();
 }
 
-absl::Status Unpack(const FeatureLayout& layout, const std::string& path, int threads,
-                    const File& target) {
-  OrderedLoop loop = OrderedLoop::ForBlocks(threads, std::max(kRowGroupBytes, layout.row_bytes()));
-  // By slot.
-  std::vector<std::unique_ptr<parquet::arrow::FileReader>> readers(loop.slots());
-  std::vector<std::string> rows(loop.slots());
+absl::StatusOr<std::vector<int64_t>> Unpack(const FeatureLayout& layout, const std::string& path,
+                                            int threads, const File& target) {
   const auto guarded = [&](const auto& step) {
     return Guarded(absl::StatusCode::kDataLoss, "read", path, step);
   };
+  std::shared_ptr<arrow::io::ReadableFile> file;
+  std::shared_ptr<parquet::FileMetaData> footer;
+  int64_t largest = kRowGroupBytes;
   LAYERTAP_RETURN_IF_ERROR(guarded([&] {
-    ARROW_ASSIGN_OR_RAISE(const auto file, arrow::io::ReadableFile::Open(path));
-    const std::shared_ptr<parquet::FileMetaData> footer = parquet::ReadMetaData(file);
+    ARROW_ASSIGN_OR_RAISE(file, arrow::io::ReadableFile::Open(path));
+    footer = parquet::ReadMetaData(file);
+    for (int group = 0; group < footer->num_row_groups(); ++group)
+      largest = std::max(largest, footer->RowGroup(group)->total_byte_size());
+    return arrow::Status::OK();
+  }));
+  OrderedLoop loop = OrderedLoop::ForBlocks(threads, largest);
+  // By slot.
+  std::vector<std::unique_ptr<parquet::arrow::FileReader>> readers(loop.slots());
+  std::vector<UnpackedGroup> rows(loop.slots());
+  LAYERTAP_RETURN_IF_ERROR(guarded([&] {
     for (auto& reader : readers) {
       parquet::arrow::FileReaderBuilder builder;
       ARROW_RETURN_NOT_OK(builder.Open(file, parquet::default_reader_properties(), footer));
@@ -351,18 +409,24 @@ absl::Status Unpack(const FeatureLayout& layout, const std::string& path, int th
     return arrow::Status::OK();
   }));
   int64_t offset = 0;
+  std::vector<int64_t> starts;
   const auto read = [&](int64_t group, int slot) {
     return guarded([&] { return ReadRowGroup(*readers[slot], group, layout, rows[slot]); });
   };
   const auto write = [&](int64_t /*group*/, int slot) {
-    return target.WriteAt(std::exchange(offset, offset + std::ssize(rows[slot])), rows[slot]);
+    const UnpackedGroup& group = rows[slot];
+    if (layout.varies()) {
+      for (const int64_t start : group.starts) starts.push_back(offset + start);
+    }
+    return target.WriteAt(std::exchange(offset, offset + std::ssize(group.bytes)), group.bytes);
   };
-  return loop.Run(readers[0]->num_row_groups(), {read, write});
+  LAYERTAP_RETURN_IF_ERROR(loop.Run(footer->num_row_groups(), {read, write}));
+  return starts;
 }
 
 }  // namespace
 
-extern "C" const ParquetLibrary* LayertapParquetV3() {
+extern "C" const ParquetLibrary* LayertapParquetV4() {
   static constexpr ParquetLibrary kLibrary = {CreateWriter, Unpack, OpenParquetTable, SplitCsv};
   return &kLibrary;
 }

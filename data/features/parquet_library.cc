@@ -19,7 +19,7 @@ absl::StatusOr<const ParquetLibrary*> LoadParquetLibrary() {
     return absl::ResourceExhaustedError("out of memory for Parquet's libraries");
   }
   void* library = dlopen(path->c_str(), RTLD_LAZY | RTLD_LOCAL);
-  void* entry = library != nullptr ? dlsym(library, "LayertapParquetV3") : nullptr;
+  void* entry = library != nullptr ? dlsym(library, "LayertapParquetV4") : nullptr;
   if (entry == nullptr) return FailedPrecondition("cannot load Parquet support: ", dlerror());
   return reinterpret_cast<const ParquetLibrary* (*)()>(entry)();
 }

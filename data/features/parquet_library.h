@@ -24,9 +24,11 @@ struct ParquetLibrary {
   absl::StatusOr<std::unique_ptr<FeatureWriter>> (*create_writer)(const FeatureLayout& layout,
                                                                   const LabelLayout& labels,
                                                                   const std::string& path);
-  // Writes the file's rows to `target`, one after another. DataLoss if they do not fit `layout`.
-  absl::Status (*unpack)(const FeatureLayout& layout, const std::string& path, int threads,
-                         const File& target);
+  // Writes the file's rows to `target`, one after another, and if they vary, returns where each
+  // starts. DataLoss if they do not fit `layout`.
+  absl::StatusOr<std::vector<int64_t>> (*unpack)(const FeatureLayout& layout,
+                                                 const std::string& path, int threads,
+                                                 const File& target);
 
   // Fails unless the table has `use.column`.
   absl::StatusOr<std::unique_ptr<TableReader>> (*open_table)(const std::string& path,

@@ -45,7 +45,8 @@ std::vector<std::string> Differences(const FeatureSpec& before, const FeatureSpe
   if (before.recipe.index() == now.recipe.index()) {
     const std::vector<Fact> old = RecipeOf(before)->Facts();
     const std::vector<Fact> current = RecipeOf(now)->Facts();
-    for (size_t i = 0; i < old.size(); ++i) compare(old[i].name, old[i].value, current[i].value);
+    for (size_t i = 0; i < old.size(); ++i)
+      compare(old[i].name, Printable(old[i].value), Printable(current[i].value));
   }
   // The hash covers the taps and the preprocessing too, and says nothing new when they differ.
   if (before.model_hash != now.model_hash) {

@@ -25,7 +25,7 @@ struct FeatureSpec {
   bool apply_exif = true;
   std::string precision;
   FeatureLayout layout;
-  // One for each of the layout's columns.
+  // One for each of the layout's columns that is a tap. Those of a text's tokens come after them.
   std::vector<TapOrigin> origins;
 };
 

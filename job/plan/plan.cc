@@ -18,8 +18,26 @@ JobCounts Count(const Plan& plan) {
     counts.skipped += outcome.skipped();
     counts.vanished += outcome.vanished;
     counts.non_finite += outcome.non_finite;
+    counts.cut += outcome.cut && outcome.done();
   }
   return counts;
+}
+
+FeatureExtent ExtentOf(const Plan& plan) {
+  // By shape.
+  std::vector<int64_t> counts;
+  for (const Outcome& outcome : plan.outcomes) {
+    if (!outcome.done() || outcome.superseded) continue;
+    if (outcome.shape >= std::ssize(counts)) counts.resize(outcome.shape + 1);
+    ++counts[outcome.shape];
+  }
+  FeatureExtent extent = {.column_bytes = std::vector<int64_t>(plan.spec.layout.columns.size())};
+  for (int32_t shape = 0; shape < std::ssize(counts); ++shape) {
+    extent.rows += counts[shape];
+    for (size_t i = 0; i < extent.column_bytes.size(); ++i)
+      extent.column_bytes[i] += counts[shape] * plan.shapes[shape].column_bytes[i];
+  }
+  return extent;
 }
 
 std::vector<WrittenFile> WrittenBy(const Plan& plan) {
@@ -38,7 +56,7 @@ bool FeaturesAreCurrent(const Plan& plan) {
     if (outcome.skipped()) continue;
     if (!outcome.done() || outcome.part != kFinishedFiles || outcome.row != rows++) return false;
   }
-  return rows == plan.finished.rows;
+  return rows == plan.finished.extent.rows;
 }
 
 std::string RandomName() {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "layertap/data/digest.h"
+#include "layertap/data/features/feature_files.h"
 #include "layertap/data/sources/item_list.h"
 #include "layertap/job/plan/feature_spec.h"
 #include "layertap/job/report.h"
@@ -52,6 +53,8 @@ struct Outcome {
   // Skipped because it could not be read, or for want of a library, so a later run may have better
   // luck.
   bool unreadable = false;
+  // The text had more tokens than the limit.
+  bool cut = false;
   // Where the row lies: an index into Plan::parts, or kFinishedFiles.
   int32_t part = 0;
   int32_t row = 0;
@@ -59,6 +62,12 @@ struct Outcome {
   // Of the upright picture.
   int32_t width = 0;
   int32_t height = 0;
+  // Of the text, as the model saw it.
+  int32_t tokens = 0;
+  // The row's, in Plan::shapes.
+  int32_t shape = 0;
+  // The byte at which a row starts in its part, if rows vary in size.
+  int64_t offset = 0;
   // Of the bytes that were read. Unknown if none were, and for a row of format 1.
   Digest content;
 };
@@ -68,6 +77,8 @@ struct ItemResult {
   int64_t item = 0;
   Outcome outcome;
   std::string reason;
+  // In place of Outcome::shape, since a result belongs to no plan yet.
+  Lengths lengths;
 };
 
 // A file that Layertap put into the result folder. Format 1 recorded no hash, and no size of a
@@ -82,8 +93,8 @@ struct WrittenFile {
 
 // What the last merge wrote.
 struct FinishedFiles {
-  // 0 once a feature file is known to be lost.
-  int64_t rows = 0;
+  // No rows, once a feature file is known to be lost.
+  FeatureExtent extent;
   // The feature files, items.jsonl and skipped.jsonl.
   std::vector<WrittenFile> files;
 };
@@ -103,6 +114,8 @@ struct Plan {
   std::vector<Outcome> outcomes;
   // Why an item was skipped, by its position.
   std::map<int64_t, std::string> reasons;
+  // Those of the rows that are done.
+  RowShapes shapes;
 
   std::vector<std::string> parts;
   FinishedFiles finished;
@@ -117,6 +130,8 @@ struct Plan {
 };
 
 JobCounts Count(const Plan& plan);
+// Of the rows that Count counts.
+FeatureExtent ExtentOf(const Plan& plan);
 
 // The files beside .layertap that the plan's jobs have written, but for the manifest.
 std::vector<WrittenFile> WrittenBy(const Plan& plan);

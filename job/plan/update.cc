@@ -147,7 +147,9 @@ class Planner {
     bool replaced = false;
     for (int32_t old = 0; old < previous_.items.size(); ++old) {
       const Outcome& outcome = previous_.outcomes[old];
-      if (!outcome.vanished) replaced = outcome.done() && previous_.items[old].fields.has_value();
+      if (!outcome.vanished) {
+        replaced = outcome.done() && previous_.items.sources()[previous_.items[old].source].table;
+      }
       if (outcome.superseded && replaced && IsMissing(old)) heirs_[old] = kElsewhere;
     }
   }
@@ -240,6 +242,7 @@ Plan NextPlan(const Plan& previous, const Listing& listing, const Matching& matc
               const FeatureSpec& spec, const PlanningOptions& options, int64_t& pruned) {
   Plan plan = EmptyPlan(listing, spec, options);
   if (Count(previous).pending == 0) plan.follows = previous.id;
+  plan.shapes = previous.shapes;
   plan.parts = previous.parts;
   plan.finished = previous.finished;
   plan.backends = previous.backends;

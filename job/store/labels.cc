@@ -58,7 +58,10 @@ struct Survey {
 class NameGiver {
  public:
   explicit NameGiver(const FeatureLayout& layout) {
-    for (const Column& column : layout.columns) Take(column.name);
+    for (const Column& column : layout.columns) {
+      Take(column.name);
+      if (column.varies()) Take(absl::StrCat(column.name, kParquetShapeEnding));
+    }
     Give("path");
     Give("vanished");
   }
@@ -79,10 +82,12 @@ TableRow OwnLabels(const Plan& plan, int64_t index) {
   const Item item = plan.items[index];
   const Source& source = plan.items.sources()[item.source];
   if (source.table) {
-    TableRow labels = {{"table", Kind::kText, AsUtf8(source.table->shown_path)}};
+    const bool lines = source.table->column.empty();
+    TableRow labels;
+    if (!lines) labels.push_back({"table", Kind::kText, AsUtf8(source.table->shown_path)});
     // The number that a vanished row had is now another's.
     if (!plan.outcomes[index].vanished)
-      labels.push_back({"table_row", Kind::kInteger, absl::StrCat(item.position)});
+      labels.push_back({lines ? "line" : "table_row", Kind::kInteger, absl::StrCat(item.position)});
     return labels;
   }
   const std::string_view folder = FolderOf(item.key);

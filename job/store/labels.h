@@ -14,7 +14,7 @@
 
 namespace layertap {
 
-// Those of `label`, `table` and `table_row` that the plan's item has.
+// Those of `label`, `line`, `table` and `table_row` that the plan's item has.
 TableRow OwnLabels(const Plan& plan, int64_t index);
 
 // The labels of a plan's rows as Parquet has them: side by side, and each column of one type.

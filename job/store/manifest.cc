@@ -33,14 +33,22 @@ Json RecipeJson(const Recipe& recipe) {
 
 Json TapsJson(const FeatureSpec& spec) {
   Json taps = Json::array();
-  for (size_t i = 0; i < spec.origins.size(); ++i) {
+  for (size_t i = 0; i < spec.layout.columns.size(); ++i) {
     const Column& column = spec.layout.columns[i];
-    taps.push_back({{"name", column.name},
-                    {"file", spec.layout.FileOf(column)},
-                    {"node", AsUtf8(spec.origins[i].node)},
-                    {"pools", spec.origins[i].pools},
-                    {"dtype", DTypeName(column.dtype)},
-                    {"shape", column.shape}});
+    Json tap = {{"name", column.name}, {"file", spec.layout.FileOf(column)}};
+    if (column.varies()) {
+      tap["offsets_file"] = spec.layout.FileOf(column, kOffsetsEnding);
+      tap["shapes_file"] = spec.layout.FileOf(column, kShapesEnding);
+    }
+    if (i < spec.origins.size()) {
+      tap["node"] = AsUtf8(spec.origins[i].node);
+      tap["pools"] = spec.origins[i].pools;
+    }
+    tap["dtype"] = DTypeName(column.dtype);
+    tap["shape"] = Json::array();
+    for (const int64_t length : column.shape)
+      tap["shape"].push_back(length == kVaries ? Json() : Json(length));
+    taps.push_back(std::move(tap));
   }
   return taps;
 }
@@ -95,7 +103,13 @@ absl::StatusOr<std::string> ItemLine(const Plan& plan, const Recipe& recipe, int
   if (kind == Source::Kind::kTar) fields["key"] = AsUtf8(SampleKey(item.key));
   if (item.cls) fields["cls"] = ClassJson(*item.cls);
   if (item.txt) fields["txt"] = AsUtf8(*item.txt);
-  recipe.AddToItem({.width = outcome.width, .height = outcome.height, .box = item.box}, fields);
+  recipe.AddToItem({.width = outcome.width,
+                    .height = outcome.height,
+                    .box = item.box,
+                    .tokens = outcome.tokens,
+                    .cut = outcome.cut},
+                   fields);
+  if (item.null) fields["null"] = true;
   if (outcome.non_finite) fields["non_finite"] = true;
   if (outcome.vanished) fields["vanished"] = true;
   return LineOf(plan, item, fields);
@@ -167,6 +181,7 @@ std::string ManifestText(const Plan& plan, std::string_view present) {
     manifest["skipped"] = counts.skipped;
     manifest["vanished_rows"] = counts.vanished;
     manifest["non_finite_rows"] = counts.non_finite;
+    if (std::holds_alternative<TextPreprocessing>(spec.recipe)) manifest["cut_rows"] = counts.cut;
   }
   std::string text = manifest.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
   constexpr std::array kOnlyWhenComplete = {"backends", "builds",        "rows",
@@ -175,6 +190,7 @@ std::string ManifestText(const Plan& plan, std::string_view present) {
   if (!added.is_object()) return text;
   for (const auto& field : manifest.items()) added.erase(field.key());
   for (const char* field : kOnlyWhenComplete) added.erase(field);
+  if (std::holds_alternative<TextPreprocessing>(spec.recipe)) added.erase("cut_rows");
   if (added.empty()) return text;
   auto both = nlohmann::ordered_json::parse(text);
   both.update(added);

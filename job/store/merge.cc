@@ -30,14 +30,29 @@ struct Block {
   std::vector<int64_t> damaged;
 };
 
-// The first item of each block, and then the number of items.
-std::vector<int64_t> BlockStarts(const Plan& plan, int64_t block_rows) {
+struct Division {
+  // The first item of each block, and then the number of items.
   std::vector<int64_t> starts;
-  for (int64_t item = 0, row = 0; item < plan.items.size(); ++item) {
-    if (plan.outcomes[item].done() && row++ % block_rows == 0) starts.push_back(item);
+  int64_t largest_bytes = 0;
+};
+
+// A block takes at most `limit` bytes, unless it has only one row.
+Division DivideIntoBlocks(const Plan& plan, int64_t limit, int64_t label_bytes) {
+  constexpr int64_t kOriginBytes = 128;
+  Division division;
+  for (int64_t item = 0, filled = limit; item < plan.items.size(); ++item) {
+    const Outcome& outcome = plan.outcomes[item];
+    if (!outcome.done()) continue;
+    const int64_t bytes = plan.shapes[outcome.shape].bytes + kOriginBytes + label_bytes;
+    if (filled + bytes > limit) {
+      division.starts.push_back(item);
+      filled = 0;
+    }
+    filled += bytes;
+    division.largest_bytes = std::max(division.largest_bytes, filled);
   }
-  starts.push_back(plan.items.size());
-  return starts;
+  division.starts.push_back(plan.items.size());
+  return division;
 }
 
 RowOrigin OriginOf(const Plan& plan, int64_t item) {
@@ -50,10 +65,12 @@ absl::Status ReadBlock(const Plan& plan, const LabelColumns& labels, int64_t beg
   std::vector<const Outcome*> outcomes;
   block.items.clear();
   block.rows.origins.clear();
+  block.rows.shapes.clear();
   for (int64_t item = begin; item < end; ++item) {
     if (!plan.outcomes[item].done()) continue;
     outcomes.push_back(&plan.outcomes[item]);
     block.items.push_back(item);
+    block.rows.shapes.push_back(&plan.shapes[plan.outcomes[item].shape]);
     block.rows.origins.push_back(OriginOf(plan, item));
     LAYERTAP_ASSIGN_OR_RETURN(block.rows.origins.back().labels, labels.ValuesOf(item));
   }
@@ -66,9 +83,9 @@ absl::StatusOr<int64_t> CopyRows(const ResultFolder& folder, Plan& plan, const L
                                  int64_t rows, int threads, const JobObserver& observer,
                                  FeatureWriter& writer) {
   StoredRows stored(folder, plan, threads);
-  const std::vector<int64_t> starts = BlockStarts(plan, writer.block_rows());
-  OrderedLoop loop =
-      OrderedLoop::ForBlocks(threads, writer.block_rows() * plan.spec.layout.row_bytes());
+  const Division division = DivideIntoBlocks(plan, writer.block_bytes(), labels.layout().row_bytes);
+  const std::vector<int64_t>& starts = division.starts;
+  OrderedLoop loop = OrderedLoop::ForBlocks(threads, division.largest_bytes);
   std::vector<Block> blocks(loop.slots());
   int64_t done = 0;
   int64_t damaged = 0;
@@ -111,13 +128,13 @@ absl::Status AddStaged(const ResultFolder& folder, std::string_view name, const 
 
 absl::Status ReplaceFeatures(const ResultFolder& folder, Plan& plan, int threads,
                              const JobObserver& observer) {
-  FinishedFiles next = {.rows = Count(plan).rows};
+  FinishedFiles next = {.extent = ExtentOf(plan)};
   LAYERTAP_ASSIGN_OR_RETURN(const LabelColumns labels, LabelColumns::Of(plan));
   LAYERTAP_ASSIGN_OR_RETURN(
       std::unique_ptr<FeatureWriter> writer,
-      CreateFeatureWriter(plan.spec.layout, folder.stage_path(), next.rows, labels.layout()));
-  LAYERTAP_ASSIGN_OR_RETURN(const int64_t damaged,
-                            CopyRows(folder, plan, labels, next.rows, threads, observer, *writer));
+      CreateFeatureWriter(plan.spec.layout, folder.stage_path(), next.extent, labels.layout()));
+  LAYERTAP_ASSIGN_OR_RETURN(const int64_t damaged, CopyRows(folder, plan, labels, next.extent.rows,
+                                                            threads, observer, *writer));
   if (damaged > 0) {
     writer.reset();
     plan.follows = std::exchange(plan.id, RandomName());
@@ -133,6 +150,7 @@ absl::Status ReplaceFeatures(const ResultFolder& folder, Plan& plan, int threads
     if (!outcome.done()) continue;
     outcome.part = kFinishedFiles;
     outcome.row = row++;
+    outcome.offset = 0;
   }
   const std::vector<std::string> names = plan.spec.layout.files();
   for (size_t i = 0; i < names.size(); ++i)
@@ -162,11 +180,12 @@ absl::Status RefuseEmptyResult(const ResultFolder& folder, const Plan& plan) {
     LAYERTAP_RETURN_IF_ERROR(folder.Publish(WrittenBy(plan), {}));
     where = ", see " + Quote(PathIn(folder.path(), kSkippedFile));
   }
-  if (plan.reasons.empty()) return NotFound("there is no image");
+  const bool texts = std::holds_alternative<TextPreprocessing>(plan.spec.recipe);
+  if (plan.reasons.empty()) return NotFound("there is no ", texts ? "text" : "image");
   const auto& [first, reason] = *plan.reasons.begin();
-  return InvalidArgument("no image could be decoded (", plan.reasons.size(), " skipped", where,
-                         "); the first is ", Quote(plan.items.ShownPath(plan.items[first])), ": ",
-                         Printable(reason));
+  return InvalidArgument(texts ? "no text could be read (" : "no image could be decoded (",
+                         plan.reasons.size(), " skipped", where, "); the first is ",
+                         Quote(plan.items.ShownPath(plan.items[first])), ": ", Printable(reason));
 }
 
 }  // namespace

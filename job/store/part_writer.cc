@@ -36,11 +36,12 @@ PartWriter::PartWriter(File rows, File journal, std::string plan_id, std::string
 
 absl::Status PartWriter::Append(std::span<ItemResult> results, std::string_view rows) {
   LAYERTAP_RETURN_IF_ERROR(rows_.WriteAt(rows_bytes_, rows));
-  rows_bytes_ += std::ssize(rows);
   for (ItemResult& result : results) {
     if (result.outcome.done()) result.outcome.row = row_count_++;
+    if (!result.lengths.empty()) result.outcome.offset += rows_bytes_;
     uncommitted_.push_back(std::move(result));
   }
+  rows_bytes_ += std::ssize(rows);
   return absl::OkStatus();
 }
 

@@ -27,8 +27,8 @@ class PartWriter {
                                                             std::string backend);
   PartWriter(File rows, File journal, std::string plan_id, std::string backend);
 
-  // `rows` holds one row for each result that is done, and those have their checksums. The results
-  // are moved from.
+  // `rows` holds one row for each result that is done, and those have their checksums. Those with
+  // lengths have their offsets in `rows` too. The results are moved from.
   absl::Status Append(std::span<ItemResult> results, std::string_view rows);
   // Starts a commit if one is due and the one before has ended, whose failure it reports. It waits
   // for that only when a million results are uncommitted.

@@ -125,7 +125,8 @@ void AddFilesOfFormat1(const proto::JobState& state, Plan& plan) {
   }
 }
 
-void Encode(const Outcome& outcome, std::string_view reason, proto::ItemOutcome& message) {
+void Encode(const Outcome& outcome, std::string_view reason, std::span<const int64_t> lengths,
+            proto::ItemOutcome& message) {
   message.set_state(static_cast<proto::ItemOutcome::State>(outcome.state));
   message.set_part(outcome.part);
   message.set_row(outcome.row);
@@ -137,30 +138,41 @@ void Encode(const Outcome& outcome, std::string_view reason, proto::ItemOutcome&
   message.set_superseded(outcome.superseded);
   message.set_unreadable(outcome.unreadable);
   message.set_reason(reason);
+  message.set_tokens(outcome.tokens);
+  message.set_cut(outcome.cut);
+  message.mutable_lengths()->Assign(lengths.begin(), lengths.end());
+  message.set_offset(outcome.offset);
   if (outcome.content.known()) Encode(outcome.content, *message.mutable_content());
 }
 
 // False if the outcome is out of range for the plan.
 bool Decode(const proto::ItemOutcome& message, int32_t part, int64_t item, Plan& plan) {
   if (!proto::ItemOutcome::State_IsValid(message.state())) return false;
-  const Outcome& outcome =
+  Outcome& outcome =
       plan.outcomes[item] = {.state = static_cast<Outcome::State>(message.state()),
                              .non_finite = message.non_finite(),
                              .vanished = message.vanished(),
                              .superseded = message.superseded(),
                              .unreadable = message.unreadable(),
+                             .cut = message.cut(),
                              .part = message.state() == proto::ItemOutcome::DONE ? part : 0,
                              .row = message.row(),
                              .checksum = message.checksum(),
                              .width = message.width(),
                              .height = message.height(),
+                             .tokens = message.tokens(),
+                             .offset = message.offset(),
                              .content = Decode(message.content())};
   if (outcome.skipped()) plan.reasons[item] = message.reason();
   if (!outcome.done()) return true;
   if (std::holds_alternative<Preprocessing>(plan.spec.recipe) &&
       (outcome.width < 1 || outcome.height < 1))
     return false;
-  return outcome.row >= 0 && part >= kFinishedFiles && part < std::ssize(plan.parts);
+  const absl::StatusOr<int32_t> shape =
+      plan.shapes.Add(plan.spec.layout, {message.lengths().begin(), message.lengths().end()});
+  outcome.shape = shape.value_or(0);
+  return shape.ok() && outcome.row >= 0 && outcome.offset >= 0 && part >= kFinishedFiles &&
+         part < std::ssize(plan.parts);
 }
 
 void Encode(const FeatureSpec& spec, proto::JobSettings& message) {
@@ -168,17 +180,20 @@ void Encode(const FeatureSpec& spec, proto::JobSettings& message) {
   message.set_model_hash(spec.model_hash);
   if (const auto* images = std::get_if<Preprocessing>(&spec.recipe))
     ToProto(*images, *message.mutable_preprocessing());
+  if (const auto* texts = std::get_if<TextPreprocessing>(&spec.recipe))
+    ToProto(*texts, *message.mutable_text_preprocessing());
   message.set_apply_exif(spec.apply_exif);
   message.set_precision(spec.precision);
   message.set_format(static_cast<int>(spec.layout.format));
-  for (size_t i = 0; i < spec.origins.size(); ++i) {
+  for (size_t i = 0; i < spec.layout.columns.size(); ++i) {
     const Column& column = spec.layout.columns[i];
     proto::JobSettings::Tap& tap = *message.add_taps();
     tap.set_name(column.name);
-    tap.set_node(spec.origins[i].node);
-    for (const std::string& pool : spec.origins[i].pools) tap.add_pools(pool);
     tap.set_dtype(static_cast<int>(column.dtype));
     for (const int64_t size : column.shape) tap.add_shape(size);
+    if (i >= spec.origins.size()) continue;
+    tap.set_node(spec.origins[i].node);
+    for (const std::string& pool : spec.origins[i].pools) tap.add_pools(pool);
   }
 }
 
@@ -196,12 +211,15 @@ absl::StatusOr<FeatureSpec> Decode(const proto::JobSettings& message) {
                       .layout = {static_cast<FeatureFormat>(message.format())}};
   if (message.has_preprocessing()) {
     LAYERTAP_ASSIGN_OR_RETURN(spec.recipe, FromProto(message.preprocessing()));
+  } else if (message.has_text_preprocessing()) {
+    LAYERTAP_ASSIGN_OR_RETURN(spec.recipe, FromProto(message.text_preprocessing()));
   }
   for (const proto::JobSettings::Tap& tap : message.taps()) {
     if (!InRange(tap.dtype(), DType::kBool)) return DataLoss("a tap's type is unknown");
     spec.layout.columns.push_back(
         {tap.name(), static_cast<DType>(tap.dtype()), {tap.shape().begin(), tap.shape().end()}});
-    spec.origins.push_back({tap.node(), {tap.pools().begin(), tap.pools().end()}});
+    if (!tap.node().empty())
+      spec.origins.push_back({tap.node(), {tap.pools().begin(), tap.pools().end()}});
   }
   LAYERTAP_RETURN_IF_ERROR(CheckLayout(spec.layout));
   return spec;
@@ -250,7 +268,12 @@ std::string StateRecord(const Plan& plan) {
   }
   state.set_item_count(plan.items.size());
   for (const std::string& part : plan.parts) state.add_parts(part);
-  state.set_finished_rows(plan.finished.rows);
+  const FeatureExtent& extent = plan.finished.extent;
+  state.set_finished_rows(extent.rows);
+  if (plan.spec.layout.varies()) {
+    state.mutable_finished_column_bytes()->Assign(extent.column_bytes.begin(),
+                                                  extent.column_bytes.end());
+  }
   Encode(plan.finished.files, *state.mutable_finished_files());
   Encode(plan.replaced, *state.mutable_replaced_files());
   state.mutable_other_files()->Assign(plan.other_files.begin(), plan.other_files.end());
@@ -268,7 +291,9 @@ absl::StatusOr<Plan> DecodeState(const proto::JobState& state) {
                .request = state.request(),
                .complete = state.complete(),
                .parts = {state.parts().begin(), state.parts().end()},
-               .finished = {.rows = state.finished_rows()},
+               .finished = {.extent = {state.finished_rows(),
+                                       {state.finished_column_bytes().begin(),
+                                        state.finished_column_bytes().end()}}},
                .format_version = static_cast<int>(state.format_version()),
                .build = state.build(),
                .max_pixels = state.max_pixels(),
@@ -277,6 +302,9 @@ absl::StatusOr<Plan> DecodeState(const proto::JobState& state) {
                .backends = {state.backends().begin(), state.backends().end()},
                .builds = {state.builds().begin(), state.builds().end()}};
   LAYERTAP_ASSIGN_OR_RETURN(plan.spec, Decode(state.settings()));
+  if (plan.spec.layout.varies() && state.finished_rows() > 0 &&
+      state.finished_column_bytes_size() != std::ssize(plan.spec.layout.columns))
+    return DataLoss("the sizes of its taps are missing");
   LAYERTAP_ASSIGN_OR_RETURN(plan.finished.files, Decode(state.finished_files()));
   LAYERTAP_ASSIGN_OR_RETURN(plan.replaced, Decode(state.replaced_files()));
   AddFilesOfFormat1(state, plan);
@@ -311,6 +339,7 @@ absl::StatusOr<int64_t> EncodeItem(const Plan& plan, int64_t index,
   if (item.cls) message.set_cls(*item.cls);
   if (item.txt) message.set_txt(*item.txt);
   if (item.problem) message.set_problem(*item.problem);
+  message.set_null_text(item.null);
   if (item.box) {
     for (const int32_t edge : item.box->edges()) message.add_box(edge);
   }
@@ -319,7 +348,10 @@ absl::StatusOr<int64_t> EncodeItem(const Plan& plan, int64_t index,
                               plan.items.sources()[item.source].table->spool->Read(*item.fields));
   }
   const Outcome& outcome = plan.outcomes[index];
-  Encode(outcome, outcome.skipped() ? plan.reasons.at(index) : "", *message.mutable_outcome());
+  std::span<const int64_t> lengths;
+  if (outcome.done()) lengths = plan.shapes[outcome.shape].lengths;
+  Encode(outcome, outcome.skipped() ? plan.reasons.at(index) : "", lengths,
+         *message.mutable_outcome());
   return message.ByteSizeLong();
 }
 
@@ -330,6 +362,7 @@ absl::StatusOr<bool> DecodeItem(const proto::ItemBlock::Item& message, Plan& pla
   if (message.has_cls()) item.cls = message.cls();
   if (message.has_txt()) item.txt = message.txt();
   if (message.has_problem()) item.problem = message.problem();
+  item.null = message.null_text();
   if (message.box_size() == 4) {
     item.box = {message.box(0), message.box(1), message.box(2), message.box(3)};
     if (item.box->width() < 1 || item.box->height() < 1) return false;
@@ -396,7 +429,7 @@ std::string EncodeJournalEntry(const std::string& plan_id, const std::string& ba
   entry.set_build(kVersion);
   for (const ItemResult& result : results) {
     entry.add_items(result.item);
-    Encode(result.outcome, result.reason, *entry.add_outcomes());
+    Encode(result.outcome, result.reason, result.lengths, *entry.add_outcomes());
   }
   return Record(entry);
 }

@@ -23,8 +23,11 @@ absl::StatusOr<bool> StoredRows::Read(const Outcome& outcome, std::string& row) 
 
 absl::StatusOr<std::vector<int64_t>> StoredRows::Read(std::span<const Outcome* const> outcomes,
                                                       std::string& rows) {
-  const int64_t row_bytes = plan_.spec.layout.row_bytes();
-  rows.resize(outcomes.size() * row_bytes);
+  std::vector<const RowShape*> shapes;
+  shapes.reserve(outcomes.size());
+  for (const Outcome* outcome : outcomes) shapes.push_back(&plan_.shapes[outcome->shape]);
+  rows.resize(TotalBytes(shapes));
+  char* target = rows.data();
   std::vector<int64_t> damaged;
   // The rows of a run that could not be read whole are tried one by one, up to here.
   int64_t singly = 0;
@@ -36,16 +39,16 @@ absl::StatusOr<std::vector<int64_t>> StoredRows::Read(std::span<const Outcome* c
     end = begin + 1;
     while (begin >= singly && end < std::ssize(outcomes) && follows(end)) ++end;
     const std::shared_ptr<const Part> part = Open(first.part);
-    absl::Status status = part->ok()
-                              ? (*part)->Read(first.row, end - begin, &rows[begin * row_bytes])
-                              : part->status();
+    const RowRun run = {first.row, first.offset, RowShapeSpan(shapes).subspan(begin, end - begin)};
+    absl::Status status = part->ok() ? (**part)->Read(run, target) : part->status();
     if (!status.ok() && !IsLoss(status)) return status;
     if (!status.ok() && end > begin + 1) {
       singly = std::exchange(end, begin);
       continue;
     }
     for (int64_t i = begin; i < end; ++i) {
-      const std::string_view row(&rows[i * row_bytes], row_bytes);
+      const std::string_view row(target, shapes[i]->bytes);
+      target += row.size();
       if (!status.ok() || RowChecksum(row) != outcomes[i]->checksum) damaged.push_back(i);
     }
   }
@@ -60,13 +63,11 @@ std::shared_ptr<const StoredRows::Part> StoredRows::Open(int32_t part) {
                                    [](const auto& entry) { return entry.second.use_count() == 1; });
     if (idle != open_.end()) open_.erase(idle);
   }
-  const FeatureLayout& layout = plan_.spec.layout;
   return open_[part] = std::make_shared<const Part>(
              part == kFinishedFiles
-                 ? FeatureReader::Open(layout, folder_.path(), plan_.finished.rows,
-                                       folder_.scratch_path(), threads_)
-                 : FeatureReader::OpenRaw(folder_.rows_path(plan_.parts[part]),
-                                          layout.row_bytes()));
+                 ? OpenFeatureFiles(plan_.spec.layout, folder_.path(), plan_.finished.extent,
+                                    folder_.scratch_path(), threads_)
+                 : OpenRawRows(folder_.rows_path(plan_.parts[part])));
 }
 
 }  // namespace layertap

@@ -23,7 +23,7 @@ class StoredRows {
   // One more may be open while as many threads read.
   static constexpr size_t kMaxOpenParts = 8;
 
-  // `threads` is as for FeatureReader::Open.
+  // `threads` is as for OpenFeatureFiles.
   StoredRows(const ResultFolder& folder, const Plan& plan, int threads = 1)
       : folder_(folder), plan_(plan), threads_(threads) {}
 
@@ -35,7 +35,7 @@ class StoredRows {
                                             std::string& rows);
 
  private:
-  using Part = absl::StatusOr<FeatureReader>;
+  using Part = absl::StatusOr<std::unique_ptr<FeatureReader>>;
 
   std::shared_ptr<const Part> Open(int32_t part);
 
