@@ -23,11 +23,12 @@ constexpr const char* kTapHelp =
 constexpr const char* kExifHelp = "Whether to turn photos upright. Default: apply";
 
 constexpr const char* kMemberHelp =
-    "Which picture of each sample in a .tar, such as jpg or depth.png. Default: all";
+    "Which member of each sample in a .tar, such as jpg or depth.png. Default: all pictures, or "
+    "txt for a model of texts";
 
 constexpr const char* kTapFooter = R"(A TAP is [NAME=]NODE[:POOL]...
   NODE  layer3, blocks.5.mlp, blocks.*, @embedding, @logits, @stage.3, @block.-1
-  POOL  mean, max, gem, cls, norm, map, gridN, flat, l2
+  POOL  mean, max, gem, cls, last, norm, map, gridN, flat, l2
 `layertap nodes MODEL` lists the nodes.
 )";
 
@@ -38,6 +39,8 @@ Examples:
   layertap extract timm/resnet50.a1_in1k photos -t layer3:mean -t layer4:mean -o features
   layertap extract facebook/dinov2-small shards/*.tar --format parquet -o features
   layertap extract facebook/dinov2-small labels.csv --column path -o features
+  layertap extract facebook/dinov2-small photos --fit native -t @block.-1:map -o maps
+  layertap extract sentence-transformers/all-MiniLM-L6-v2 texts.jsonl --column text -o features
   mpirun -n 4 layertap extract extractor.ltap paths.txt --shard auto -o features)";
 
 // Declares the flags of one heading in a command's help.
@@ -52,6 +55,15 @@ class Flags {
   template <typename T>
   void Count(const char* name, T& target, T most, const char* help) const {
     Add(name, "N", target, help)->check(CLI::Range(T{1}, most));
+  }
+  // An empty value differs from none.
+  void Text(const char* name, const char* value, std::optional<std::string>& target,
+            const char* help) const {
+    command_
+        .add_option_function<std::string>(
+            name, [&target](const std::string& text) { target = text; }, help)
+        ->option_text(value)
+        ->group(heading_);
   }
   void Switch(const char* name, bool& target, const char* help) const {
     command_.add_flag(name, target, help)->group(heading_);
@@ -77,6 +89,12 @@ void AddModel(CLI::App& command, ModelArguments& model) {
       .Add("--input-shape", "[NAME=]N,N...", model.input_shapes,
            "Fixes the sizes that an ONNX input leaves open; may be repeated")
       ->allow_extra_args(false);
+  flags.Add("--tower", "image|text", model.tower, "Of CLIP and SigLIP. Default: image");
+  const Flags texts(command, "Texts");
+  texts.Count("--max-tokens", model.max_tokens, 1 << 17,
+              "Longer texts are cut. Default: the model's own limit");
+  texts.Text("--prompt", "NAME", model.prompt,
+             "One of the model's prompts, such as query. Default: the model's own choice");
 }
 
 void AddTaps(CLI::App& command, std::vector<std::string>& taps, std::vector<std::string>& roles,
@@ -97,7 +115,10 @@ void AddExtractor(CLI::App& command, ExtractorArguments& extractor,
   const Flags flags(command, "Preprocessing (the model's own by default)");
   flags.Add("--preprocess-like", "MODEL", extractor.preprocess_like,
             "For ONNX, which has none: that of another model");
-  flags.Add("--fit", "crop|stretch|pad", extractor.fit, "stretch and pad keep the whole picture");
+  flags.Add("--fit", "crop|stretch|pad|native", extractor.fit,
+            "All but crop keep the whole picture, and native keeps its size too");
+  flags.Count("--max-side", extractor.max_side, 16384,
+              "With --fit native, larger pictures are scaled down to it. Default: 1024");
   flags.Count("--resize", extractor.resize, 16384, "The short side before the crop");
   flags.Add("--interpolation", "NAME", extractor.interpolation,
             "bilinear, bicubic, nearest, lanczos, box or hamming");
@@ -108,6 +129,8 @@ void AddExtractor(CLI::App& command, ExtractorArguments& extractor,
             "The stored values that mean black and white");
   flags.Add("--background", "COLOUR", extractor.background,
             "What transparent pictures are laid on: white, black, R,G,B or #RRGGBB");
+  flags.Switch("--jpeg-draft", extractor.jpeg_draft,
+               "Decode large JPEGs at a reduced size: faster, with slightly other pixels");
 }
 
 void AddDevice(CLI::App& command, DeviceArguments& device) {
@@ -124,7 +147,7 @@ void AddDevice(CLI::App& command, DeviceArguments& device) {
 
 void AddTable(CLI::App& command, TableArguments& table) {
   const Flags flags(command, "Tables (.csv, .tsv, .jsonl, .parquet)");
-  flags.Add("--column", "NAME", table.column, "The column of paths or encoded images");
+  flags.Add("--column", "NAME", table.column, "The column of paths, encoded images or texts");
   flags.Add("--box", "L,T,R,B", table.box,
             "Four columns with the left, top, right and bottom of a crop, in pixels");
 }
@@ -138,16 +161,17 @@ void AddExtract(CLI::App& command, ExtractArguments& extract) {
   command
       .add_option(
           "INPUT", extract.inputs,
-          "Images, folders, .txt lists of paths, .tar archives or tables; or .npy arrays of "
+          "Images, folders, .txt lists of paths, .tar archives or tables. For a model of texts: "
+          ".txt files with one on each line, tables or .tar archives. Or .npy arrays of "
           "ready tensors, as NAME=FILE.npy for a model with several inputs")
       ->required()
       ->option_text("...");
-  const Flags images(command, "Images");
+  const Flags images(command, "Inputs");
   images.Add("--exif", "apply|ignore", extract.exif, kExifHelp);
   images.Add("--member", "ENDING", extract.member, kMemberHelp);
   images.Count("--max-pixels", extract.max_pixels, int64_t{1'000'000'000'000},
                "Skip larger images. Default: 250000000");
-  images.Add("--on-error", "skip|fail", extract.on_error, "For an unreadable image. Default: skip");
+  images.Add("--on-error", "skip|fail", extract.on_error, "For an unreadable input. Default: skip");
   AddTable(command, extract.table);
   AddDevice(command, extract.device);
   const Flags job(command, "Job");
@@ -156,7 +180,7 @@ void AddExtract(CLI::App& command, ExtractArguments& extract) {
   job.Switch("--dry-run", extract.dry_run,
              "Show the taps, memory and disk space, and write nothing");
   job.Switch("--overwrite", extract.overwrite, "Replace the result that is in DIR");
-  job.Switch("--prune", extract.prune, "Drop the rows of files that have vanished");
+  job.Switch("--prune", extract.prune, "Drop the rows of inputs that have vanished");
   job.Switch("-q,--quiet", extract.quiet, "Print only warnings and errors");
   command.footer(std::string(kTapFooter) + kExtractFooter);
 }
@@ -221,12 +245,10 @@ void AddView(CLI::App& command, ViewArguments& view) {
   AddExtractor(command, view.extractor,
                "What to show; may be repeated. Default: the last block, its attention and "
                "@embedding, or the taps saved in an .ltap");
-  command
-      .add_option("IMAGE", view.inputs,
-                  "Images, folders, .txt lists of paths, .tar archives or tables")
+  command.add_option("INPUT", view.inputs, "Photos or texts, as for extract")
       ->required()
       ->option_text("...");
-  const Flags images(command, "Images");
+  const Flags images(command, "Inputs");
   images.Add("--exif", "apply|ignore", view.exif, kExifHelp);
   images.Add("--member", "ENDING", view.member, kMemberHelp);
   AddTable(command, view.table);
@@ -281,17 +303,18 @@ Arguments ParseArguments(int argc, const char* const* argv) {
     declare(*app.add_subcommand(name, help)->callback([&] { chosen = arguments; }), arguments);
   };
   ExtractArguments extract;
-  add("extract", "Run a model over images, and save the taps' features", extract, AddExtract);
+  add("extract", "Run a model over images or texts, and save the taps' features", extract,
+      AddExtract);
   NodesArguments nodes;
   add("nodes", "List a model's nodes, with their shapes, parameters and FLOPs", nodes, AddNodes);
   ExportArguments save;
   add("export", "Save the taps' graph, weights and preprocessing as one file", save, AddExport);
   BenchArguments bench;
-  add("bench", "Measure how many images a second the taps take", bench, AddBench);
+  add("bench", "Measure how many inputs a second the taps take", bench, AddBench);
   DrawArguments draw;
   add("draw", "Draw a model's graph, with its taps and what they prune", draw, AddDraw);
   ViewArguments view;
-  add("view", "Show the features of some photos as pictures, on one web page", view, AddView);
+  add("view", "Show the features of some photos or texts on one web page", view, AddView);
   DoctorArguments doctor;
   add("doctor", "List devices and libraries, and check each GPU against the CPU", doctor,
       [](CLI::App&, DoctorArguments&) {});

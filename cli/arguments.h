@@ -3,6 +3,7 @@
 #define LAYERTAP_CLI_ARGUMENTS_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -19,6 +20,9 @@ struct ModelArguments {
   std::vector<std::string> input_shapes;
   std::string weights_key;
   std::vector<std::string> model_args;
+  std::string tower;
+  int max_tokens = 0;
+  std::optional<std::string> prompt;
 };
 
 struct ExtractorArguments : ModelArguments {
@@ -32,6 +36,8 @@ struct ExtractorArguments : ModelArguments {
   std::string channels;
   std::string pixel_range;
   std::string background;
+  int max_side = 0;
+  bool jpeg_draft = false;
 };
 
 struct DeviceArguments {

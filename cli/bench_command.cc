@@ -15,11 +15,14 @@ namespace {
 struct Report {
   double Rate(double seconds) const { return static_cast<double>(rows) / seconds; }
   double median() const { return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2; }
+  std::string_view item() const { return tokens > 0 ? "text" : "image"; }
   double OfPeak(const KernelProfile& kernel) const {
     return kernel.flops / kernel.seconds / profile.peak_flops_per_second;
   }
 
   int64_t rows;
+  // Of each text. 0 for another kind of input.
+  int64_t tokens = 0;
   std::string devices;
   std::string_view precision;
   std::vector<double> times;
@@ -27,13 +30,14 @@ struct Report {
 };
 
 std::string AsJson(const Report& report) {
-  Json json = {{"images_per_second", report.Rate(report.median())},
+  Json json = {{absl::StrCat(report.item(), "s_per_second"), report.Rate(report.median())},
                {"slowest", report.Rate(report.times.back())},
                {"fastest", report.Rate(report.times.front())},
                {"runs", report.times.size()},
                {"batch_size", report.rows},
                {"devices", report.devices},
                {"precision", report.precision}};
+  if (report.tokens > 0) json["tokens"] = report.tokens;
   for (const KernelProfile& kernel : report.profile.kernels) {
     json["peak_flops_per_second"] = report.profile.peak_flops_per_second;
     json["kernels"].push_back({{"kernel", kernel.kernel},
@@ -44,11 +48,12 @@ std::string AsJson(const Report& report) {
 }
 
 std::string AsText(const Report& report) {
-  std::string text =
-      absl::StrFormat("%.1f images/s (median of %s, %.1f to %.1f), batch %d, %s on %s\n",
-                      report.Rate(report.median()), Counted(std::ssize(report.times), "run"),
-                      report.Rate(report.times.back()), report.Rate(report.times.front()),
-                      report.rows, report.precision, report.devices);
+  std::string text = absl::StrFormat(
+      "%.1f %ss/s%s (median of %s, %.1f to %.1f), batch %d, %s on %s\n",
+      report.Rate(report.median()), report.item(),
+      report.tokens > 0 ? absl::StrCat(" of ", report.tokens, " tokens") : "",
+      Counted(std::ssize(report.times), "run"), report.Rate(report.times.back()),
+      report.Rate(report.times.front()), report.rows, report.precision, report.devices);
   if (report.profile.kernels.empty()) return text;
   double total = 0;
   for (const KernelProfile& kernel : report.profile.kernels) total += kernel.seconds;
@@ -60,9 +65,10 @@ std::string AsText(const Report& report) {
                     absl::StrFormat("%.3g", kernel.launches), kernel.kernel});
   }
   return absl::StrFormat(
-      "%s\nOne image takes %.1f ms on one core, whose measured peak is %.0f GFLOP/s.\n"
+      "%s\nOne %s takes %.1f ms on one core, whose measured peak is %.0f GFLOP/s.\n"
       "Some kernels save multiplications, and so can pass 100%%.\n\n%s",
-      text, total * 1e3, report.profile.peak_flops_per_second / 1e9, FormatTable(rows, 0, 4));
+      text, report.item(), total * 1e3, report.profile.peak_flops_per_second / 1e9,
+      FormatTable(rows, 0, 4));
 }
 
 }  // namespace
@@ -78,6 +84,7 @@ absl::Status Run(const BenchArguments& arguments, Console& console) {
   BenchmarkOptions options{.seconds = arguments.seconds};
   if (devices.batch_size > 0) options.rows = devices.batch_size;
   Report report{.rows = options.rows, .precision = PrecisionName(executor.precision())};
+  if (model.text_preprocessing()) report.tokens = model.inputs()[0].type.dims[1].size;
   report.devices = absl::StrJoin(
       executor.stats(), ",", [](std::string* list, const auto& stats) { *list += stats.device; });
   LAYERTAP_ASSIGN_OR_RETURN(report.times, TimeRuns(executor, options));

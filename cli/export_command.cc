@@ -1,3 +1,4 @@
+#include "absl/strings/str_replace.h"
 #include "layertap/cli/commands.h"
 #include "layertap/cli/flags.h"
 #include "layertap/cli/output.h"
@@ -5,8 +6,31 @@
 #include "layertap/core/text.h"
 #include "layertap/graph/model_file.h"
 #include "layertap/graph/summary.h"
+#include "layertap/stream/columns.h"
 
 namespace layertap::cli {
+namespace {
+
+// With * for each axis that follows the input's size.
+absl::StatusOr<std::string> DescribeOutputs(const Model& model) {
+  InputRecipe recipe;
+  if (model.preprocessing()) recipe = *model.preprocessing();
+  if (model.text_preprocessing()) recipe = *model.text_preprocessing();
+  LAYERTAP_ASSIGN_OR_RETURN(
+      const std::vector<Column> columns,
+      ColumnsOf(model, Recipes(model.inputs().size(), MakeRecipe(recipe, {}))));
+  std::vector<std::vector<std::string>> rows;
+  for (Port& port : model.outputs()) {
+    const Shape& row = columns[rows.size()].shape;
+    for (size_t axis = 0; axis < row.size(); ++axis) {
+      if (row[axis] == kVaries) port.type.dims[axis + 1] = kVaries;
+    }
+    rows.push_back({Printable(port.name), absl::StrReplaceAll(ToString(port.type), {{"-1", "*"}})});
+  }
+  return FormatTable(rows);
+}
+
+}  // namespace
 
 absl::Status Run(const ExportArguments& arguments, Console& console) {
   console.set_quiet(arguments.quiet);
@@ -27,10 +51,9 @@ absl::Status Run(const ExportArguments& arguments, Console& console) {
   LAYERTAP_RETURN_IF_ERROR(SaveModel(model, arguments.output));
   console.Say(absl::StrCat("wrote ", Quote(arguments.output), ", with ",
                            Counted(Summarize(model).parameters, "parameter")));
-  std::vector<std::vector<std::string>> rows;
-  for (const Port& port : model.outputs())
-    rows.push_back({Printable(port.name), ToString(port.type)});
-  return arguments.quiet ? absl::OkStatus() : console.Print(FormatTable(rows));
+  if (arguments.quiet) return absl::OkStatus();
+  LAYERTAP_ASSIGN_OR_RETURN(const std::string outputs, DescribeOutputs(model));
+  return console.Print(outputs);
 }
 
 }  // namespace layertap::cli

@@ -61,7 +61,7 @@ absl::StatusOr<JobOptions> ToJobOptions(const ExtractArguments& arguments) {
   return options;
 }
 
-// A merge keeps two files open for each tap.
+// A merge keeps files open for each tap.
 void AllowManyOpenFiles() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;

@@ -63,10 +63,16 @@ absl::StatusOr<std::array<float, 3>> ParseColour(std::string_view flag, std::str
 absl::StatusOr<PreprocessingChanges> ToChanges(const ExtractorArguments& arguments) {
   PreprocessingChanges changes;
   if (!arguments.fit.empty()) {
-    LAYERTAP_ASSIGN_OR_RETURN(
-        const int fit, Choose("--fit", arguments.fit, {kFitNames.begin(), kFitNames.begin() + 3}));
-    changes.fit = static_cast<Preprocessing::Fit>(fit);
+    using Fit = Preprocessing::Fit;
+    constexpr std::array kFits = {Fit::kCrop, Fit::kStretch, Fit::kPad, Fit::kNative};
+    std::vector<std::string_view> names(kFits.size());
+    std::ranges::transform(kFits, names.begin(),
+                           [](Fit fit) { return kFitNames[static_cast<int>(fit)]; });
+    LAYERTAP_ASSIGN_OR_RETURN(const int fit, Choose("--fit", arguments.fit, names));
+    changes.fit = kFits[fit];
   }
+  if (arguments.max_side > 0) changes.max_side = arguments.max_side;
+  if (arguments.jpeg_draft) changes.jpeg_draft = true;
   if (arguments.resize > 0) changes.resize = arguments.resize;
   if (changes.resize && changes.fit > Preprocessing::Fit::kCrop) {
     return BadUsage("--resize is the size before a crop, so it goes only with --fit crop");
@@ -116,6 +122,11 @@ absl::StatusOr<OpenedModel> OpenModel(const ModelArguments& arguments, Console& 
   if (!arguments.image_size.empty()) {
     LAYERTAP_ASSIGN_OR_RETURN(options.image_size, ParseImageSize(arguments.image_size));
   }
+  if (!arguments.tower.empty())
+    LAYERTAP_RETURN_IF_ERROR(Choose("--tower", arguments.tower, {"image", "text"}).status());
+  options.tower = arguments.tower;
+  if (arguments.max_tokens > 0) options.max_tokens = arguments.max_tokens;
+  options.prompt = arguments.prompt;
   options.preprocess_like = arguments.preprocess_like;
   for (const std::string& shape : arguments.input_shapes) {
     LAYERTAP_RETURN_IF_ERROR(AddInputShape(shape, options.input_shapes));
@@ -185,7 +196,8 @@ absl::StatusOr<OpenedExtractor> OpenExtractor(
   const LoadOptions options = {.input_shapes = ArrayShapes(inputs),
                                .replaced = {.geometry = changes.fit || changes.resize,
                                             .interpolation = changes.interpolation.has_value(),
-                                            .colours = changes.mean && changes.std}};
+                                            .colours = changes.mean && changes.std},
+                               .any_size = changes.fit == Preprocessing::Fit::kNative};
   LAYERTAP_ASSIGN_OR_RETURN(const OpenedModel opened, OpenModel(arguments, console, options));
   const Model& model = opened.model;
   std::vector<std::string> taps = arguments.taps;

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "layertap/cli/sizes.h"
 #include "layertap/core/text.h"
 #include "layertap/data/paths.h"
 #include "layertap/graph/summary.h"
@@ -17,7 +18,7 @@ namespace {
 std::string TypeOf(const Column& column, int64_t rows) {
   Shape shape = column.shape;
   shape.insert(shape.begin(), rows);
-  return absl::StrCat(DTypeName(column.dtype), ToString(shape));
+  return absl::StrCat(DTypeName(column.dtype), ShapeText(shape));
 }
 
 std::string DescribePruning(const OpenedExtractor& opened) {
@@ -29,7 +30,7 @@ std::string DescribePruning(const OpenedExtractor& opened) {
   return absl::StrCat(pruned(kept.parameters, whole.parameters), " of the parameters and ",
                       pruned(kept.flops, whole.flops), " of the FLOPs; ",
                       FormatLarge(kept.parameters), " parameters and ", FormatLarge(kept.flops),
-                      " FLOPs for each input remain");
+                      " FLOPs for ", UsualInput(opened.extractor.model), " remain");
 }
 
 std::string DescribeInputs(const JobReport& report, const JobOptions& options) {
@@ -46,11 +47,18 @@ std::string DescribeInputs(const JobReport& report, const JobOptions& options) {
   return text;
 }
 
-std::string DescribeBottleneck(const StageSeconds& waits) {
-  const std::array<std::pair<double, const char*>, 4> stages = {{{waits.inference, "inference"},
-                                                                 {waits.decoding, "decoding"},
-                                                                 {waits.reading, "reading"},
-                                                                 {waits.writing, "writing"}}};
+// What the sizes of taps that vary rest on, if that is not all of the inputs.
+std::string DescribeSample(const JobReport& report) {
+  if (report.disk.sampled == 0 || report.disk.sampled == report.counts.pending) return "";
+  return absl::StrCat(" (estimated from ", FormatCount(report.disk.sampled), " of the inputs)");
+}
+
+std::string DescribeBottleneck(const StageSeconds& waits, bool texts) {
+  const std::array<std::pair<double, const char*>, 4> stages = {
+      {{waits.inference, "inference"},
+       {waits.decoding, texts ? "tokenizing" : "decoding"},
+       {waits.reading, "reading"},
+       {waits.writing, "writing"}}};
   double total = 1e-12;
   for (const auto& [seconds, name] : stages) total += seconds;
   const auto [seconds, name] = std::ranges::max(stages, {}, &std::pair<double, const char*>::first);
@@ -63,6 +71,10 @@ void WarnAboutResult(const JobReport& report, const JobOptions& options, Console
   if (counts.skipped > 0) {
     console.Warn(absl::StrCat("skipped ", Counted(counts.skipped, "input"), ": see ",
                               file("skipped.jsonl")));
+  }
+  if (counts.cut > 0) {
+    console.Warn(absl::StrCat("cut ", Counted(counts.cut, "text"),
+                              " at the limit of tokens, marked \"cut\" in ", file("items.jsonl")));
   }
   if (counts.non_finite > 0) {
     console.Warn(absl::StrCat("warning: NaN or infinity in ", Counted(counts.non_finite, "row"),
@@ -82,23 +94,24 @@ std::string DescribeDryRun(const JobReport& report, const OpenedExtractor& opene
   const std::vector<TapOrigin>& origins = opened.extractor.origins;
   const int64_t rows = report.counts.rows + report.counts.pending;
   std::vector<std::vector<std::string>> taps = {{"TAP", "NODE", "SHAPE", "SIZE", "FILE"}};
-  for (size_t i = 0; i < origins.size(); ++i) {
-    const Column& column = report.layout.columns[i];
-    taps.push_back({Printable(column.name), Printable(ToString(origins[i])), TypeOf(column, rows),
-                    FormatBytes(rows * column.row_bytes()), report.layout.FileOf(column)});
-  }
   const DiskSpace& disk = report.disk;
+  for (size_t i = 0; i < report.layout.columns.size(); ++i) {
+    const Column& column = report.layout.columns[i];
+    taps.push_back({Printable(column.name),
+                    i < origins.size() ? Printable(ToString(origins[i])) : "", TypeOf(column, rows),
+                    FormatBytes(disk.columns[i]), report.layout.FileOf(column)});
+  }
   return FormatTable(taps, 3, 4) + "\n" +
          FormatTable(
              {{"inputs:", DescribeInputs(report, options)},
-              {"preprocessing:", report.preprocessing},
+              {"preprocessing:", Printable(report.preprocessing)},
               {"pruned:", DescribePruning(opened)},
               {"memory:",
                absl::StrCat(FormatBytes(report.weight_bytes), " of weights, and ",
                             FormatBytes(report.working_bytes), " of working memory and queues")},
-              {"disk:",
-               absl::StrCat(FormatBytes(disk.output), " of output; ", FormatBytes(disk.needed),
-                            " needed with merge space; ", FormatBytes(disk.free), " free")}});
+              {"disk:", absl::StrCat(FormatBytes(disk.output), " of output", DescribeSample(report),
+                                     "; ", FormatBytes(disk.needed), " needed with merge space; ",
+                                     FormatBytes(disk.free), " free")}});
 }
 
 std::string DescribeFiles(const JobReport& report, const JobOptions& options) {
@@ -117,7 +130,7 @@ void Summarise(const JobReport& report, const JobOptions& options, Console& cons
   if (report.assigned > 0) {
     console.Say(absl::StrFormat("computed %s in %s (%.1f/s); %s", Counted(totals.rows, "row"),
                                 FormatDuration(report.seconds), totals.rows / report.seconds,
-                                DescribeBottleneck(totals.waits)));
+                                DescribeBottleneck(totals.waits, report.texts)));
   } else {
     console.Say("nothing to compute");
   }

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "layertap/cli/commands.h"
 #include "layertap/cli/flags.h"
+#include "layertap/cli/sizes.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/data/json.h"
@@ -32,7 +33,7 @@ Json Sizes(const Dims& dims) {
   return list;
 }
 
-std::string AsJson(const ModelSummary& summary) {
+std::string AsJson(const ModelSummary& summary, const Shape& size) {
   Json nodes = Json::array();
   for (const NodeSummary& node : summary.nodes) {
     nodes.push_back({{"name", AsUtf8(node.name)},
@@ -47,11 +48,12 @@ std::string AsJson(const ModelSummary& summary) {
   }
   const Json json = {{"parameters", summary.parameters},
                      {"flops", std::llround(summary.flops)},
+                     {"size", size.empty() ? Json() : Json(size)},
                      {"nodes", std::move(nodes)}};
   return json.dump(2, ' ', /*ensure_ascii=*/true) + "\n";
 }
 
-std::string AsTable(const ModelSummary& summary) {
+std::string AsTable(const ModelSummary& summary, const Model& model) {
   std::vector<std::vector<std::string>> rows = {
       {"NODE", "OP", "SHAPE", "STRIDE", "PARAMETERS", "FLOPS", "ALSO NAMED"}};
   for (const NodeSummary& node : summary.nodes) {
@@ -65,7 +67,8 @@ std::string AsTable(const ModelSummary& summary) {
   }
   return absl::StrCat(FormatTable(rows, 3, 6), "\nThe whole model has ",
                       Counted(summary.parameters, "parameter"), ", and takes ",
-                      FormatLarge(summary.flops), " FLOPs for each input.\n");
+                      FormatLarge(summary.flops), " FLOPs for ", UsualInput(model),
+                      UsualSize(model).empty() ? ".\n" : ", which the shapes are for too.\n");
 }
 
 }  // namespace
@@ -81,11 +84,11 @@ absl::Status Run(const NodesArguments& arguments, Console& console) {
     std::erase_if(summary.nodes,
                   [&](const NodeSummary& node) { return !wanted.contains(node.name); });
   }
-  if (arguments.json) return console.Print(AsJson(summary));
+  if (arguments.json) return console.Print(AsJson(summary, UsualSize(model)));
   // Weights are counted in the rows of their layers, and get rows only when nothing else matches.
   const auto is_constant = [](const NodeSummary& node) { return node.op == "constant"; };
   if (!std::ranges::all_of(summary.nodes, is_constant)) std::erase_if(summary.nodes, is_constant);
-  return console.Print(AsTable(summary));
+  return console.Print(AsTable(summary, model));
 }
 
 }  // namespace layertap::cli
