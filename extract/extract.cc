@@ -7,6 +7,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/memory.h"
 #include "layertap/core/text.h"
+#include "layertap/extract/final_norm.h"
 #include "layertap/extract/pools.h"
 #include "layertap/extract/roles.h"
 #include "layertap/extract/selection.h"
@@ -34,12 +35,8 @@ class Extraction {
         taps_(std::move(taps)),
         roles_(std::move(roles)),
         padding_(source),
-        draft_(Draft::Of(builder_.root())) {
-    const auto norm = source.aliases.find("@norm");
-    if (norm != source.aliases.end() && source.nodes[norm->second.node].As<op::LayerNorm>()) {
-      norm_ = &source.nodes[norm->second.node];
-    }
-  }
+        draft_(Draft::Of(builder_.root())),
+        norm_(NormOfModel::Find(source)) {}
 
   absl::StatusOr<Model> Run(const std::vector<std::string>& inputs) && {
     for (const Selection& tap : taps_) {
@@ -87,6 +84,12 @@ class Extraction {
                        source_.nodes[node.operands[1]].type.dims[1]}};
     }
     LAYERTAP_ASSIGN_OR_RETURN(const Roles roles, roles_.For(tap.target, type));
+    if (FlattensPositions(tap.pools) && HasTokensOfTextInside(tap)) {
+      return InvalidArgument(
+          "`flat` would mix a text's tokens with its padding, since they are not only on the first "
+          "axis of ",
+          ToString(type.dims), ": tap it without that pool");
+    }
     const bool combines = CombinesPositions(tap.pools);
     const bool splits_off_prefix = std::ranges::any_of(tap.pools, [](const std::string& pool) {
       return pool != "norm" && pool != "l2" && pool != "flat";
@@ -102,9 +105,25 @@ class Extraction {
       }
       if (!mask.ok() || !*mask) continue;
       if (combines) masks_[tap.name].emplace(axis, **mask);
+      // Texts are always padded at their ends.
+      if ((*mask)->form == PaddingMask::Form::kIds) continue;
       if (splits_off_prefix && roles.prefix_tokens > 0) class_token_masks_.push_back(**mask);
     }
     return absl::OkStatus();
+  }
+
+  // Whether a text's padding lies along an axis after the first of a row.
+  bool HasTokensOfTextInside(const Selection& tap) const {
+    const auto is_of_text = [&](NodeId id, int axis) {
+      const absl::StatusOr<std::optional<PaddingMask>> mask = padding_.Find(id, axis);
+      return mask.ok() && *mask && (*mask)->form == PaddingMask::Form::kIds;
+    };
+    const Node& node = source_.nodes[tap.target.node];
+    if (tap.target.attention_map) return is_of_text(node.operands[1], 1);
+    for (int axis = 2; axis < std::ssize(node.type.dims); ++axis) {
+      if (is_of_text(tap.target.node, axis)) return true;
+    }
+    return false;
   }
 
   // A later extraction must not pool their tokens as if they had no padding.
@@ -143,8 +162,8 @@ class Extraction {
       } else {
         wanted.push_back(tap.target.node);
       }
-      if (norm_ != nullptr && std::ranges::count(tap.pools, "norm") > 0) {
-        wanted.insert(wanted.end(), {norm_->operands[1], norm_->operands[2]});
+      if (norm_ && std::ranges::count(tap.pools, "norm") > 0) {
+        wanted.insert(wanted.end(), norm_->weights.begin(), norm_->weights.end());
       }
     }
     return wanted;
@@ -210,18 +229,12 @@ class Extraction {
     const Scope scope = builder_.root() / "taps" / std::string_view(tap.name).substr(0, 256);
     const auto copy = [&](NodeId id) { return scope.Enter(copies_[id]); };
     const FinalNorm final_norm = [&](const Value& x) -> absl::StatusOr<Value> {
-      if (norm_ == nullptr) {
+      if (!norm_) {
         return InvalidArgument(
             "the model has no final layer norm (@norm). An extractor or exported file has lost it "
             "unless one of its taps needs that value: put `norm` in the taps of the whole model");
       }
-      const std::vector<Value> operands = {x, copy(norm_->operands[1]), copy(norm_->operands[2])};
-      if (x.type().roles.kind == Roles::Kind::kMap || x.dims().empty() ||
-          x.dims().back() != norm_->type.dims.back()) {
-        return InvalidArgument("the final layer norm takes ", norm_->type.dims.back().size,
-                               " channels on the last axis, but the value is ", ToString(x.type()));
-      }
-      return AddNameless(norm_->op, operands, Where::current());
+      return norm_->Apply(x, copy);
     };
 
     const Node& node = source_.nodes[tap.target.node];
@@ -243,7 +256,7 @@ class Extraction {
   const PaddingFinder padding_;
   GraphBuilder builder_;
   Draft& draft_;
-  const Node* norm_ = nullptr;
+  const std::optional<NormOfModel> norm_;
   // By tap and axis.
   std::map<std::string, std::map<int, PaddingMask>> masks_;
   // The masks of tokens whose first one a pool takes for a class or prefix token.

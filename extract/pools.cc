@@ -15,7 +15,8 @@ namespace {
 
 using Kind = Roles::Kind;
 
-constexpr std::string_view kPools[] = {"mean", "max", "gem", "cls", "norm", "map", "flat", "l2"};
+constexpr std::string_view kPools[] = {"mean", "max", "gem",  "cls", "last",
+                                       "norm", "map", "flat", "l2"};
 constexpr int kMaxGrid = 1024;
 
 // The N of "gridN", or 0.
@@ -118,6 +119,10 @@ absl::StatusOr<Pooled> ApplyPool(std::string_view pool, Pooled in, const FinalNo
     if (roles.kind != Kind::kTokens || !roles.class_token) return Needs("a class token", x);
     return Pooled{Select(x, 1, 0)};
   }
+  if (pool == "last") {
+    if (x.type().roles.kind != Kind::kTokens) return Needs("tokens", x);
+    return Pooled{real ? LastToken(x, Squeeze(*real, {2})) : Select(x, 1, -1)};
+  }
   if (pool == "map" || GridSize(pool) > 0) {
     LAYERTAP_ASSIGN_OR_RETURN(x, ToMap(x));
     if (real) {
@@ -180,6 +185,13 @@ bool CombinesPositions(const std::vector<std::string>& pools) {
     if (*pool != "norm" && *pool != "l2" && *pool != "map") return true;
   }
   return false;
+}
+
+bool FlattensPositions(const std::vector<std::string>& pools) {
+  const auto first = std::ranges::find_if(pools, [](const std::string& pool) {
+    return pool != "norm" && pool != "l2" && pool != "map";
+  });
+  return first != pools.end() && *first == "flat";
 }
 
 absl::StatusOr<Value> ApplyPools(const std::vector<std::string>& pools, const Value& x,

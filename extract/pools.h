@@ -16,13 +16,15 @@ namespace layertap {
 // Fails with the list of pools.
 absl::Status CheckPoolName(std::string_view pool);
 
-// Applies the model's final layer norm to a value.
+// Applies the model's final norm to a value.
 using FinalNorm = std::function<absl::StatusOr<Value>(const Value&)>;
 
 // The axes that hold the positions of a map, or the tokens.
 std::vector<int> PositionAxes(const Roles& roles);
 // Whether the result of `pools` would be changed by the values at padded positions.
 bool CombinesPositions(const std::vector<std::string>& pools);
+// Whether they join the positions with other axes, before any pool has combined them.
+bool FlattensPositions(const std::vector<std::string>& pools);
 
 // Fails if the roles of `x` do not say how to apply `pools`, which must have passed CheckPoolName.
 // `real` is for padded values and pools that combine positions. It is 0 at padding and 1 elsewhere,

@@ -85,7 +85,10 @@ class NameTable {
       if (exact_.emplace(entry.first, Alias{}).second) listed_.push_back({entry.first, {}});
     }
     const std::vector<NodeId> inputs = graph.Inputs();
-    if (!graph.recipes.empty() && inputs.size() == 1) exact_.emplace("images", Alias{inputs[0]});
+    const bool takes_pictures = std::ranges::any_of(graph.recipes, [](const auto& entry) {
+      return !std::holds_alternative<TextPreprocessing>(entry.second);
+    });
+    if (takes_pictures && inputs.size() == 1) exact_.emplace("images", Alias{inputs[0]});
   }
   // The names point into `unavailable_`.
   NameTable(const NameTable&) = delete;

@@ -237,7 +237,9 @@ absl::StatusOr<std::optional<Model>> Generalise(
   for (const bool top : {false, true}) {
     Shape end;
     for (const auto [least, most, multiple] : ranges) {
-      end.push_back(top ? most / multiple * multiple : least);
+      // No pool can follow the padding along an axis of length 1, but its ops hold there too.
+      const int64_t bottom = least == 1 && at_usual.text_preprocessing() ? 2 : least;
+      end.push_back(top ? most / multiple * multiple : bottom);
     }
     // A pool may refuse the smallest map, which leaves nothing to compare with.
     if (const absl::StatusOr<Model> built = build(end); built.ok()) {
