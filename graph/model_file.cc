@@ -1,6 +1,7 @@
 #include "layertap/graph/model_file.h"
 
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstring>
 
@@ -37,7 +38,7 @@ struct Header {
 
 uint64_t Aligned(uint64_t offset) { return (offset + kAlignment - 1) / kAlignment * kAlignment; }
 
-// One tensor of a mapped file, which is checked against its checksum before each use.
+// One tensor of a mapped file, which is checked against its checksum before its first use.
 class CheckedRange final : public Storage {
  public:
   CheckedRange(std::shared_ptr<const MappedFile> file, std::span<const std::byte> bytes,
@@ -46,17 +47,20 @@ class CheckedRange final : public Storage {
 
   absl::Status Check(std::span<const std::byte> bytes) const override {
     LAYERTAP_RETURN_IF_ERROR(file_->Check(bytes));
-    if (Hash64(bytes_) == checksum_) return absl::OkStatus();
+    if (!intact_) intact_ = Hash64(bytes_) == checksum_;
+    if (intact_) return absl::OkStatus();
     return DataLoss(Quote(file_->path()), " is damaged: the checksum of ", Quote(name_),
                     " does not match");
   }
   void Evict(std::span<const std::byte> bytes) const override { file_->Evict(bytes); }
+  bool is_mapped() const override { return true; }
 
  private:
   std::shared_ptr<const MappedFile> file_;
   std::span<const std::byte> bytes_;
   uint64_t checksum_;
   std::string name_;
+  mutable std::atomic<bool> intact_ = false;
 };
 
 struct Layout {

@@ -53,11 +53,23 @@ std::vector<Upload> FindMissing(const std::vector<ReplicaRequest>& requests,
   return uploads;
 }
 
+// All memory spaces of the host share it.
+absl::StatusOr<std::vector<Buffer>> ShareTensor(const Upload& upload,
+                                                const ConstantFolder& folder) {
+  LAYERTAP_ASSIGN_OR_RETURN(const Tensor tensor, folder.AsTensor(*upload.use));
+  const auto held = std::make_shared<Tensor>(tensor);
+  return std::vector(upload.devices.size(), Buffer(held, reinterpret_cast<std::byte*>(held.get())));
+}
+
 void RunUploads(std::vector<Upload>& uploads, const ConstantFolder& folder, int threads) {
   ThreadPool pool(std::clamp<int>(static_cast<int>(uploads.size() / 8), 1, threads));
   pool.TakeCore();
   pool.ParallelFor(std::ssize(uploads), threads, [&](int64_t i, int) {
     Upload& upload = uploads[i];
+    if (upload.use->packing && upload.use->packing->as_tensor) {
+      upload.copies = ShareTensor(upload, folder);
+      return;
+    }
     upload.copies = upload.backend->Replicate(
         folder.Bytes(*upload.use), [&](std::byte* to) { return folder.Write(*upload.use, to); },
         upload.devices);

@@ -57,8 +57,15 @@ std::vector<Tensor> ConstantFolder::Sources(const ConstantUse& use) const {
   return tensors;
 }
 
+const Tensor* ConstantFolder::MappedSource(NodeId id) const {
+  const Node& node = graph_.nodes[id];
+  const Tensor* source = node.As<op::Constant>() != nullptr ? sources_.Find(node.name) : nullptr;
+  return source != nullptr && source->is_mapped() ? source : nullptr;
+}
+
 int64_t ConstantFolder::Bytes(const ConstantUse& use) const {
-  if (use.packing) return use.packing->bytes;
+  if (use.packing && !use.packing->as_tensor) return use.packing->bytes;
+  if (use.packing && MappedSource(use.node) != nullptr) return 0;
   const ValueType& type = graph_.nodes[use.node].type;
   return ArraySpec{type.dtype, Resolve(type.dims, 1)}.bytes();
 }
@@ -102,6 +109,19 @@ absl::Status ConstantFolder::Write(const ConstantUse& use, std::byte* to) const 
   }
   for (const Tensor& source : Sources(use)) source.Evict();
   return absl::OkStatus();
+}
+
+absl::StatusOr<Tensor> ConstantFolder::AsTensor(const ConstantUse& use) const {
+  if (const Tensor* source = MappedSource(use.node)) {
+    LAYERTAP_RETURN_IF_ERROR(source->Check());
+    source->Evict();
+    return *source;
+  }
+  const ValueType& type = graph_.nodes[use.node].type;
+  LAYERTAP_ASSIGN_OR_RETURN(TensorBuffer copy,
+                            TensorBuffer::Allocate(type.dtype, Resolve(type.dims, 1)));
+  LAYERTAP_RETURN_IF_ERROR(Write({use.node}, copy.bytes().data()));
+  return std::move(copy).Freeze();
 }
 
 }  // namespace layertap

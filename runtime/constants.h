@@ -46,10 +46,14 @@ class ConstantFolder {
   int64_t Bytes(const ConstantUse& use) const;
   // Writes Bytes(use) bytes of host memory, and lets go of the pages of mapped sources.
   absl::Status Write(const ConstantUse& use, std::byte* to) const;
+  // In place of Write, for Packing::as_tensor. A source that is mapped is given as it is.
+  absl::StatusOr<Tensor> AsTensor(const ConstantUse& use) const;
 
  private:
   // `node` and all that it needs, in order.
   std::vector<NodeId> Ancestry(NodeId node) const;
+  // Null unless the node is a constant that lies in a file.
+  const Tensor* MappedSource(NodeId id) const;
   absl::StatusOr<Tensor> Evaluate(const Node& node, const std::map<NodeId, Tensor>& values) const;
 
   const Graph& graph_;

@@ -38,6 +38,8 @@ class InlineKernel final : public Kernel {
         packs_itself_(kernel_.weight_packing && !spec.operands[1].constant) {}
 
   std::optional<Packing> packing(int operand) const override {
+    if (operand == 0 && kernel_.table_as_tensor)
+      return Packing{.layout = "tensor", .as_tensor = true};
     return operand == 1 ? kernel_.weight_packing : std::nullopt;
   }
   int64_t scratch_bytes() const override {

@@ -40,6 +40,38 @@ CpuKernel Pick(const KernelSpec& spec, int64_t axis, int64_t count, bool each, C
   });
 }
 
+// Rows of a large table, such as a vocabulary. It stays as its file has it, so only the rows that
+// are used take memory.
+CpuKernel TakeRows(const KernelSpec& spec, Context context) {
+  const AxisSplit split(spec.operands[0].shape, 0, 0);
+  const auto size = static_cast<double>(split.middle);
+  const int64_t width = split.inner;
+  const int64_t count = ElementCount(spec.operands[1].shape);
+  const DType dtype = spec.operands[1].dtype;
+  const auto run = [=](const KernelArgs& args) {
+    const Tensor& table = *reinterpret_cast<const Tensor*>(args.operands[0]);
+    LAYERTAP_RETURN_IF_ERROR(table.Check());
+    const int64_t row_bytes = width * ByteSize(table.dtype());
+    context.ForRanges(count, width, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        float stored = 0;
+        ConvertToFloat(dtype, args.operands[1] + i * ByteSize(dtype), 1, &stored);
+        const double index = std::trunc(stored);
+        float* to = Out(args) + i * width;
+        if (index >= -size && index < size) {
+          const auto row = static_cast<int64_t>(index < 0 ? index + size : index);
+          ConvertToFloat(table.dtype(), table.bytes().data() + row * row_bytes, width, to);
+        } else {
+          std::fill_n(to, width, NAN);
+        }
+      }
+    });
+    // The file may have been written meanwhile.
+    return table.Check();
+  };
+  return {.run = run, .table_as_tensor = true};
+}
+
 struct Ranked {
   float key;
   float position;
@@ -48,6 +80,12 @@ struct Ranked {
 }  // namespace
 
 CpuKernel Make(const op::Gather& op, const KernelSpec& spec, Context context) {
+  constexpr int64_t kLargeTableBytes = 4 << 20;
+  const ArraySpec& table = spec.operands[0];
+  if (op.axis == 0 && table.constant && table.dtype == DType::kF32 &&
+      table.bytes() >= kLargeTableBytes) {
+    return TakeRows(spec, context);
+  }
   return Pick(spec, op.axis, ElementCount(spec.operands[1].shape), false, context);
 }
 
