@@ -8,8 +8,10 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/strip.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
+#include "layertap/graph/sizes.h"
 #include "layertap/models/architecture/network.h"
 #include "layertap/models/checkpoint/listing.h"
 
@@ -24,13 +26,46 @@ struct Match {
   std::set<const StoredTensor*> used;
 };
 
-absl::StatusOr<Model> Build(const Architecture& architecture, const TensorMap& weights) {
+absl::StatusOr<Model> BuildOneSize(const Architecture& architecture, const TensorMap& weights) {
   LAYERTAP_ASSIGN_OR_RETURN(const std::string sizes, architecture.design->CheckSizes(architecture));
   GraphBuilder builder;
   architecture.design->Define(architecture, builder);
   LAYERTAP_ASSIGN_OR_RETURN(Model model, std::move(builder).Build(weights));
   for (const std::string& note : architecture.notes) model = model.WithNote(note);
   return sizes.empty() ? model : model.WithNote(sizes);
+}
+
+absl::StatusOr<Model> BuildForTexts(Architecture architecture, const TensorMap& weights) {
+  TextArchitecture& text = *architecture.text;
+  const auto build = [&](const Shape& size) {
+    text.tokens = size[0];
+    return BuildOneSize(architecture, weights);
+  };
+  LAYERTAP_ASSIGN_OR_RETURN(const Model model,
+                            ForAnySize({{.most = text.positions}}, {text.tokens}, build));
+  return model.WithTextPreprocessing(text.preprocessing);
+}
+
+absl::StatusOr<Model> BuildForAnyPicture(Architecture architecture, const TensorMap& weights) {
+  LAYERTAP_ASSIGN_OR_RETURN(const SideRange sides, architecture.design->Sides(architecture));
+  const int64_t step = sides.multiple;
+  const SizeRange range = {(sides.least + step - 1) / step * step, kMaxImageSide / step * step,
+                           step};
+  const auto nearest = [&](int64_t side) {
+    return std::max(range.least, std::min((side + step / 2) / step * step, range.most));
+  };
+  Preprocessing& p = architecture.preprocessing;
+  return ForAnySize({range, range}, {nearest(p.height), nearest(p.width)}, [&](const Shape& size) {
+    p.height = static_cast<int>(size[0]);
+    p.width = static_cast<int>(size[1]);
+    return BuildOneSize(architecture, weights);
+  });
+}
+
+absl::StatusOr<Model> Build(const Architecture& architecture, const TensorMap& weights) {
+  if (architecture.text) return BuildForTexts(architecture, weights);
+  return architecture.any_size ? BuildForAnyPicture(architecture, weights)
+                               : BuildOneSize(architecture, weights);
 }
 
 // Memory that is never written, so the system never has to provide it.
@@ -98,9 +133,11 @@ bool StartsWithAny(std::string_view name, const std::vector<std::string_view>& s
 
 // Bookkeeping, what only training uses, and what the family ignores.
 bool IsNeverUsed(const WeightLayout& layout, std::string_view name) {
-  return name.ends_with("num_batches_tracked") || name.ends_with("mask_token") ||
-         name.ends_with("position_ids") || name.ends_with("total_ops") ||
-         name.ends_with("total_params") || StartsWithAny(name, layout.ignored);
+  constexpr std::string_view kEnds[] = {
+      "num_batches_tracked", "mask_token", "position_ids",      "token_type_ids",     "total_ops",
+      "total_params",        ".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq"};
+  return std::ranges::any_of(kEnds, [&](std::string_view end) { return name.ends_with(end); }) ||
+         StartsWithAny(name, layout.ignored);
 }
 
 // The top-level modules of the backbone, and those of variants that compute something else.
@@ -198,7 +235,7 @@ void NoteLeftovers(const Contents& contents, Match& match) {
   std::vector<std::string> names;
   for (const StoredTensor& tensor : contents.tensors) {
     if (tensor.container == match.weights[0].second->container && !match.used.contains(&tensor) &&
-        !IsNeverUsed(layout, tensor.name)) {
+        !IsNeverUsed(layout, absl::StripPrefix(tensor.name, match.variant.key_prefix))) {
       names.push_back(tensor.name);
     }
   }

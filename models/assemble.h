@@ -22,7 +22,7 @@ using OnWeightKey = std::function<void(const std::string& key, const std::string
 // Takes the one network in `contents` that fits, or that `key` selects, and changes `architecture`
 // into its variant. Weights that are missing or misshapen are listed in one error, and so are those
 // within the backbone that the architecture has no place for. The model has the architecture's
-// notes, and no preprocessing yet.
+// notes. One of texts has its recipe, and one of pictures no preprocessing yet.
 absl::StatusOr<Model> Assemble(Architecture& architecture, const Contents& contents,
                                WeightSource source, std::string_view key = {},
                                const OnWeightKey& on_key = nullptr);

@@ -146,7 +146,7 @@ std::vector<std::string> SideFilesOf(const FindFile& find) {
 }
 
 absl::StatusOr<Architecture> ReadArchitectureOf(const FindFile& find, const Arguments& arguments,
-                                                const OnFile& on_file) {
+                                                const OnFile& on_file, std::string_view tower) {
   absl::StatusOr<Config> config = ReadConfigOf(find, on_file);
   if (absl::IsNotFound(config.status())) {
     if (const auto adapter = find({kAdapter}); adapter.ok()) return RefuseAdapter(*adapter);
@@ -159,7 +159,8 @@ absl::StatusOr<Architecture> ReadArchitectureOf(const FindFile& find, const Argu
         "'model_type'");
   }
   LAYERTAP_ASSIGN_OR_RETURN(Architecture architecture,
-                            TransformersArchitecture(*config, arguments));
+                            TransformersArchitecture(*config, arguments, tower));
+  if (architecture.text) return architecture;
   const absl::Status status = ReadProcessorOf(find, *config, on_file, architecture);
   if (absl::IsNotFound(status)) {
     architecture.notes.push_back(absl::StrCat(

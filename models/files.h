@@ -31,9 +31,10 @@ std::vector<std::string> SideFilesOf(const FindFile& find);
 // Each function tells `on_file`, which may be empty, of every file that it reads.
 using OnFile = std::function<void(const std::string&)>;
 
-// From config.json and the processor's files. `arguments` are the user's options.
+// From config.json and the processor's files. `arguments` and `tower` are the user's options. For
+// texts, ReadTextsOf (texts.h) must follow.
 absl::StatusOr<Architecture> ReadArchitectureOf(const FindFile& find, const Arguments& arguments,
-                                                const OnFile& on_file);
+                                                const OnFile& on_file, std::string_view tower = {});
 
 // Only the preprocessing is set, so the architecture need not be built in.
 absl::StatusOr<Architecture> ReadPreprocessingOf(const FindFile& find, const OnFile& on_file);

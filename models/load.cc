@@ -12,12 +12,14 @@
 #include "layertap/core/text.h"
 #include "layertap/graph/graph.h"
 #include "layertap/graph/model_file.h"
+#include "layertap/graph/sizes.h"
 #include "layertap/models/assemble.h"
 #include "layertap/models/files.h"
 #include "layertap/models/hub/repository.h"
 #include "layertap/models/libraries/libraries.h"
 #include "layertap/models/onnx/import.h"
 #include "layertap/models/photos.h"
+#include "layertap/models/texts.h"
 
 namespace layertap {
 namespace {
@@ -55,6 +57,25 @@ absl::Status RefusePreprocessLike(const LoadOptions& options) {
       "options.preprocess_like is only for ONNX models, and for those whose own preprocessing "
       "cannot be "
       "followed");
+}
+
+// `kind` is a model without a tokenizer.
+absl::Status RefuseOptionsOfTexts(std::string_view kind, const LoadOptions& options) {
+  if (options.tower == "text") return InvalidArgument(kind, " has no text tower");
+  if (!options.max_tokens && !options.prompt) return absl::OkStatus();
+  return InvalidArgument(kind, " takes no texts, and so no ",
+                         options.max_tokens ? "options.max_tokens" : "options.prompt");
+}
+
+absl::Status RefuseOptionsOfPictures(const LoadOptions& options) {
+  if (options.tower == "image") return InvalidArgument("a model of texts has no image tower");
+  if (!options.image_size && options.preprocess_like.empty()) return absl::OkStatus();
+  return InvalidArgument("a model of texts takes no ",
+                         options.image_size ? "options.image_size" : "options.preprocess_like");
+}
+
+models::TextChoices TextChoicesOf(const LoadOptions& options) {
+  return {options.max_tokens, options.prompt, !options.weights.empty()};
 }
 
 // For an architecture or an option that is not implemented.
@@ -113,6 +134,7 @@ absl::StatusOr<Architecture> FindPreprocessing(const std::string& spec,
 // Applies the options that bear on the preprocessing.
 absl::Status Adjust(Architecture& architecture, const LoadOptions& options) {
   models::PreprocessingGaps& gaps = architecture.gaps;
+  architecture.any_size = options.any_size;
   if (options.replaced.geometry) gaps.geometry = absl::OkStatus();
   if (options.replaced.interpolation) gaps.interpolation = absl::OkStatus();
   if (options.replaced.colours) gaps.colours = absl::OkStatus();
@@ -157,14 +179,19 @@ absl::StatusOr<Model> WithWeights(Architecture& architecture, const FindFile& fi
 }
 
 // A folder that is given as the weights may have a config that describes another network.
-absl::Status CheckConfigOfWeights(const Model& model, LoadOptions options) {
+absl::Status CheckConfigOfWeights(const Architecture& architecture, const Model& model,
+                                  LoadOptions options) {
   if (options.weights.empty() || KindOf(options.weights) != PathKind::kFolder)
     return absl::OkStatus();
   const FindFile files = FilesIn(options.weights);
-  absl::StatusOr<Architecture> own = models::ReadArchitectureOf(files, {}, nullptr);
-  const Dims dims = model.inputs()[0].type.dims;
-  options.image_size = {static_cast<int>(dims[2].size), static_cast<int>(dims[3].size)};
-  if (!own.ok() || !Adjust(*own, options).ok()) return absl::OkStatus();
+  absl::StatusOr<Architecture> own = models::ReadArchitectureOf(files, {}, nullptr, options.tower);
+  if (!own.ok() || own->text.has_value() != architecture.text.has_value()) return absl::OkStatus();
+  own->text = architecture.text;
+  if (!own->text) {
+    const Dims dims = model.inputs()[0].type.dims;
+    options.image_size = {static_cast<int>(dims[2].size), static_cast<int>(dims[3].size)};
+    if (!Adjust(*own, options).ok()) return absl::OkStatus();
+  }
   const absl::StatusOr<Model> theirs = WithWeights(*own, files, options);
   const auto same_op = [](const Node& a, const Node& b) {
     return ToString(a.op) == ToString(b.op) && a.operands == b.operands &&
@@ -179,6 +206,12 @@ absl::Status CheckConfigOfWeights(const Model& model, LoadOptions options) {
 
 absl::StatusOr<Model> Finish(Architecture architecture, const FindFile& find,
                              const LoadOptions& options) {
+  if (architecture.text) {
+    LAYERTAP_ASSIGN_OR_RETURN(Model model, WithWeights(architecture, find, options));
+    LAYERTAP_RETURN_IF_ERROR(CheckConfigOfWeights(architecture, model, options));
+    return model;
+  }
+  LAYERTAP_RETURN_IF_ERROR(RefuseOptionsOfTexts("this model of pictures", options));
   const bool borrows = !options.preprocess_like.empty() && !architecture.gaps.empty();
   if (borrows) {
     LAYERTAP_ASSIGN_OR_RETURN(const Architecture like, PreprocessingLike(options));
@@ -188,7 +221,7 @@ absl::StatusOr<Model> Finish(Architecture architecture, const FindFile& find,
   }
   LAYERTAP_RETURN_IF_ERROR(Adjust(architecture, options));
   LAYERTAP_ASSIGN_OR_RETURN(const Model model, WithWeights(architecture, find, options));
-  LAYERTAP_RETURN_IF_ERROR(CheckConfigOfWeights(model, options));
+  LAYERTAP_RETURN_IF_ERROR(CheckConfigOfWeights(architecture, model, options));
   if (!borrows) LAYERTAP_RETURN_IF_ERROR(RefusePreprocessLike(options));
   return models::WithPreprocessingOf(architecture, model);
 }
@@ -196,6 +229,12 @@ absl::StatusOr<Model> Finish(Architecture architecture, const FindFile& find,
 absl::StatusOr<Model> LoadOnnx(const std::string& path, onnx::ImportOptions import,
                                const LoadOptions& options) {
   LAYERTAP_RETURN_IF_ERROR(RefuseChanges("an ONNX model", options));
+  LAYERTAP_RETURN_IF_ERROR(RefuseOptionsOfTexts("an ONNX model", options));
+  if (options.any_size) {
+    return InvalidArgument(
+        "an ONNX model has one size, so it cannot keep each picture at its own: choose another "
+        "options.fit");
+  }
   if (options.on_file) {
     options.on_file(path);
     import.fetch = [&, fetch = import.fetch](const std::string& data) {
@@ -240,9 +279,28 @@ absl::StatusOr<Model> LoadOnnxAmong(const FindFile& find, const absl::Status& re
   return model.WithNote(absl::StrCat("loaded its ", folder, "model.onnx"));
 }
 
+// Whether the caller has arrays for inputs that no built-in model of texts has.
+bool NamesInputsOfOnnx(const LoadOptions& options) {
+  return std::ranges::any_of(options.input_shapes, [](const auto& input) {
+    return !input.first.empty() && input.first != "input_ids";
+  });
+}
+
 absl::StatusOr<Model> LoadFiles(const FindFile& find, const LoadOptions& options) {
-  const absl::StatusOr<Architecture> architecture =
-      models::ReadArchitectureOf(find, options.model_args, options.on_file);
+  absl::StatusOr<Architecture> architecture =
+      models::ReadArchitectureOf(find, options.model_args, options.on_file, options.tower);
+  if (architecture.ok() && architecture->text) {
+    if (NamesInputsOfOnnx(options)) {
+      return LoadOnnxAmong(find,
+                           InvalidArgument("its one input is 'input_ids', in which -1 stands for "
+                                           "padding, and it has no ONNX file with others"),
+                           options);
+    }
+    LAYERTAP_RETURN_IF_ERROR(RefuseOptionsOfPictures(options));
+    const absl::Status read =
+        models::ReadTextsOf(find, TextChoicesOf(options), options.on_file, *architecture);
+    if (!read.ok()) architecture = read;
+  }
   absl::StatusOr<Model> model = architecture.ok() ? Finish(*architecture, find, options)
                                                   : WithOnnxAdvice(architecture.status(), options);
   if (!options.weights.empty() || options.seed) return model;
@@ -259,6 +317,7 @@ absl::StatusOr<Model> LoadFiles(const FindFile& find, const LoadOptions& options
   if (ChangesWeights(options) && models::ReadArchitectureOf(find, {}, nullptr).ok()) {
     return model;
   }
+  if (!is_absent && !RefuseOptionsOfTexts("", options).ok()) return model;
   return LoadOnnxAmong(find, model.status(), options);
 }
 
@@ -348,6 +407,15 @@ absl::StatusOr<Model> LoadFile(const std::string& path, const LoadOptions& optio
   LAYERTAP_ASSIGN_OR_RETURN(Model model, LoadSaved(path, options));
   LAYERTAP_RETURN_IF_ERROR(RefusePreprocessLike(options));
   LAYERTAP_RETURN_IF_ERROR(RefuseChanges("a saved model", options));
+  if (model.text_preprocessing()) {
+    LAYERTAP_RETURN_IF_ERROR(RefuseOptionsOfPictures(options));
+    return models::WithTextChoices(model, TextChoicesOf(options));
+  }
+  LAYERTAP_RETURN_IF_ERROR(RefuseOptionsOfTexts("this saved model", options));
+  if (options.any_size && SizeRanges(model).empty()) {
+    return InvalidArgument(
+        "this saved model has one size: export it again with options.fit=native");
+  }
   const auto& own = model.preprocessing();
   if (const auto& size = options.image_size;
       size && (!own || size->height != own->height || size->width != own->width)) {
@@ -357,6 +425,9 @@ absl::StatusOr<Model> LoadFile(const std::string& path, const LoadOptions& optio
 }
 
 absl::StatusOr<Model> Load(const std::string& spec, const LoadOptions& options) {
+  if (!options.tower.empty() && options.tower != "image" && options.tower != "text") {
+    return InvalidArgument("options.tower must be image or text, not ", Quote(options.tower));
+  }
   const PathKind kind = KindOf(spec);
   if (kind == PathKind::kFolder) return LoadFolder(spec, options);
   if (kind == PathKind::kFile) return LoadFile(spec, options);

@@ -68,6 +68,8 @@ struct TextArchitecture {
   int64_t positions = 512;
   // The length that Design::Define writes the graph for.
   int64_t tokens = 16;
+  // Whether it is one tower of a model, whose own head makes a text's vector.
+  bool is_tower = false;
   // A family sets only `fill_id`. The loader gives the rest.
   TextPreprocessing preprocessing;
   // Makes a text's vector from the last states [batch, tokens, width] and the flags of the real

@@ -9,7 +9,34 @@ namespace {
 // Finite, so that a text without any token gives no NaN.
 constexpr double kHidden = 1e30;
 
+// As files from TensorFlow's time have them.
+constexpr Rename kOldNorms[] = {{"LayerNorm.weight", "LayerNorm.gamma"},
+                                {"LayerNorm.bias", "LayerNorm.beta"}};
+
 }  // namespace
+
+WeightLayout TextTransformer::Layout(const Architecture& /*architecture*/) const {
+  return {.spellings = {kOldNorms},
+          .ignored = {"pooler.", "cls.", "lm_head.", "vocab_", "head.", "decoder."}};
+}
+
+absl::Status TextTransformer::Adapt(Evidence& /*evidence*/) { return absl::OkStatus(); }
+
+absl::StatusOr<std::string> TextTransformer::CheckSizes(
+    const Architecture& /*architecture*/) const {
+  LAYERTAP_RETURN_IF_ERROR(blocks.CheckHeads());
+  return "";
+}
+
+void TextTransformer::ReadSizes(Config& config, int64_t usual_vocabulary, int64_t usual_positions) {
+  vocabulary = config.Integer("vocab_size", usual_vocabulary, 1, kMaxPositions);
+  positions = config.Integer("max_position_embeddings", usual_positions, 1, kMaxPositions);
+}
+
+int64_t ReadAliased(Config& config, std::string_view usual, std::string_view own, int64_t fallback,
+                    int64_t most) {
+  return config.Integer(usual, config.Integer(own, fallback, 1, most), 1, most);
+}
 
 Architecture ForTexts(const Design& design, int64_t positions, std::string key_prefix) {
   return {.design = design.Clone(),
@@ -31,6 +58,16 @@ Value AddPositions(const Scope& scope, std::string_view name, const Value& x, in
                    int64_t first) {
   const Value table = (scope / name).Param("weight", {rows, x.size(2)});
   return x + Module(scope, name, Slice(table, 0, first, first + x.size(1)));
+}
+
+Value AddPositionsAfterPadId(const Scope& scope, std::string_view name, const Value& x,
+                             int64_t rows, const Value& ids, int64_t pad_id) {
+  const auto first = static_cast<double>(pad_id);
+  const Value is_pad = Equal(ToFloat((scope / "position_ids").Enter(ids)), first);
+  // The sort is stable, so a token's rank is the number of those before it that are no padding.
+  const Value rank = ArgSort(ArgSort(is_pad, 1, false), 1, false);
+  const Value positions = Mask(rank + 1, Not(is_pad)) + first;
+  return x + Embedding(scope / name, positions, rows, x.size(2));
 }
 
 Value PaddingBias(const Scope& root, const Value& ids) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "layertap/core/errors.h"
+#include "layertap/graph/draft.h"
 
 namespace layertap::models {
 namespace {
@@ -73,8 +74,9 @@ Rotary HalfRotary(const Value& angles, double amplitude) {
   return [half = angles.size(1), own = Concat({cos, cos}, 2),
           other = Concat({-sin, sin}, 2)](const Value& x) {
     const Value swapped = Concat({Slice(x, 3, half, 2 * half), Slice(x, 3, 0, half)}, 3);
-    const Value kept = x * own;
-    return kept + swapped * other;
+    const Scope home = Draft::HomeOf({x});
+    const Value kept = x * home.Enter(own);
+    return kept + swapped * home.Enter(other);
   };
 }
 
@@ -85,9 +87,9 @@ Value Transformer::SelfAttention(GraphBuilder& builder, int64_t index, const Val
   for (int i = 0; i < 2; ++i) {
     qkv[i] = Positioned(*this, s, names.head_norms[i], qkv[i], context.rotary);
   }
-  const Value mixed =
-      Attention(qkv[0], qkv[1], qkv[2],
-                {.heads = heads, .bias = context.bias, .causal = causal, .window = context.window});
+  AttentionOptions options = {.heads = heads, .causal = causal, .window = context.window};
+  if (context.bias) options.bias = Beside(s, names.qkv[0], *context.bias);
+  const Value mixed = Attention(qkv[0], qkv[1], qkv[2], options);
   builder.NameAttentionMap(absl::StrCat("@block.", index, ".attention"), mixed);
   return Project(*this, s / names.attention_out, mixed, {.out = width, .bias = out_bias});
 }

@@ -27,8 +27,10 @@ absl::StatusOr<Architecture> TimmPreprocessing(const Config& json);
 absl::Status ApplyTimmArguments(Config arguments, Architecture& architecture);
 
 // The preprocessing is that of the family's first release, until ReadProcessor replaces it.
+// `tower` chooses among those of a model that has two.
 absl::StatusOr<Architecture> TransformersArchitecture(const Config& json,
-                                                      const Arguments& arguments);
+                                                      const Arguments& arguments,
+                                                      std::string_view tower = {});
 // `json` is a preprocessor_config.json, and `model` the config.json beside it.
 void ReadProcessor(const Config& json, const Config& model, Architecture& architecture);
 

@@ -198,8 +198,8 @@ TEST(LoadModel, RefusesAnUnknownArchitectureByName) {
   EXPECT_TRUE(FailsWith(LoadModel("torchvision:swin_t"), {"'swin_t'", "onnx"}));
   EXPECT_TRUE(FailsWith(LoadEdited("hf_deit", "config.json", R"("model_type": "swin")"),
                         {"'swin'", "onnx"}));
-  EXPECT_TRUE(FailsWith(LoadEdited("hf_deit", "config.json", R"("model_type": "llama")"),
-                        {"'llama' is not built in. Export"}));
+  EXPECT_TRUE(FailsWith(LoadEdited("hf_deit", "config.json", R"("model_type": "swin")"),
+                        {"'swin' is not built in. Export"}));
 }
 
 TEST(LoadModel, RefusesAnOptionThatChangesTheArithmeticByName) {

@@ -193,7 +193,7 @@ def test_who_loads_an_onnx_file_is_not_told_to_export_one():
     for like in ("timm:swin_tiny_patch4_window7_224", unknown):
         message = refusal(onnx, photo(), f"--preprocess-like={like}")
         assert "--mean" in message and "torch.onnx.export" not in message
-    folder = copy_of("hf_deit", {"config.json": {"model_type": "bert"}})
+    folder = copy_of("hf_deit", {"config.json": {"model_type": "swin"}})
     h.write(folder / "model.onnx", b"")
     assert "an ONNX model takes no --model-arg" in refusal(folder, array(), "--model-arg=depth=1")
 
@@ -223,7 +223,7 @@ def test_a_folder_of_weights_whose_config_describes_another_network_is_refused()
 
 
 def test_a_folder_with_an_onnx_file_of_another_name_is_told_to_name_it():
-    folder = copy_of("hf_deit", {"config.json": {"model_type": "bert"}})
+    folder = copy_of("hf_deit", {"config.json": {"model_type": "swin"}})
     h.write(folder / "onnx/model_fp16.onnx", b"")
     message = refusal(folder, array())
     assert "onnx/model_fp16.onnx" in message and "torch.onnx.export" not in message
