@@ -35,6 +35,7 @@ PUBLIC_HEADERS = (
     "models/checkpoint/checkpoint.h",
     "models/load.h",
     "parallel/executor.h",
+    "stream/text_extractor.h",
 )
 
 

@@ -120,12 +120,12 @@ int64_t Pipeline::ChunkSize(const Variant& variant, int64_t left, int64_t share)
     const int64_t rows = std::min({left, share, max_rows()});
     return pads ? rows : std::prev(programs_.upper_bound(rows))->first;
   }
-  // Another size takes no more memory than the usual one, as long as one row fits in that.
-  const auto at_most = [&](int64_t rows) {
-    return *std::prev(std::ranges::upper_bound(variant.row_counts, std::max<int64_t>(rows, 1)));
-  };
-  const int64_t most = at_most(max_rows() * workload_.usual->row_bytes / variant.row_bytes);
-  return pads ? std::min({left, share, most}) : at_most(std::min({left, share, most}));
+  if (!pads) return std::min({left, share, variant.row_counts.back()});
+  // Another size takes no more of a card's memory than the usual one, as long as one row fits in
+  // that.
+  const int64_t fitting = max_rows() * workload_.usual->row_bytes / variant.row_bytes;
+  const auto most = std::ranges::upper_bound(variant.row_counts, std::max<int64_t>(fitting, 1));
+  return std::min({left, share, *std::prev(most)});
 }
 
 int64_t Pipeline::Padded(const Variant& variant, int64_t rows) const {

@@ -48,6 +48,7 @@ class Pipeline {
   Device& device() const { return device_; }
   const Workload& workload() const { return workload_; }
   int64_t arena_bytes() const;
+  const ProgramCache& cache() const { return cache_; }
   // The numbers of rows that were compiled ahead.
   std::vector<int64_t> sizes() const;
   bool IsCompiledAhead(const Variant& variant) const;

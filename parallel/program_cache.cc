@@ -1,8 +1,10 @@
 #include "layertap/parallel/program_cache.h"
 
 #include <algorithm>
+#include <chrono>
 #include <set>
 
+#include "absl/cleanup/cleanup.h"
 #include "layertap/core/status_macros.h"
 
 namespace layertap {
@@ -16,6 +18,9 @@ constexpr int64_t kMostBytes = 128 << 20;
 
 absl::StatusOr<std::shared_ptr<const BoundProgram>> ProgramCache::Get(
     const Variant& variant, int64_t rows, const std::shared_ptr<const Snapshot>& snapshot) {
+  const absl::Cleanup count = [&, start = std::chrono::steady_clock::now()] {
+    seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
   const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
     return entry.size == variant.size && entry.program->rows() == rows;
   });
@@ -27,6 +32,7 @@ absl::StatusOr<std::shared_ptr<const BoundProgram>> ProgramCache::Get(
                               Program::Compile(variant.lowered, rows, device_, entry.table));
     entry.program = std::make_shared<Program>(std::move(program));
     entries_.push_front(std::move(entry));
+    ++compiled_;
   }
   if (Entry& entry = entries_.front(); entry.snapshot.lock() != snapshot) {
     const absl::Status status = Bind(entry, variant, snapshot);
@@ -43,13 +49,9 @@ absl::Status ProgramCache::Bind(Entry& entry, const Variant& variant,
       Replicate(snapshot->model, variant.lowered, {{&backend_, &device_, &entry.table}}, threads_));
   const DeviceConstants& constants = replicated->devices[0];
   // Holding the snapshot's replicas would keep old weights alive after an update.
-  std::set<const Replica*> held;
-  for (const DeviceConstants& device : snapshot->devices) {
-    for (const auto& replica : device.replicas) held.insert(replica.get());
-  }
   BoundProgram bound = {entry.program, constants.addresses};
   for (const auto& replica : constants.replicas) {
-    if (!held.contains(replica.get())) bound.own.push_back(replica);
+    if (!snapshot->Keep(replica)) bound.own.push_back(replica);
   }
   entry.bound = std::make_shared<const BoundProgram>(std::move(bound));
   entry.snapshot = snapshot;

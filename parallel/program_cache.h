@@ -16,7 +16,7 @@ struct BoundProgram {
   std::shared_ptr<Program> program;
   // One for each entry of the program's ConstantTable.
   std::vector<const std::byte*> addresses;
-  // Those that the snapshot does not have, such as the positions for one size.
+  // Those that the snapshot does not keep, such as the positions for one size.
   std::vector<std::shared_ptr<const Replica>> own;
 };
 
@@ -31,6 +31,10 @@ class ProgramCache {
   absl::StatusOr<std::shared_ptr<const BoundProgram>> Get(
       const Variant& variant, int64_t rows, const std::shared_ptr<const Snapshot>& snapshot);
   void Clear() { entries_.clear(); }
+
+  // Spent in Get.
+  double seconds() const { return seconds_; }
+  int64_t compiled() const { return compiled_; }
 
  private:
   struct Entry {
@@ -50,6 +54,8 @@ class ProgramCache {
   const int threads_;
   // The latest first.
   std::list<Entry> entries_;
+  double seconds_ = 0;
+  int64_t compiled_ = 0;
 };
 
 }  // namespace layertap

@@ -78,6 +78,21 @@ void RunUploads(std::vector<Upload>& uploads, const ConstantFolder& folder, int 
 
 }  // namespace
 
+bool Snapshot::Keep(const std::shared_ptr<const Replica>& replica) const {
+  const std::scoped_lock lock(mutex_);
+  if (kept_.contains(replica)) return true;
+  if (values_.empty()) {
+    std::set<std::string_view> values;
+    for (const DeviceConstants& device : devices) {
+      for (const auto& own : device.replicas) values.insert(own->value);
+    }
+    values_ = std::move(values);
+  }
+  if (!values_.contains(replica->value)) return false;
+  kept_.insert(replica);
+  return true;
+}
+
 absl::StatusOr<std::shared_ptr<const Snapshot>> Replicate(
     const Model& model, const Graph& lowered, const std::vector<ReplicaRequest>& requests,
     int threads) {
@@ -96,8 +111,9 @@ absl::StatusOr<std::shared_ptr<const Snapshot>> Replicate(
     LAYERTAP_RETURN_IF_ERROR(upload.copies.status());
     for (size_t i = 0; i < upload.devices.size(); ++i) {
       const Key key(upload.devices[i]->info().memory_space, folder.Recipe(*upload.use));
-      registry.replicas[key] = held[key] = std::make_shared<Replica>(
-          (*upload.copies)[i], folder.Bytes(*upload.use), folder.Sources(*upload.use));
+      registry.replicas[key] = held[key] =
+          std::make_shared<Replica>((*upload.copies)[i], folder.Bytes(*upload.use),
+                                    folder.Sources(*upload.use), folder.Recipe({upload.use->node}));
       ++uploaded[key.first];
     }
   }

@@ -7,6 +7,11 @@
 #define LAYERTAP_PARALLEL_REPLICAS_H_
 
 #include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "layertap/graph/model.h"
@@ -20,6 +25,8 @@ struct Replica {
   int64_t bytes;
   // An identity is unique only while its tensor lives.
   std::vector<Tensor> sources;
+  // Its recipe without the layout.
+  std::string value;
 };
 
 // What one device needs.
@@ -40,10 +47,22 @@ struct DeviceConstants {
 
 // One consistent set of constants on all devices. A batch holds the one that it was submitted
 // under.
-struct Snapshot {
-  Model model;
+class Snapshot {
+ public:
+  explicit Snapshot(Model model) : model(std::move(model)) {}
+
+  // Whether the replica is one of its own, or has the values of one in another layout. It then
+  // lives as long as the snapshot, since a kernel for another size will want that layout again.
+  bool Keep(const std::shared_ptr<const Replica>& replica) const;
+
+  const Model model;
   // In the order of the requests.
   std::vector<DeviceConstants> devices;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::set<std::string_view> values_;
+  mutable std::set<std::shared_ptr<const Replica>> kept_;
 };
 
 // `lowered` is the lowered graph of `model`, or of one that differs only in its constants' values.

@@ -1,6 +1,8 @@
 #include "layertap/parallel/variant.h"
 
 #include <algorithm>
+#include <chrono>
+#include <numeric>
 
 #include "layertap/core/status_macros.h"
 #include "layertap/graph/sizes.h"
@@ -9,7 +11,9 @@
 namespace layertap {
 namespace {
 
-constexpr size_t kMostVariants = 64;
+// In all variants. A node takes about 400 bytes.
+constexpr size_t kMostNodes = 1 << 17;
+constexpr size_t kFewestVariants = 16;
 
 }  // namespace
 
@@ -29,6 +33,11 @@ absl::StatusOr<std::shared_ptr<const Variant>> Variant::Make(const Model& model,
     variant->row_bytes = std::max(variant->row_bytes, row.bytes());
   }
   variant->row_counts = device.BatchSizes(variant->row_bytes, options.batch_size);
+  // On the host, planning a program costs less than reading all weights for a second chunk.
+  if (!size.empty() && !device.info().discrete) {
+    variant->row_counts.resize(variant->row_counts.back());
+    std::iota(variant->row_counts.begin(), variant->row_counts.end(), 1);
+  }
   return variant;
 }
 
@@ -43,10 +52,13 @@ absl::StatusOr<std::shared_ptr<const Variant>> RecentVariants::Get(const Model& 
     return variants_.front();
   }
   lock.unlock();
+  const auto start = std::chrono::steady_clock::now();
   LAYERTAP_ASSIGN_OR_RETURN(auto made, Variant::Make(model, size, options, device));
+  seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   lock.lock();
   variants_.push_front(made);
-  if (variants_.size() > kMostVariants) variants_.pop_back();
+  const size_t nodes = made->graph.size() + made->lowered.size();
+  while (variants_.size() > std::max(kFewestVariants, kMostNodes / nodes)) variants_.pop_back();
   return made;
 }
 

@@ -1,5 +1,6 @@
 #include "layertap/parallel/work_queue.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace layertap {
@@ -24,8 +25,14 @@ absl::Status WorkQueue::Push(const std::shared_ptr<Batch>& batch, std::function<
 }
 
 std::optional<Chunk> WorkQueue::Claim(const ChunkSize& size) {
+  int64_t behind = std::ssize(batches_);
   for (const std::shared_ptr<Batch>& batch : batches_) {
-    const int64_t share = (batch->rows() + workers_ - 1) / workers_;
+    --behind;
+    // Batches of mixed sizes are small, and each worker that shares one must plan its size. So they
+    // are split only among the workers that the later batches leave without work.
+    const int64_t sharing =
+        batch->variant()->size.empty() ? workers_ : std::max<int64_t>(workers_ - behind, 1);
+    const int64_t share = (batch->rows() + sharing - 1) / sharing;
     const auto how_many = [&](int64_t left) { return size(*batch->variant(), left, share); };
     // A reference, unlike the lambda itself, fits in a std::function without allocating.
     if (const auto rows = batch->Claim(std::cref(how_many))) return Chunk{batch, *rows};

@@ -149,6 +149,8 @@ void Worker::Drain(Chunk chunk, Station& station, WorkQueue& queue) {
             std::chrono::duration<double>(now - std::exchange(since, now)).count();
         stats_.rows += status.ok() ? done.chunk.rows.count : 0;
         stats_.rows_in_f32 += again;
+        stats_.planning_seconds = pipeline.cache().seconds();
+        stats_.programs_planned = pipeline.cache().compiled();
         stats_.arena_bytes = pipeline.arena_bytes();
         stats_.batch_size = pipeline.max_rows();
       }

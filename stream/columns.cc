@@ -30,6 +30,13 @@ std::vector<Port> ArrayPorts(const Model& model) {
   return ports;
 }
 
+int64_t RowBytes(const std::vector<Port>& ports) {
+  int64_t bytes = 0;
+  for (const Port& port : ports)
+    bytes += ElementCount(Resolve(port.type.dims, 1)) * ByteSize(port.type.dtype);
+  return bytes;
+}
+
 absl::StatusOr<std::vector<Column>> ColumnsOf(const Model& model, const Recipes& recipes) {
   std::vector<Column> columns;
   for (const Port& port : model.outputs())

@@ -16,6 +16,9 @@ bool SizesVary(const Model& model, const Recipes& recipes);
 // The model's inputs, for a reader of ready arrays: with -1 on each axis that may have any length.
 std::vector<Port> ArrayPorts(const Model& model);
 
+// Of one row of each port.
+int64_t RowBytes(const std::vector<Port>& ports);
+
 // The model's outputs in their order, with -1 on each axis that differs between items. If there is
 // such an axis, the recipe's own columns follow. The model may be adapted by its recipes or not.
 absl::StatusOr<std::vector<Column>> ColumnsOf(const Model& model, const Recipes& recipes);

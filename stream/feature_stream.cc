@@ -9,18 +9,19 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/graph/graph.h"
+#include "layertap/stream/columns.h"
 #include "layertap/stream/input_ring.h"
 #include "layertap/stream/loader.h"
+#include "layertap/stream/size_window.h"
 #include "layertap/stream/stopwatch.h"
 
 namespace layertap {
 namespace {
 
-int64_t RowBytes(const std::vector<Port>& ports) {
-  int64_t bytes = 0;
-  for (const Port& port : ports)
-    bytes += ElementCount(Resolve(port.type.dims, 1)) * ByteSize(port.type.dtype);
-  return bytes;
+WindowLimits LimitsFor(int64_t most_items) {
+  WindowLimits limits;
+  limits.items = std::min(limits.items / kBatchesInFlight, most_items) * kBatchesInFlight;
+  return limits;
 }
 
 struct Flight {
@@ -61,7 +62,8 @@ absl::StatusOr<FeatureStream> FeatureStream::Start(const Model& model, Recipes r
   for (const auto& recipe : recipes) {
     LAYERTAP_ASSIGN_OR_RETURN(adapted, recipe->Adapt(adapted));
   }
-  options.max_pending = std::max(options.max_pending, kBatchesInFlight);
+  // Each pass bounds its own batches.
+  options.max_pending = 1 << 16;
   LAYERTAP_ASSIGN_OR_RETURN(Executor executor, Executor::Create(adapted, options));
   return FeatureStream(std::make_shared<const Executor>(std::move(executor)), std::move(recipes),
                        options.threads);
@@ -75,28 +77,52 @@ FeatureStream::FeatureStream(std::shared_ptr<const Executor> executor, Recipes r
   ring_ = std::make_shared<InputRing>(
       [executor = executor_.get()](int64_t bytes) { return executor->AllocateInput(bytes); },
       BatchesAhead(batch_items_, threads_) + kBatchesInFlight);
+  FindGrouping();
+}
+
+void FeatureStream::FindGrouping() {
+  grouping_ = nullptr;
+  if (!SizesVary(executor_->model(), recipes_)) return;
+  grouping_ = std::make_shared<absl::StatusOr<Grouping>>(Grouping::Find(*executor_, recipes_));
+}
+
+absl::StatusOr<std::vector<Column>> FeatureStream::columns() const {
+  if (grouping_ == nullptr) return ColumnsOf(executor_->model(), recipes_);
+  LAYERTAP_RETURN_IF_ERROR(grouping_->status());
+  return (*grouping_)->columns;
 }
 
 FeatureStream FeatureStream::WithRecipes(Recipes recipes) const {
   FeatureStream stream = *this;
   stream.recipes_ = std::move(recipes);
+  stream.FindGrouping();
   return stream;
 }
 
 FeatureStream FeatureStream::WithBatchesOfAtMost(int64_t items) const {
   FeatureStream stream = *this;
   stream.batch_items_ = std::clamp<int64_t>(items, 1, batch_items_);
+  stream.most_items_ = std::clamp<int64_t>(items, 1, most_items_);
   return stream;
 }
 
 int64_t FeatureStream::QueueBytes() const {
   const Model model = executor_->model();
+  if (grouping_ != nullptr) {
+    const WindowLimits limits = LimitsFor(most_items_);
+    return std::min(limits.input_bytes, limits.items * RowBytes(model.inputs())) +
+           std::min(limits.output_bytes, limits.items * RowBytes(model.outputs()));
+  }
   return batch_items_ *
          ((BatchesAhead(batch_items_, threads_) + kBatchesInFlight) * RowBytes(model.inputs()) +
           (kBatchesInFlight + 1) * RowBytes(model.outputs()));
 }
 
 absl::StatusOr<StreamWaits> FeatureStream::Run(Reader& reader, const StreamPass& pass) const {
+  if (grouping_ != nullptr) {
+    LAYERTAP_RETURN_IF_ERROR(grouping_->status());
+    return RunInWindow(*executor_, **grouping_, threads_, LimitsFor(most_items_), reader, pass);
+  }
   Loader loader(reader, {executor_->model().inputs(), recipes_, batch_items_, threads_,
                          pass.only_prepare, ring_});
   std::deque<Flight> flying;
@@ -133,9 +159,7 @@ absl::StatusOr<StreamWaits> FeatureStream::Run(Reader& reader, const StreamPass&
     done += std::ssize(flying.front().batch.items);
     flying.pop_front();
   }
-  const double loading = std::max(loader.reading_seconds() + loader.preparing_seconds(), 1e-9);
-  waits.reading = starved * loader.reading_seconds() / loading;
-  waits.preparing = starved * loader.preparing_seconds() / loading;
+  loader.ShareOut(starved, waits);
   return waits;
 }
 

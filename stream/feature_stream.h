@@ -95,7 +95,7 @@ class FeatureStream {
   int threads() const { return threads_; }
   // As ColumnsOf.
   absl::StatusOr<std::vector<Column>> columns() const;
-  // The most that the batches of one pass take.
+  // The most that the batches of one pass take. Where sizes vary, items count at the usual size.
   int64_t QueueBytes() const;
 
  private:

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
@@ -16,6 +17,7 @@
 #include "layertap/data/image/decode.h"
 #include "layertap/data/image/preprocess.h"
 #include "layertap/extract/pixels.h"
+#include "layertap/graph/sizes.h"
 
 namespace layertap {
 namespace {
@@ -40,6 +42,16 @@ ItemSize SizeOf(const Image& image, const std::optional<Box>& box) {
           image.adjusted(), box};
 }
 
+absl::StatusOr<Model> TakingPixels(const Model& model) {
+  LAYERTAP_ASSIGN_OR_RETURN(Model adapted, WithPixelInput(model));
+  if (adapted.preprocessing()->fit != Preprocessing::Fit::kNative ||
+      SizeRanges(adapted).size() == 2) {
+    return adapted;
+  }
+  return InvalidArgument("options.fit=native needs a model of any size, and this one takes only ",
+                         ToString(model.inputs()[0].type));
+}
+
 class ImageRecipe : public Recipe {
  public:
   ImageRecipe(const Preprocessing& preprocessing, const RecipeOptions& options)
@@ -47,33 +59,35 @@ class ImageRecipe : public Recipe {
 
   std::string_view kind() const override { return "images"; }
   bool may_skip() const override { return true; }
-  absl::StatusOr<Model> Adapt(const Model& model) const override { return WithPixelInput(model); }
+  absl::StatusOr<Model> Adapt(const Model& model) const override { return TakingPixels(model); }
+  bool keeps_sizes() const override { return native(); }
 
   absl::StatusOr<ItemSize> Prepare(const Content& content,
                                    std::span<std::byte> row) const override {
-    std::unique_lock large(large_picture_, std::defer_lock);
-    const DecodeOptions decoding = {options_.max_pixels, options_.apply_exif, p_.pixel_range,
-                                    p_.background, [&](int64_t pixels) {
-                                      if (pixels > kLargePicture && !large) large.lock();
-                                    }};
-    if (const auto* cutout = std::get_if<Cutout>(&content)) {
-      const absl::StatusOr<Image>& whole = cutout->photo->Decode(decoding);
-      LAYERTAP_RETURN_IF_ERROR(whole.status());
-      LAYERTAP_ASSIGN_OR_RETURN(const Image part, Crop(*whole, cutout->box, decoding));
-      Preprocess(part, p_, reinterpret_cast<uint8_t*>(row.data()));
-      return SizeOf(*whole, cutout->box);
-    }
-    const auto* pixels = std::get_if<Tensor>(&content);
-    LAYERTAP_ASSIGN_OR_RETURN(const Image image, pixels != nullptr ? ImageFromPixels(*pixels, decoding)
-                                                                   : DecodeImage(BytesOf(content), decoding));
-    Preprocess(image, p_, reinterpret_cast<uint8_t*>(row.data()));
-    return SizeOf(image, std::nullopt);
+    return Decode(content, [&](const Image& image) { return Write(image, p_, row); });
+  }
+
+  absl::StatusOr<PreparedItem> PrepareAtOwnSize(const Content& content,
+                                                bool /*with_own_columns*/) const override {
+    PreparedItem item;
+    const auto write = [&](const Image& image) -> absl::Status {
+      const Preprocessing own = ForPicture(p_, image.width(), image.height());
+      LAYERTAP_ASSIGN_OR_RETURN(TensorBuffer row, AllocateRow(own.height, own.width));
+      LAYERTAP_RETURN_IF_ERROR(Write(image, own, row.bytes()));
+      item.row = std::move(row).Freeze();
+      return absl::OkStatus();
+    };
+    LAYERTAP_ASSIGN_OR_RETURN(item.size, Decode(content, write));
+    return item;
   }
 
   std::vector<Fact> Facts() const override {
     const bool floor = p_.crop_rounding == Preprocessing::CropRounding::kFloor;
+    const auto if_native = [&](std::string_view name, int value) {
+      return Fact{name, native() ? absl::StrCat(value) : "none", !native()};
+    };
     return {
-        {"image size", absl::StrCat(p_.height, "x", p_.width)},
+        {"image size", native() ? "any" : absl::StrCat(p_.height, "x", p_.width)},
         {"fit", std::string(kFitNames[static_cast<int>(p_.fit)])},
         {"resize", crops() ? absl::StrCat(p_.resize_height, "x", p_.resize_width) : "none"},
         {"interpolation", std::string(kInterpolationNames[static_cast<int>(p_.interpolation)])},
@@ -90,11 +104,15 @@ class ImageRecipe : public Recipe {
         {"order of channels", std::string(kChannelNames[static_cast<int>(p_.channels)]),
          p_.channels == Preprocessing::Channels::kRgb},
         {"pixel range", p_.pixel_range ? ToString(*p_.pixel_range) : "not set", !p_.pixel_range},
-        {"background", p_.background ? Join(*p_.background) : "not set", !p_.background}};
+        {"background", p_.background ? Join(*p_.background) : "not set", !p_.background},
+        if_native("max side", p_.max_side),
+        if_native("min side", p_.min_side),
+        if_native("side multiple", p_.side_multiple),
+        {"jpeg draft", p_.jpeg_draft ? "on" : "off", !p_.jpeg_draft}};
   }
 
   void AddToManifest(Json& fields) const override {
-    fields = {{"image_size", {p_.height, p_.width}},
+    fields = {{"image_size", native() ? Json() : Json{p_.height, p_.width}},
               {"fit", kFitNames[static_cast<int>(p_.fit)]},
               {"resize", crops() ? Json{p_.resize_height, p_.resize_width} : Json()},
               {"interpolation", kInterpolationNames[static_cast<int>(p_.interpolation)]},
@@ -104,7 +122,12 @@ class ImageRecipe : public Recipe {
               {"channels", kChannelNames[static_cast<int>(p_.channels)]},
               {"pixel_range", p_.pixel_range ? Json(ToString(*p_.pixel_range)) : Json()},
               {"background", p_.background ? Json(*p_.background) : Json()},
-              {"exif", options_.apply_exif ? "apply" : "ignore"}};
+              {"exif", options_.apply_exif ? "apply" : "ignore"},
+              {"jpeg_draft", p_.jpeg_draft}};
+    if (!native()) return;
+    fields["max_side"] = p_.max_side;
+    fields["min_side"] = p_.min_side;
+    fields["side_multiple"] = p_.side_multiple;
   }
 
   void AddToItem(const ItemSize& size, Json& fields) const override {
@@ -117,16 +140,51 @@ class ImageRecipe : public Recipe {
       if (size.box) crop[i] += i % 2 == 0 ? box.left : box.top;
       fields["crop"].push_back(std::nearbyint(100 * crop[i]) / 100);
     }
+    if (!native()) return;
+    const Preprocessing own = ForPicture(p_, box.width(), box.height());
+    fields["input_size"] = {own.height, own.width};
   }
 
- protected:
-  const Preprocessing p_;
-
  private:
+  virtual absl::StatusOr<TensorBuffer> AllocateRow(int height, int width) const {
+    return TensorBuffer::Allocate(DType::kU8, {height, width, 3});
+  }
+
+  // `own` has the row's size.
+  virtual absl::Status Write(const Image& image, const Preprocessing& own,
+                             std::span<std::byte> row) const {
+    Preprocess(image, own, reinterpret_cast<uint8_t*>(row.data()));
+    return absl::OkStatus();
+  }
+
+  // Gives `use` the picture, or its part in the item's box.
+  absl::StatusOr<ItemSize> Decode(const Content& content,
+                                  absl::FunctionRef<absl::Status(const Image&)> use) const {
+    std::unique_lock large(large_picture_, std::defer_lock);
+    const DecodeOptions decoding = {options_.max_pixels, options_.apply_exif, p_.pixel_range,
+                                    p_.background, [&](int64_t pixels) {
+                                      if (pixels > kLargePicture && !large) large.lock();
+                                    }};
+    if (const auto* cutout = std::get_if<Cutout>(&content)) {
+      const absl::StatusOr<Image>& whole = cutout->photo->Decode(decoding);
+      LAYERTAP_RETURN_IF_ERROR(whole.status());
+      LAYERTAP_ASSIGN_OR_RETURN(const Image part, Crop(*whole, cutout->box, decoding));
+      LAYERTAP_RETURN_IF_ERROR(use(part));
+      return SizeOf(*whole, cutout->box);
+    }
+    const auto* pixels = std::get_if<Tensor>(&content);
+    LAYERTAP_ASSIGN_OR_RETURN(const Image image, pixels != nullptr ? ImageFromPixels(*pixels, decoding)
+                                                                   : DecodeImage(BytesOf(content), decoding));
+    LAYERTAP_RETURN_IF_ERROR(use(image));
+    return SizeOf(image, std::nullopt);
+  }
+
+  bool native() const { return p_.fit == Preprocessing::Fit::kNative; }
   bool crops() const {
     return p_.fit == Preprocessing::Fit::kCrop || p_.fit == Preprocessing::Fit::kStretchCrop;
   }
 
+  const Preprocessing p_;
   const RecipeOptions options_;
   // Very large pictures are decoded one at a time.
   mutable std::mutex large_picture_;
@@ -136,15 +194,26 @@ class HostImageRecipe final : public ImageRecipe {
  public:
   HostImageRecipe(const Preprocessing& preprocessing, const ImagePort& port,
                   const RecipeOptions& options)
-      : ImageRecipe(preprocessing, options), port_(port), table_(PixelTable(preprocessing)) {}
+      : ImageRecipe(preprocessing, options),
+        port_(port),
+        table_(PixelTable(preprocessing)),
+        is_bgr_(preprocessing.channels == Preprocessing::Channels::kBgr) {}
 
   absl::StatusOr<Model> Adapt(const Model& model) const override { return model; }
 
-  absl::StatusOr<ItemSize> Prepare(const Content& content,
-                                   std::span<std::byte> row) const override {
-    std::vector<uint8_t> rgb(size_t{3} * p_.height * p_.width);
-    LAYERTAP_ASSIGN_OR_RETURN(
-        const ItemSize size, ImageRecipe::Prepare(content, std::as_writable_bytes(std::span(rgb))));
+ private:
+  absl::StatusOr<TensorBuffer> AllocateRow(int height, int width) const override {
+    Shape shape = {height, width};
+    if (port_.layout == ImagePort::Layout::kChannelsFirst)
+      shape.insert(shape.begin(), port_.channels);
+    if (port_.layout == ImagePort::Layout::kChannelsLast) shape.push_back(port_.channels);
+    return TensorBuffer::Allocate(port_.dtype, shape);
+  }
+
+  absl::Status Write(const Image& image, const Preprocessing& own,
+                     std::span<std::byte> row) const override {
+    std::vector<uint8_t> rgb(size_t{3} * own.height * own.width);
+    Preprocess(image, own, rgb.data());
     const auto scaled = [&](int colour, uint8_t byte) { return table_[256 * colour + byte]; };
     switch (port_.dtype) {
       case DType::kF32:
@@ -170,10 +239,9 @@ class HostImageRecipe final : public ImageRecipe {
       case DType::kBool:
         return Unimplemented("pictures cannot be given to an input of ", DTypeName(port_.dtype));
     }
-    return size;
+    return absl::OkStatus();
   }
 
- private:
   template <typename Convert>
   void Arrange(std::span<const uint8_t> rgb, std::span<std::byte> row,
                const Convert& convert) const {
@@ -181,7 +249,7 @@ class HostImageRecipe final : public ImageRecipe {
     const bool first = port_.layout == ImagePort::Layout::kChannelsFirst;
     const size_t step = first ? 1 : port_.channels;
     for (int channel = 0; channel < port_.channels; ++channel) {
-      const int colour = p_.channels == Preprocessing::Channels::kBgr ? 2 - channel : channel;
+      const int colour = is_bgr_ ? 2 - channel : channel;
       const size_t start = first ? channel * pixels : channel;
       for (size_t i = 0; i < pixels; ++i) {
         const auto value = convert(colour, rgb[3 * i + colour]);
@@ -192,6 +260,7 @@ class HostImageRecipe final : public ImageRecipe {
 
   const ImagePort port_;
   const std::vector<float> table_;
+  const bool is_bgr_;
 };
 
 }  // namespace
@@ -203,7 +272,7 @@ std::shared_ptr<const Recipe> MakeImageRecipe(const Preprocessing& preprocessing
 
 absl::StatusOr<std::shared_ptr<const Recipe>> MakeHostImageRecipe(const Model& model,
                                                                   const RecipeOptions& options) {
-  LAYERTAP_ASSIGN_OR_RETURN(const Model checked, WithPixelInput(model));
+  LAYERTAP_ASSIGN_OR_RETURN(const Model checked, TakingPixels(model));
   LAYERTAP_ASSIGN_OR_RETURN(const ImagePort port, FindImagePort(model));
   return std::make_shared<HostImageRecipe>(*checked.preprocessing(), port, options);
 }

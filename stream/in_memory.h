@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "layertap/stream/feature_stream.h"
+#include "layertap/stream/gpu_rows.h"
 
 namespace layertap {
 
@@ -50,11 +51,6 @@ absl::StatusOr<MemoryFeatures> RunOnImages(const FeatureStream& stream,
 absl::StatusOr<MemoryFeatures> RunOnTexts(const FeatureStream& stream,
                                           std::span<const std::string_view> texts,
                                           const MemoryRun& run);
-
-// The rows of `parts`, which are on `gpu` and fit `ports`, in one finished tensor for each port. It
-// makes `gpu` the current device of the calling thread.
-absl::StatusOr<TensorMap> JoinOnGpu(const std::string& gpu, const std::vector<Port>& ports,
-                                    std::span<const TensorMap> parts);
 
 }  // namespace layertap
 

@@ -45,6 +45,13 @@ void Loader::Stop(absl::Status why) {
   }
   ready_.notify_one();
   room_.notify_all();
+  options_.on_ready();
+}
+
+void Loader::ShareOut(double starved, StreamWaits& waits) const {
+  const double loading = std::max(reading_seconds_ + preparing_seconds_, 1e-9);
+  waits.reading = starved * reading_seconds_ / loading;
+  waits.preparing = starved * preparing_seconds_ / loading;
 }
 
 bool Loader::AwaitNext(std::chrono::milliseconds timeout) {
@@ -131,7 +138,9 @@ absl::Status Loader::OpenBatch(int64_t items) {
     places.emplace_back(total, bytes);
     total += (bytes / kAlignment + 1) * kAlignment;
   }
-  LAYERTAP_ASSIGN_OR_RETURN(batch->memory, options_.ring->Take(total));
+  if (!options_.prepare_alone) {
+    LAYERTAP_ASSIGN_OR_RETURN(batch->memory, options_.ring->Take(total));
+  }
   for (const auto& [offset, bytes] : places)
     batch->columns.emplace_back(batch->memory->data() + offset, bytes);
   const std::lock_guard lock(mutex_);
@@ -157,6 +166,7 @@ absl::Status Loader::Load(Task& task, StreamedItem& item) {
   const absl::Cleanup count = [&, preparing = Stopwatch()] {
     preparing_seconds_ += preparing.seconds();
   };
+  if (options_.prepare_alone) return options_.prepare_alone(contents[0], item);
   const Batch& batch = *task.batch;
   for (size_t i = 0; i < contents.size(); ++i) {
     LAYERTAP_ASSIGN_OR_RETURN(
@@ -179,6 +189,7 @@ void Loader::Close(Batch& batch) {
   const std::lock_guard lock(mutex_);
   batch.rows = rows;
   ready_.notify_one();
+  options_.on_ready();
 }
 
 }  // namespace layertap

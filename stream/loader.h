@@ -34,6 +34,10 @@ struct LoaderOptions {
   // As in StreamPass. With it, a batch has no inputs.
   std::function<bool(std::string_view)> only_prepare;
   std::shared_ptr<InputRing> ring;
+  // In place of the ports, recipes and ring: prepares an item into memory of its own.
+  std::function<absl::Status(const Content&, StreamedItem&)> prepare_alone;
+  // Called, on any thread, when AwaitNext may have become true.
+  std::function<void()> on_ready = [] {};
 };
 
 // The most items that are read at once. Each may hold a file open, and a process often has 1,024.
@@ -59,9 +63,8 @@ class Loader {
   // Call it only after AwaitNext has returned true.
   absl::StatusOr<StreamedBatch> TakeNext();
 
-  // Summed over the threads.
-  double reading_seconds() const { return reading_seconds_; }
-  double preparing_seconds() const { return preparing_seconds_; }
+  // Lays the time that the devices waited for items to reading and preparing, by what each took.
+  void ShareOut(double starved, StreamWaits& waits) const;
 
  private:
   // A lock that `count` threads may hold at once. The std::counting_semaphore of g++ 12 can miss a
@@ -127,6 +130,7 @@ class Loader {
   absl::Status stopped_;
   std::atomic<bool> has_stopped_ = false;
 
+  // Summed over the threads.
   std::atomic<double> reading_seconds_ = 0;
   std::atomic<double> preparing_seconds_ = 0;
   std::vector<std::thread> workers_;

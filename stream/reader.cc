@@ -67,12 +67,14 @@ Reader::Fetch ListReader::StartRow(const Source& source, const Item& item) {
     LAYERTAP_RETURN_IF_ERROR(arrays->status());
     std::vector<Content> contents;
     for (size_t i = 0; i < ports_.size(); ++i) {
-      const ValueType& type = ports_[i].type;
-      std::string values(ElementCount(Resolve(type.dims, 1)) * ByteSize(type.dtype), '\0');
-      const absl::Status read =
-          (**arrays)[i].ReadRow(row, type.dtype, reinterpret_cast<std::byte*>(values.data()));
+      const NpyArray& array = (**arrays)[i];
+      const DType dtype = ports_[i].type.dtype;
+      LAYERTAP_ASSIGN_OR_RETURN(
+          TensorBuffer values,
+          TensorBuffer::Allocate(dtype, {array.shape().begin() + 1, array.shape().end()}));
+      const absl::Status read = array.ReadRow(row, dtype, values.bytes().data());
       if (!read.ok()) return source.HasChanged() ? Changed() : read;
-      contents.emplace_back(std::move(values));
+      contents.emplace_back(std::move(values).Freeze());
     }
     return contents;
   };

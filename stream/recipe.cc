@@ -9,6 +9,20 @@
 #include "layertap/stream/image_recipe.h"
 
 namespace layertap {
+namespace {
+
+class ArrayRecipe final : public Recipe {
+ public:
+  bool keeps_sizes() const override { return true; }
+  absl::StatusOr<PreparedItem> PrepareAtOwnSize(const Content& content,
+                                                bool /*with_own_columns*/) const override {
+    const auto* row = std::get_if<Tensor>(&content);
+    if (row == nullptr) return InvalidArgument("it is no array");
+    return PreparedItem{.row = *row};
+  }
+};
+
+}  // namespace
 
 std::string_view BytesOf(const Content& content) {
   const auto of_tensor = [](const Tensor& tensor) {
@@ -38,9 +52,12 @@ absl::StatusOr<PreparedItem> Recipe::PrepareAtOwnSize(const Content& /*content*/
 
 std::shared_ptr<const Recipe> MakeRecipe(const InputRecipe& recipe, const RecipeOptions& options) {
   return std::visit(
-      absl::Overload([](ReadyArrays) { return std::make_shared<const Recipe>(); },
-                     [&](const Preprocessing& images) { return MakeImageRecipe(images, options); },
-                     [](const TextPreprocessing&) { return std::make_shared<const Recipe>(); }),
+      absl::Overload(
+          [](ReadyArrays) -> std::shared_ptr<const Recipe> {
+            return std::make_shared<ArrayRecipe>();
+          },
+          [&](const Preprocessing& images) { return MakeImageRecipe(images, options); },
+          [](const TextPreprocessing&) { return std::make_shared<const Recipe>(); }),
       recipe);
 }
 

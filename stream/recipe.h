@@ -75,7 +75,8 @@ struct Fact {
   bool implied = false;
 };
 
-// It is immutable, and any thread may call it. Without overrides, it is the recipe of ready arrays.
+// It is immutable, and any thread may call it. Without overrides, it takes ready arrays of one
+// size.
 class Recipe {
  public:
   virtual ~Recipe() = default;
@@ -94,8 +95,6 @@ class Recipe {
   virtual bool keeps_sizes() const { return false; }
   virtual absl::StatusOr<PreparedItem> PrepareAtOwnSize(const Content& content,
                                                         bool with_own_columns) const;
-  // If set, a row is i32 [tokens], and this value after its end changes no feature.
-  virtual std::optional<int32_t> padding() const { return std::nullopt; }
   // What it adds to the taps if one of them varies. -1 stands for the number of tokens.
   virtual std::vector<Column> OwnColumns() const { return {}; }
 

@@ -20,7 +20,7 @@ struct Axis {
 
 // Width and height.
 std::pair<int64_t, int64_t> ResizedSize(int64_t width, int64_t height, const Preprocessing& p) {
-  if (p.fit == Fit::kStretch) return {p.width, p.height};
+  if (p.fit == Fit::kStretch || p.fit == Fit::kNative) return {p.width, p.height};
   if (p.fit == Fit::kStretchCrop) return {p.resize_width, p.resize_height};
   if (p.fit == Fit::kCrop && p.resize_width == p.resize_height) {
     const int64_t short_side = std::min(width, height);
@@ -64,6 +64,22 @@ void FillBackground(const Preprocessing& p, uint8_t* target) {
 
 }  // namespace
 
+Preprocessing ForPicture(Preprocessing preprocessing, int64_t width, int64_t height) {
+  if (preprocessing.fit != Fit::kNative) return preprocessing;
+  const int64_t step = preprocessing.side_multiple;
+  const int64_t longer = std::max({width, height, int64_t{preprocessing.max_side}});
+  const int64_t most = preprocessing.max_side / step;
+  const int64_t least = (preprocessing.min_side + step - 1) / step;
+  const auto scaled = [&](int64_t side) {
+    // side × max_side / longer in steps, where a half rounds up.
+    const int64_t steps = (2 * side * preprocessing.max_side + step * longer) / (2 * step * longer);
+    return static_cast<int>(step * std::max(std::min(steps, most), least));
+  };
+  preprocessing.width = scaled(width);
+  preprocessing.height = scaled(height);
+  return preprocessing;
+}
+
 absl::Status Preprocess(PictureRows& picture, const Preprocessing& preprocessing, uint8_t* target) {
   if (preprocessing.jpeg_draft) {
     const bool crops = preprocessing.fit == Fit::kCrop || preprocessing.fit == Fit::kStretchCrop;
@@ -83,12 +99,21 @@ absl::Status Preprocess(PictureRows& picture, const Preprocessing& preprocessing
 }
 
 void Preprocess(const Image& image, const Preprocessing& preprocessing, uint8_t* target) {
+  const std::pair size(image.width(), image.height());
+  if (size == ResizedSize(image.width(), image.height(), preprocessing) &&
+      size == std::pair<int64_t, int64_t>(preprocessing.width, preprocessing.height) &&
+      preprocessing.channels != Preprocessing::Channels::kGrey) {
+    std::memcpy(target, image.row(0), image.height() * image.stride());
+    return;
+  }
   ImageRows<const Image&> rows(image);
   // Only decoding can fail.
   Preprocess(rows, preprocessing, target).IgnoreError();
 }
 
 std::array<double, 4> CropBox(int64_t width, int64_t height, const Preprocessing& preprocessing) {
+  if (preprocessing.fit == Fit::kNative)
+    return {0, 0, static_cast<double>(width), static_cast<double>(height)};
   const auto [x, y] = Place(width, height, preprocessing);
   const double across = static_cast<double>(width) / x.size;
   const double down = static_cast<double>(height) / y.size;

@@ -10,9 +10,13 @@
 
 namespace layertap {
 
+// With Fit::kNative, the same with the height and width that a picture of this size gets. Any other
+// is returned as it is.
+Preprocessing ForPicture(Preprocessing preprocessing, int64_t width, int64_t height);
+
 // Resizes and crops or pads, with the pixels that Pillow gives under timm, torchvision or
 // transformers. `target` takes height × width × 3 bytes. `preprocessing` must have passed
-// CheckPreprocessing. The bytes are always red, green and blue, which are equal for
+// CheckPreprocessing and ForPicture. The bytes are always red, green and blue, which are equal for
 // Channels::kGrey. Their order, layout and scaling are left to the model: see WithPixelInput.
 absl::Status Preprocess(PictureRows& picture, const Preprocessing& preprocessing, uint8_t* target);
 void Preprocess(const Image& image, const Preprocessing& preprocessing, uint8_t* target);

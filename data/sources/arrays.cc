@@ -104,6 +104,11 @@ absl::StatusOr<Listing> ListArrays(const std::vector<std::string>& inputs,
   return listing;
 }
 
+bool FitsPort(const Shape& shape, const Port& port) {
+  const auto fits = [](int64_t given, int64_t wanted) { return given == wanted || wanted < 0; };
+  return !shape.empty() && std::ranges::equal(shape, Resolve(port.type.dims, shape[0]), fits);
+}
+
 absl::StatusOr<std::vector<NpyArray>> OpenArrays(const std::vector<std::string>& paths,
                                                  const std::vector<Port>& ports) {
   if (paths.size() != ports.size())
@@ -113,7 +118,7 @@ absl::StatusOr<std::vector<NpyArray>> OpenArrays(const std::vector<std::string>&
     LAYERTAP_ASSIGN_OR_RETURN(NpyArray array, NpyArray::Open(paths[i]));
     const Shape& shape = array.shape();
     const ValueType& type = ports[i].type;
-    if (shape.empty() || shape != Resolve(type.dims, shape[0]) || !array.ConvertsTo(type.dtype)) {
+    if (!FitsPort(shape, ports[i]) || !array.ConvertsTo(type.dtype)) {
       return InvalidArgument(Quote(paths[i]), " holds ", array.type_name(), ToString(shape),
                              ", but input ", Quote(ports[i].name), " takes ", ToString(type));
     }

@@ -29,6 +29,9 @@ void DropUnneededArrays(const std::vector<Port>& whole, const std::vector<Port>&
 absl::StatusOr<Listing> ListArrays(const std::vector<std::string>& inputs,
                                    const std::vector<Port>& ports);
 
+// Whether rows of this shape suit the port. An axis of -1 takes any length.
+bool FitsPort(const Shape& shape, const Port& port);
+
 // Fails unless each file suits its port in shape and type.
 absl::StatusOr<std::vector<NpyArray>> OpenArrays(const std::vector<std::string>& paths,
                                                  const std::vector<Port>& ports);

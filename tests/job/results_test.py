@@ -61,7 +61,8 @@ def test_the_manifest_describes_the_result():
         "model": {"name": str(h.IMAGE_MODEL)},
         "preprocessing": {"image_size": [8, 8], "fit": "crop", "resize": [10, 10], "exif": "apply"}
         | {"interpolation": "bilinear", "mean": list(h.MEAN), "std": list(h.STD)}
-        | {"resize_order": "pillow-13", "channels": "rgb", "pixel_range": None, "background": None},
+        | {"resize_order": "pillow-13", "channels": "rgb", "pixel_range": None, "background": None}
+        | {"jpeg_draft": False},
         "precision": "f32",
         "file_format": "npy",
         "taps": [
