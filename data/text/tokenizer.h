@@ -13,9 +13,14 @@
 #include "absl/status/statusor.h"
 
 namespace layertap {
+namespace text {
+struct Document;
+}  // namespace text
 
 inline constexpr int64_t kMaxTokenizerBytes = int64_t{256} << 20;
 inline constexpr int64_t kMaxTextBytes = int64_t{64} << 20;
+// Of a text that is cut, only as much counts as is needed to tell the tokens that are kept.
+inline constexpr int64_t kMaxTokenizedBytes = int64_t{4} << 20;
 
 // A token's place in its text, in code points. It is 0, 0 for one that the tokenizer adds.
 struct TokenSpan {
@@ -45,8 +50,12 @@ class Tokenizer {
   // `json` is the content of a tokenizer.json, whose truncation and padding are ignored. A part
   // that is not implemented is named in an error with the code kUnimplemented.
   static absl::StatusOr<Tokenizer> Parse(std::string_view json);
+  // The same, but each string is parsed only once in a process.
+  static absl::StatusOr<Tokenizer> Shared(const std::shared_ptr<const std::string>& json);
+  // The document as JSON, which Shared then need not parse.
+  static absl::StatusOr<std::shared_ptr<const std::string>> Share(text::Document document);
 
-  // Fails for a text that is not UTF-8 or has over kMaxTextBytes, and if `max_tokens` is less than
+  // Fails for a text that is not UTF-8 or passes a limit above, and if `max_tokens` is less than
   // added_count().
   absl::StatusOr<Encoding> Encode(std::string_view text, const EncodeOptions& options = {}) const;
 
@@ -64,6 +73,7 @@ class Tokenizer {
  private:
   struct Parts;
   explicit Tokenizer(std::shared_ptr<const Parts> parts);
+  static absl::StatusOr<Tokenizer> Build(text::Document document);
 
   std::shared_ptr<const Parts> parts_;
 };
