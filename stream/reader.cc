@@ -38,6 +38,7 @@ Reader::Fetch ListReader::Start(int64_t item) {
 }
 
 Reader::Fetch ListReader::StartWhole(const Item& listed) {
+  if (listed.null) return [] { return Single(std::string()); };
   const Source& source = items_.sources()[listed.source];
   switch (source.kind) {
     case Source::Kind::kFiles:

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "layertap/core/errors.h"
 #include "layertap/stream/image_recipe.h"
+#include "layertap/stream/text_recipe.h"
 
 namespace layertap {
 namespace {
@@ -57,7 +58,7 @@ std::shared_ptr<const Recipe> MakeRecipe(const InputRecipe& recipe, const Recipe
             return std::make_shared<ArrayRecipe>();
           },
           [&](const Preprocessing& images) { return MakeImageRecipe(images, options); },
-          [](const TextPreprocessing&) { return std::make_shared<const Recipe>(); }),
+          [](const TextPreprocessing& texts) { return MakeTextRecipe(texts); }),
       recipe);
 }
 

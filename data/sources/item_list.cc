@@ -35,7 +35,7 @@ Value Get(const std::string& text, uint64_t& at) {
 
 bool TableOrigin::operator==(const TableOrigin& other) const {
   const auto members = [](const TableOrigin& t) {
-    return std::tie(t.path, t.shown_path, t.temporary, t.stamp, t.column, t.box, t.base64);
+    return std::tie(t.path, t.shown_path, t.temporary, t.stamp, t.column, t.box, t.base64, t.texts);
   };
   return members(*this) == members(other);
 }

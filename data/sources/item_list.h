@@ -35,6 +35,8 @@ struct TableOrigin {
   std::vector<std::string> box;
   // Whether the cells of this source spell their bytes in base64.
   bool base64 = false;
+  // Whether the cells are texts, which keep their blanks and may be empty.
+  bool texts = false;
   // It holds Item::fields.
   std::shared_ptr<Spool> spool;
 };

@@ -31,6 +31,7 @@
 #include "layertap/data/sources/table_listing.h"
 #include "layertap/data/sources/tar.h"
 #include "layertap/data/sources/tar_listing.h"
+#include "layertap/data/sources/text_listing.h"
 #include "layertap/data/tables/formats.h"
 
 namespace layertap {
@@ -105,7 +106,8 @@ class Lister {
       : options_(options),
         may_overlap_(may_overlap),
         output_(options.output.empty() ? "" : PathIn(AbsolutePath(options.output), "")),
-        earlier_(options.earlier) {}
+        earlier_(options.earlier),
+        member_(absl::AsciiStrToLower(absl::StripPrefix(options.member, "."))) {}
 
   absl::StatusOr<Listing> List(const std::vector<std::string>& inputs) && {
     // Among other inputs, as in `photos/*`, a table counts only with a column.
@@ -119,10 +121,41 @@ class Lister {
     }
     LAYERTAP_RETURN_IF_ERROR(AddWaitingTars());
     LAYERTAP_RETURN_IF_ERROR(AddUnopenedArchives());
+    return Finish();
+  }
+
+  absl::StatusOr<Listing> ListTexts(const std::vector<std::string>& inputs) && {
+    texts_ = true;
+    if (member_.empty()) member_ = "txt";
+    if (!options_.box.empty()) return InvalidArgument("options.box does not go with texts");
+    if (HasImageName("sample." + member_))
+      return InvalidArgument("options.member names pictures, and the model takes texts");
+    for (const std::string& input : inputs) {
+      const Entry entry(input);
+      errno = entry.error;
+      if (errno != 0) return FileError("find the input", input);
+      if (entry.is_folder() || !(IsTarName(input) || IsTableName(input) || IsLinesName(input)))
+        return NoTextsIn(input, entry.is_folder());
+    }
+    for (const std::string& input : inputs) {
+      if (!Admit(AbsolutePath(input), /*in_list=*/false)) continue;
+      if (IsTarName(input)) {
+        waiting_tars_.push_back(input);
+        continue;
+      }
+      LAYERTAP_RETURN_IF_ERROR(AddWaitingTars());
+      LAYERTAP_RETURN_IF_ERROR(AddTable(input));
+    }
+    LAYERTAP_RETURN_IF_ERROR(AddWaitingTars());
+    return Finish();
+  }
+
+ private:
+  absl::StatusOr<Listing> Finish() {
     const auto is_tar = [](const Source& source) { return source.kind == Source::Kind::kTar; };
     if (!options_.member.empty() && std::ranges::none_of(listing_.items.sources(), is_tar)) {
-      return InvalidArgument(
-          "options.member picks among the pictures in a tar archive, and no input is one");
+      return InvalidArgument("options.member picks among the ", texts_ ? "texts" : "pictures",
+                             " in a tar archive, and no input is one");
     }
     if (!has_table_ && (!options_.column.empty() || !options_.box.empty())) {
       return InvalidArgument("options.column and options.box are for tables: name the column, and ",
@@ -132,7 +165,6 @@ class Lister {
     return std::move(listing_);
   }
 
- private:
   // One folder's walk.
   struct Walk {
     int source;
@@ -215,14 +247,15 @@ class Lister {
                 .root = AbsolutePath(paths[number]),
                 .shown_root = paths[number],
                 .stamps = {StampOf(paths[number])},
-                .member = absl::AsciiStrToLower(absl::StripPrefix(options_.member, "."))};
+                .member = member_};
       int64_t counted = 0;
       const auto on_member = [&](int64_t count) {
         found += count - std::exchange(counted, count);
         return loop.Check();
       };
       std::optional<ItemList> known = earlier_.ListTar(source);
-      LAYERTAP_ASSIGN_OR_RETURN(members, known ? *std::move(known) : ListTar(source, on_member));
+      const auto list_tar = texts_ ? ListCaptions : ListTar;
+      LAYERTAP_ASSIGN_OR_RETURN(members, known ? *std::move(known) : list_tar(source, on_member));
       return on_member(members.size());
     };
     const auto add = [&](int64_t /*number*/, int slot) {
@@ -240,17 +273,19 @@ class Lister {
   }
 
   absl::Status AddTable(const std::string& path) {
-    has_table_ = true;
+    const bool lines = IsLinesName(path);
+    has_table_ = has_table_ || !lines;
     const bool temporary = !options_.table_name.empty();
     const TableOrigin table = {.path = AbsolutePath(path),
                                .shown_path = temporary ? options_.table_name : path,
                                .temporary = temporary,
                                .stamp = StampOf(path),
-                               .column = options_.column,
+                               .column = lines ? "" : options_.column,
                                .box = options_.box,
+                               .texts = texts_,
                                .spool = spool_};
     if (earlier_.AddCells(table, listing_.items)) return absl::OkStatus();
-    return ListTable(table, PictureIn, options_.on_file, listing_.items);
+    return ListTable(table, texts_ ? TextIn : PictureIn, options_.on_file, listing_.items);
   }
 
   // False if the file is plainly no image. `is_image` spares that test, so that a bad file is
@@ -358,6 +393,8 @@ class Lister {
   // Absolute, with its closing slash.
   const std::string output_;
   const EarlierListing earlier_;
+  std::string member_;
+  bool texts_ = false;
   // For each path that has a place, whether it was a line of a list that gave it that.
   absl::flat_hash_map<Digest, bool> first_in_list_;
   std::map<std::string, NamedFolder> named_folders_;
@@ -384,8 +421,9 @@ absl::StatusOr<Listing> ListImages(const std::vector<std::string>& inputs,
   return Lister(options, /*may_overlap=*/!one_folder).List(inputs);
 }
 
-absl::StatusOr<Listing> ListTexts(const std::vector<std::string>&, const ListingOptions&) {
-  return Unimplemented("texts cannot be listed");
+absl::StatusOr<Listing> ListTexts(const std::vector<std::string>& inputs,
+                                  const ListingOptions& options) {
+  return Lister(options, /*may_overlap=*/true).ListTexts(inputs);
 }
 
 }  // namespace layertap

@@ -32,8 +32,10 @@ absl::StatusOr<std::string> CellReader::Read(const Source& source, const Item& i
 
 absl::StatusOr<std::string> CellReader::ReadOn(const TableOrigin& table, int64_t position) {
   if (reader_ == nullptr) {
-    LAYERTAP_ASSIGN_OR_RETURN(reader_, OpenTable(table.path, {table.column, true}));
-    LAYERTAP_ASSIGN_OR_RETURN(column_, FindColumn(reader_->columns(), table.column));
+    LAYERTAP_ASSIGN_OR_RETURN(reader_, OpenTable(table.path, {table.column, true, table.texts}));
+    if (!IsLinesName(table.path)) {
+      LAYERTAP_ASSIGN_OR_RETURN(column_, FindColumn(reader_->columns(), table.column));
+    }
   }
   LAYERTAP_RETURN_IF_ERROR(reader_->Skip(position - std::exchange(next_, position + 1)));
   TableRow row;

@@ -53,7 +53,8 @@ class TableLister {
 
   absl::Status Open() {
     LAYERTAP_ASSIGN_OR_RETURN(reader_, OpenTable(table_.temporary ? table_.path : table_.shown_path,
-                                                 {table_.column}));
+                                                 {.column = table_.column, .texts = table_.texts}));
+    if (IsLinesName(table_.path)) return absl::OkStatus();
     LAYERTAP_ASSIGN_OR_RETURN(column_, FindColumn(reader_->columns(), table_.column));
     LAYERTAP_ASSIGN_OR_RETURN(box_columns_, FindBoxColumns(reader_->columns(), table_.box));
     return absl::OkStatus();
@@ -65,10 +66,10 @@ class TableLister {
       cell = std::move(*found);
       row.erase(found);
     }
-    CellMeaning meaning = cell.value.empty()
+    CellMeaning meaning = cell.value.empty() && !table_.texts
                               ? Useless(absl::StrCat("the cell of ", Quote(column_), " is empty"))
                               : meaning_of_(cell);
-    Item item = {.position = number};
+    Item item = {.position = number, .null = meaning.kind == CellMeaning::Kind::kNull};
     std::string key = absl::StrCat(number);
     if (meaning.kind == CellMeaning::Kind::kPath) {
       key = std::move(cell.value);
@@ -84,13 +85,18 @@ class TableLister {
       if (meaning.problem.empty()) meaning.problem = box.status().message();
     }
     if (!meaning.problem.empty()) item.problem = meaning.problem;
+    if (!column_.empty()) LAYERTAP_RETURN_IF_ERROR(KeepFields(row, item));
+    items_.Add(item);
+    return absl::OkStatus();
+  }
+
+  absl::Status KeepFields(const TableRow& row, Item& item) {
     const std::string fields = PackRow(row);
     if (fields.size() > kMaxFieldBytes) {
-      return InTable(InvalidArgument("the other columns of row ", number,
+      return InTable(InvalidArgument("the other columns of row ", item.position,
                                      " hold more than the limit of 64 MiB"));
     }
     LAYERTAP_ASSIGN_OR_RETURN(item.fields, table_.spool->Add(fields));
-    items_.Add(item);
     return absl::OkStatus();
   }
 

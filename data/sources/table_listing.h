@@ -14,7 +14,7 @@ namespace layertap {
 
 // What the cell in a table's column of inputs turns out to be.
 struct CellMeaning {
-  enum class Kind { kPath, kContent, kBase64Content, kUseless };
+  enum class Kind { kPath, kContent, kBase64Content, kNull, kUseless };
 
   Kind kind = Kind::kContent;
   // Of the content.
@@ -26,9 +26,9 @@ struct CellMeaning {
 // For a column of pictures: a path, or the bytes of a file, which text may spell in base64.
 CellMeaning PictureIn(const Cell& cell);
 
-// Adds an item for each row of `table`, with a `problem` if its cell is empty or useless, or its
-// box is. `meaning_of` gets the cells that are not empty. `on_row` gets the number of items so far,
-// and its error ends the listing. So does a table that is damaged or ambiguous.
+// Adds an item for each row of `table`, with a `problem` if its cell or its box is useless. So is
+// an empty cell, unless the cells are texts. `on_row` gets the number of items so far, and
+// its error ends the listing. So does a table that is damaged or ambiguous.
 absl::Status ListTable(const TableOrigin& table, CellMeaning (*meaning_of)(const Cell&),
                        const std::function<absl::Status(int64_t)>& on_row, ItemList& items);
 

@@ -10,6 +10,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "layertap/core/errors.h"
 #include "layertap/core/memory.h"
@@ -29,6 +30,10 @@ bool IsTarName(std::string_view path) {
   return !BaseName(path).starts_with("._") &&
          std::ranges::any_of(
              kEndings, [&](const char* ending) { return absl::EndsWithIgnoreCase(path, ending); });
+}
+
+std::string EndingOf(std::string_view name) {
+  return absl::AsciiStrToLower(name.substr(std::min(SampleKey(name).size() + 1, name.size())));
 }
 
 std::string_view SampleKey(std::string_view member) {

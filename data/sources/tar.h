@@ -19,12 +19,16 @@ namespace layertap {
 
 // How the error starts for an archive whose bytes are at fault.
 inline constexpr std::string_view kDamagedArchive = "the archive is cut off or damaged: ";
+inline constexpr std::string_view kLinkInArchive =
+    "it is a link: make the archive with --dereference --hard-dereference";
 
 // ".tar", also compressed with gzip, bzip2, xz or zstd.
 bool IsTarName(std::string_view path);
 
 // What the members of one WebDataset sample share: the name up to the base name's first dot.
 std::string_view SampleKey(std::string_view member);
+// What follows the key and its dot, in lower case.
+std::string EndingOf(std::string_view name);
 
 // One pass over an archive.
 class TarStream {

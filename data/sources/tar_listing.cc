@@ -22,11 +22,6 @@ namespace {
 constexpr int64_t kMaxLabelBytes = 1 << 20;
 constexpr std::array<std::string_view, 2> kLabelEndings = {"cls", "txt"};
 
-// What follows the key and its dot, in lower case.
-std::string EndingOf(std::string_view name) {
-  return absl::AsciiStrToLower(name.substr(std::min(SampleKey(name).size() + 1, name.size())));
-}
-
 // A run of adjacent members with one key. A repeated ending starts the next, as where two archives
 // were joined.
 struct Sample {
@@ -63,7 +58,7 @@ class SampleReader {
       if (!hidden) SampleOf(item.key, ending);
       return absl::OkStatus();
     } else if (!stream.is_file()) {
-      item.problem = "it is a link: make the archive with --dereference --hard-dereference";
+      item.problem = kLinkInArchive;
     } else if (size > kMaxImageFileBytes) {
       item.problem = "the file is larger than the limit of 2 GiB";
     }

@@ -64,7 +64,8 @@ class CsvReader final : public TableReader {
  public:
   explicit CsvReader(CsvRecords records) : records_(std::move(records)) {}
 
-  absl::Status ReadHeader(const Header& header, std::string_view column) {
+  absl::Status ReadHeader(const Header& header, const TableUse& use) {
+    const auto is_it = [&](const CsvValue& value) { return IsSameName(value.text, use.column); };
     records_.Restart(header.separator);
     while (record_.line < header.line) {
       LAYERTAP_ASSIGN_OR_RETURN(const bool more, records_.Next(record_));
@@ -74,6 +75,12 @@ class CsvReader final : public TableReader {
                                " could be a row, but the header is below it, ", "on line ",
                                header.line, ": remove that line, or move the header up");
       }
+      // A text may hold a separator and the column's name.
+      if (record_.line < header.line && header.has_column && use.texts &&
+          std::ranges::any_of(record_.values, is_it)) {
+        return InvalidArgument("line ", record_.line, " or line ", header.line, " could be the ",
+                               "header: remove the first, or put quotes round the second");
+      }
     }
     LAYERTAP_RETURN_IF_ERROR(record_.fault);
     for (const CsvValue& value : record_.values) {
@@ -81,7 +88,13 @@ class CsvReader final : public TableReader {
       if (!columns_.back().empty()) width_ = columns_.size();
     }
     names_ = UniqueNames(columns_);
-    if (header.has_column) unseen_column_ = column;
+    if (header.has_column) unseen_column_ = use.column;
+    if (const auto name = FindColumn(columns_, use.column); use.texts && name.ok()) {
+      const size_t at = std::ranges::find(columns_, *name) - columns_.begin();
+      // Where the header has blanks round its names, they are only layout.
+      records_.ReadTexts(at, std::ranges::count(record_.padded, true) == 0, columns_.size() == 1);
+      texts_ = true;
+    }
     return absl::OkStatus();
   }
 
@@ -136,8 +149,9 @@ class CsvReader final : public TableReader {
         std::ranges::find_if(columns_,
                              [&](const std::string& name) { return IsSameName(name, column); }) -
         columns_.begin();
-    // Where the column holds a picture, the word is only a label.
-    if (at < std::ssize(record_.values) && HasImageName(record_.values[at].text))
+    // Where the column holds a picture or another text, the word is only a label.
+    if (at < std::ssize(record_.values) &&
+        (texts_ ? !is_it(record_.values[at]) : HasImageName(record_.values[at].text)))
       return absl::OkStatus();
     return InvalidArgument("line ", record_.line, " names the column ", Quote(column),
                            " like the row above it: remove the one that is not the header");
@@ -152,13 +166,14 @@ class CsvReader final : public TableReader {
   std::vector<std::string> names_;
   // Up to the last column that has a name.
   size_t width_ = 0;
+  bool texts_ = false;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<TableReader>> OpenCsv(const std::string& path,
-                                                     std::string_view column,
+absl::StatusOr<std::unique_ptr<TableReader>> OpenCsv(const std::string& path, const TableUse& use,
                                                      char usual_separator) {
+  const std::string_view column = use.column;
   LAYERTAP_ASSIGN_OR_RETURN(CsvRecords records, CsvRecords::Open(path));
   LAYERTAP_ASSIGN_OR_RETURN(Header best, FindHeader(records, column, usual_separator));
   for (const char separator : kSeparators) {
@@ -167,7 +182,7 @@ absl::StatusOr<std::unique_ptr<TableReader>> OpenCsv(const std::string& path,
     if (header.ok() && header->IsBetterThan(best)) best = *header;
   }
   auto reader = std::make_unique<CsvReader>(std::move(records));
-  LAYERTAP_RETURN_IF_ERROR(reader->ReadHeader(best, column));
+  LAYERTAP_RETURN_IF_ERROR(reader->ReadHeader(best, use));
   return reader;
 }
 

@@ -4,17 +4,16 @@
 
 #include <memory>
 #include <string>
-#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "layertap/data/tables/table_reader.h"
 
 namespace layertap {
 
-// The header is the row that names `column`, and that row decides the separator. Without such a row
-// the likeliest header is taken, so that FindColumn can say what there is.
-absl::StatusOr<std::unique_ptr<TableReader>> OpenCsv(const std::string& path,
-                                                     std::string_view column, char usual_separator);
+// The header is the row that names the column, and that row decides the separator. Without such a
+// row the likeliest header is taken, so that FindColumn can say what there is.
+absl::StatusOr<std::unique_ptr<TableReader>> OpenCsv(const std::string& path, const TableUse& use,
+                                                     char usual_separator);
 
 }  // namespace layertap
 

@@ -19,17 +19,38 @@ void CsvRecords::Restart(char separator) {
   file_.Rewind();
 }
 
+void CsvRecords::ReadTexts(size_t column, bool keep_blanks, bool alone) {
+  keeps_empty_records_ = true;
+  keeps_blank_lines_ = alone;
+  if (keep_blanks) column_with_blanks_ = column;
+}
+
+bool CsvRecords::IsBlank(std::string_view line) const {
+  if (keeps_blank_lines_) return line[0] == '\r' || line[0] == '\n';
+  return absl::StripAsciiWhitespace(line).empty() &&
+         (!keeps_empty_records_ || line.find(separator_) == std::string_view::npos);
+}
+
 absl::StatusOr<bool> CsvRecords::Next(CsvRecord& record) {
   while (true) {
     LAYERTAP_ASSIGN_OR_RETURN(const std::string_view line, file_.Peek());
     if (line.empty()) return false;
-    if (absl::StripAsciiWhitespace(line).empty()) {
+    if (IsBlank(line)) {
+      // Python's csv module may end each line in CR CR LF.
+      const bool is_rest = std::exchange(after_return_, false) && line == "\r\n";
+      blank_lines_ += keeps_blank_lines_ && !is_rest;
       LAYERTAP_RETURN_IF_ERROR(file_.Take(line.size()));
       continue;
     }
+    if (blank_lines_ > 0) {
+      record = {.values = {CsvValue()}, .line = file_.line() - blank_lines_--};
+      return true;
+    }
     LAYERTAP_RETURN_IF_ERROR(Read(record));
     const auto is_filled = [](const CsvValue& value) { return !value.text.empty(); };
-    if (record.values.size() == 1 || std::ranges::any_of(record.values, is_filled)) return true;
+    if (keeps_empty_records_ || record.values.size() == 1 ||
+        std::ranges::any_of(record.values, is_filled))
+      return true;
   }
 }
 
@@ -53,9 +74,14 @@ absl::Status CsvRecords::Read(CsvRecord& record) {
     // Many programs write values between tabs as they are, so a quote is then only a character.
     if (separator_ == '\t') record.fault = absl::OkStatus();
   }
+  LAYERTAP_ASSIGN_OR_RETURN(const std::string_view whole, file_.Peek(used > 0 ? used - 1 : 0));
+  after_return_ = whole.ends_with('\r');
   record.fault.Update(file_.Take(used));
-  for (CsvValue& value : record.values) {
-    if (!value.quoted) absl::StripAsciiWhitespace(&value.text);
+  record.padded.clear();
+  for (auto& [text, quoted] : record.values) {
+    const size_t size = text.size();
+    if (!quoted && record.padded.size() != column_with_blanks_) absl::StripAsciiWhitespace(&text);
+    record.padded.push_back(text.size() < size);
   }
   return absl::OkStatus();
 }

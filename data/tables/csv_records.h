@@ -3,6 +3,7 @@
 #define LAYERTAP_DATA_TABLES_CSV_RECORDS_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -16,6 +17,8 @@ namespace layertap {
 struct CsvRecord {
   // A value without quotes has lost its outer blanks.
   std::vector<CsvValue> values;
+  // Whether each of them had any.
+  std::vector<bool> padded;
   // Where it starts.
   int64_t line = 0;
   // Why the values cannot be trusted. Above the header, that does no harm.
@@ -28,6 +31,9 @@ class CsvRecords {
 
   // Goes back to the first line.
   void Restart(char separator);
+  // For a column of texts, from the next record on. A record of bare separators counts then, and if
+  // the column is `alone`, so does a blank line before the last record.
+  void ReadTexts(size_t column, bool keep_blanks, bool alone);
   // False at the end. Records whose values are all empty are passed over, but for a lone "".
   absl::StatusOr<bool> Next(CsvRecord& record);
 
@@ -36,12 +42,20 @@ class CsvRecords {
  private:
   CsvRecords(TextFile file, const ParquetLibrary& arrow) : file_(std::move(file)), arrow_(&arrow) {}
 
+  bool IsBlank(std::string_view line) const;
   absl::Status Read(CsvRecord& record);
   absl::StatusOr<size_t> Split(std::string_view text, CsvRecord& record) const;
 
   TextFile file_;
   const ParquetLibrary* arrow_;
   char separator_ = ',';
+  bool keeps_empty_records_ = false;
+  bool keeps_blank_lines_ = false;
+  std::optional<size_t> column_with_blanks_;
+  // Those that have been passed, and not yet given.
+  int64_t blank_lines_ = 0;
+  // Whether the last line ended in a lone CR.
+  bool after_return_ = false;
 };
 
 }  // namespace layertap

@@ -8,6 +8,7 @@
 #include "layertap/data/paths.h"
 #include "layertap/data/tables/csv.h"
 #include "layertap/data/tables/json_lines.h"
+#include "layertap/data/tables/lines.h"
 
 namespace layertap {
 namespace {
@@ -21,10 +22,10 @@ Opened OpenParquet(const std::string& path, const TableUse& use) {
 
 template <char kSeparator>
 Opened OpenSeparated(const std::string& path, const TableUse& use) {
-  return OpenCsv(path, use.column, kSeparator);
+  return OpenCsv(path, use, kSeparator);
 }
 
-Opened OpenLines(const std::string& path, const TableUse& use) {
+Opened OpenJson(const std::string& path, const TableUse& use) {
   return OpenJsonLines(path, use.column);
 }
 
@@ -35,8 +36,8 @@ struct Format {
 
 constexpr std::array<Format, 5> kFormats = {{{"csv", OpenSeparated<','>},
                                              {"tsv", OpenSeparated<'\t'>},
-                                             {"jsonl", OpenLines},
-                                             {"ndjson", OpenLines},
+                                             {"jsonl", OpenJson},
+                                             {"ndjson", OpenJson},
                                              {"parquet", OpenParquet}}};
 
 }  // namespace
@@ -47,7 +48,10 @@ bool IsTableName(std::string_view path) {
          std::ranges::count(kFormats, Extension(path), &Format::ending) > 0;
 }
 
+bool IsLinesName(std::string_view path) { return Extension(path) == "txt"; }
+
 Opened OpenTable(const std::string& path, const TableUse& use) {
+  if (IsLinesName(path)) return OpenLines(path);
   const auto* format = std::ranges::find(kFormats, Extension(path), &Format::ending);
   if (format == kFormats.end()) return InvalidArgument("a table ends in ", kTableEndings);
   return format->open(path, use);

@@ -15,8 +15,10 @@ namespace layertap {
 inline constexpr std::string_view kTableEndings = ".csv, .tsv, .jsonl or .parquet";
 
 bool IsTableName(std::string_view path);
+// A file with one text on each line.
+bool IsLinesName(std::string_view path);
 
-// The format is told by the name's ending, which must pass IsTableName.
+// The format is told by the name's ending, which must pass IsTableName or IsLinesName.
 absl::StatusOr<std::unique_ptr<TableReader>> OpenTable(const std::string& path,
                                                        const TableUse& use);
 

@@ -20,6 +20,8 @@ struct TableUse {
   std::string column;
   // Whether a reader may leave out the other columns.
   bool only_column = false;
+  // Whether the inputs are texts, which keep their blanks and may be empty.
+  bool texts = false;
 };
 
 // One pass over a table, in memory that does not depend on its number of rows. Its errors do not

@@ -19,7 +19,7 @@ absl::StatusOr<TextFile> TextFile::Open(const std::string& path) {
   TextFile text(std::move(file), status.st_size);
   LAYERTAP_RETURN_IF_ERROR(text.Fill());
   if (text.buffer_.starts_with("\xff\xfe") || text.buffer_.starts_with("\xfe\xff")) {
-    return InvalidArgument("it is UTF-16: save the table as UTF-8");
+    return InvalidArgument("it is UTF-16: save it as UTF-8");
   }
   return text;
 }

@@ -233,6 +233,7 @@ void Encode(const TableOrigin& table, proto::JobState::Table& message) {
   message.set_column(table.column);
   for (const std::string& edge : table.box) message.add_box(edge);
   message.set_base64(table.base64);
+  message.set_texts(table.texts);
 }
 
 TableOrigin Decode(const proto::JobState::Table& message, std::shared_ptr<Spool> spool) {
@@ -243,6 +244,7 @@ TableOrigin Decode(const proto::JobState::Table& message, std::shared_ptr<Spool>
           .column = message.column(),
           .box = {message.box().begin(), message.box().end()},
           .base64 = message.base64(),
+          .texts = message.texts(),
           .spool = std::move(spool)};
 }
 

@@ -10,21 +10,15 @@ from typing import Any, NamedTuple
 
 NO_LIMIT = 2**31 - 1
 
-WORDS = ["the", "The", "a", "of", "and", "in", "cat", "cats", "Hello", "world", "tokenizer", "unbelievably", "running", "I'm", "don't", "we'll", "IT'S", "they've", "1", "12", "1000", "2000000", "3.14", "1/2", "...", "----", "====", "!!!", "?!", "<a>", "(x)", "#1", "@me", "e-mail", "snake_case", "http://x.org/a?b=c", "café", "naïve", "Ångström", "İstanbul", "straße", "ΟΔΟΣ", "ΣΑΣ.", "Привет", "中文", "日本語。", "한국어", "مرحبا", "नमस्ते", "ภาษาไทย", "ﬁne", "ＡＢＣ", "㍿", "½", "²", "Ⅷ", "😀", "👩\u200d💻", "🇩🇪", "❤️", "é", "ậ", "ậ", "한", "ｶﾞ", "́", "̈́", "ﷺ", "▁", "▁x", "Ġ", "ſ", "'ſ", "aaaaaaa", "abababab", "zzzzzzzzzzz"]
-_BLANKS = [" "] * 12 + [
-    "",
-    "",
-    "",
-    "  ",
-    "     ",
-    "\n",
-    "\r\n",
-    "\n\n",
-    " \n ",
-    "\t",
-    "\xa0",
-    "\u3000",
-]
+_PROSE = """
+the The a of and in cat cats Hello world tokenizer unbelievably running I'm don't we'll IT'S
+they've 1 12 1000 2000000 3.14 1/2 ... ---- ==== !!! ?! <a> (x) #1 @me e-mail snake_case a.b/c?d=e
+café naïve Ångström İstanbul straße ΟΔΟΣ ΣΑΣ. Привет 中文 日本語。 한국어 مرحبا नमस्ते ภาษาไทย
+\ufb01ne \uff21\uff22 ㍿ ½ ² Ⅷ 😀 👩\u200d💻 🇩🇪 ❤\ufe0f e\u0301 a\u0323\u0302 a\u0302\u0323
+\u1112\u1161\u11ab \uff76\uff9e \u0301 \u0344 \ufdfa ▁ ▁x Ġ \u017f '\u017f aaaaaaa abababab zzzzzzzz
+"""
+WORDS = _PROSE.split()
+_BLANKS = [" "] * 12 + [""] * 3 + ["  ", "     ", "\r\n", "\n\n", " \n ", *"\n\t\xa0\u3000"]
 _CONTROLS = "\0\x01\x04\x1c\x7f\x85\xad\u180e\u200b\u2028\ufeff\ufffd\ue000"
 
 
@@ -64,7 +58,7 @@ def random_texts(
 
 
 def code_point_texts(form: str, every: bool) -> list[str]:
-    """`form` with each code point for {0}. Without `every`, empty and private planes are sampled."""
+    """`form` with each code point for {0}. Without `every`, the empty planes are sampled."""
     points = [
         form.format(chr(point))
         for point in range(0x110000)

@@ -49,7 +49,8 @@ def edges(has: Callable[[str], bool]) -> list[int]:
 
 def main() -> None:
     text = (
-        f"// Written by tools/references/unicode_tables.py from tokenizers {tokenizers.__version__}.\n"
+        "// Written by tools/references/unicode_tables.py from tokenizers "
+        f"{tokenizers.__version__}.\n"
         "// Each table has the start of a range, the code point after its end, and so on.\n"
         "// clang-format off\n"
     )
