@@ -23,15 +23,18 @@ std::string Describe(const std::array<float, 3>& colour) {
 }
 
 // Published weights use only these fits and filters.
+std::string DescribeFit(const Preprocessing& p) {
+  if (p.fit == Preprocessing::Fit::kNative) return "resize where one is needed";
+  const std::string size = absl::StrCat(p.height, "x", p.width);
+  if (p.fit == Preprocessing::Fit::kStretch) return "stretch to " + size;
+  return absl::StrCat(p.fit == Preprocessing::Fit::kCrop ? "resize to " : "stretch to ",
+                      std::min(p.resize_height, p.resize_width), ", crop to ", size);
+}
+
 std::string Describe(const Preprocessing& p) {
   const bool bicubic = p.interpolation == Preprocessing::Interpolation::kBicubic;
-  const std::string size = absl::StrCat(p.height, "x", p.width);
-  return absl::StrCat(bicubic ? "bicubic " : "bilinear ",
-                      p.fit == Preprocessing::Fit::kStretch
-                          ? "stretch to " + size
-                          : absl::StrCat("resize to ", std::min(p.resize_height, p.resize_width),
-                                         ", crop to ", size),
-                      ", mean ", Describe(p.mean), ", std ", Describe(p.std));
+  return absl::StrCat(bicubic ? "bicubic " : "bilinear ", DescribeFit(p), ", mean ",
+                      Describe(p.mean), ", std ", Describe(p.std));
 }
 
 }  // namespace

@@ -1,12 +1,12 @@
-// CLIP's image tower, as transformers has it.
+// Both towers of CLIP, as transformers has them. In each, `classes` is the width of its projection.
 #include "layertap/models/families/image_transformer.h"
+#include "layertap/models/families/towers.h"
 
 namespace layertap::models {
 namespace {
 
-// `classes` is the width of its projection.
-struct Clip final : ImageTransformer {
-  std::shared_ptr<Design> Clone() const override { return std::make_shared<Clip>(*this); }
+struct ClipImages final : ImageTransformer {
+  std::shared_ptr<Design> Clone() const override { return std::make_shared<ClipImages>(*this); }
 
   void Define(const Architecture& architecture, GraphBuilder& builder) const override {
     const Scope root = builder.root();
@@ -31,8 +31,48 @@ struct Clip final : ImageTransformer {
   }
 };
 
-Architecture ReadClip(Config& config) {
-  Clip clip;
+struct ClipTexts final : TextTower {
+  std::shared_ptr<Design> Clone() const override { return std::make_shared<ClipTexts>(*this); }
+
+  void Define(const Architecture& architecture, GraphBuilder& builder) const override {
+    const Value ids = Texts(architecture, builder);
+    const Value states = States(builder, ids);
+    const Scope pooling = builder.root() / "pooling";
+    Value x = pooling.Output(FirstToken(pooling.Enter(states), Ends(pooling.Enter(ids))));
+    if (classes > 0) {
+      x = Linear(builder.root() / "text_projection", x, {.out = classes, .bias = false});
+    }
+    SetEmbedding(builder, x);
+  }
+
+  WeightLayout Layout(const Architecture& /*architecture*/) const override {
+    return {.heads = {"text_projection"},
+            .head_has_bias = false,
+            .ignored = {"vision_model.", "visual_projection", "logit_scale"}};
+  }
+
+  // Flags the end tokens, or all tokens of a text that has none. Early configs wrongly have 2 for
+  // that token, and transformers then takes the largest id.
+  Value Ends(const Value& ids) const {
+    const ReduceOptions over_text = {.axes = {1}, .keep_axes = true};
+    const Value numbers = ToFloat(ids);
+    const Value ends = end_id == 2 ? Equal(numbers, Max(numbers, over_text))
+                                   : Equal(numbers, static_cast<double>(end_id));
+    const Value or_all = Maximum(ends, 1 - Max(ends, over_text));
+    return or_all * RealTokensOf(ids);
+  }
+
+  int64_t end_id = 0;
+};
+
+int64_t ReadProjection(Config& config) {
+  const std::string_view saved = config.FirstText("architectures");
+  const bool projects = saved == "CLIPModel" || saved.ends_with("WithProjection");
+  return projects ? config.Integer("projection_dim", 512) : 0;
+}
+
+Architecture ReadImages(Config& config) {
+  ClipImages clip;
   clip.names = {.patch_conv = "embeddings.patch_embedding",
                 .patches = "",
                 .class_token = "embeddings.class_embedding",
@@ -40,21 +80,11 @@ Architecture ReadClip(Config& config) {
                 .squeezed = true,
                 .tokens = "embeddings",
                 .pre_norm = "pre_layrnorm"};  // Spelled so in the files.
-  clip.blocks = {.names = {.block = "encoder.layers.",
-                           .norm1 = "layer_norm1",
-                           .attention = "self_attn",
-                           .qkv = {"q_proj", "k_proj", "v_proj"},
-                           .attention_out = "out_proj",
-                           .norm2 = "layer_norm2",
-                           .activation = "mlp.activation_fn"},
-                 .activation = kQuickGelu,
-                 .epsilon = 1e-5F};
+  clip.blocks = {.names = kTowerBlockNames, .activation = kQuickGelu, .epsilon = 1e-5F};
   clip.patch = 32;
   clip.patch_bias = false;
   clip.ReadFields(config);
-  const std::string_view saved = config.FirstText("architectures");
-  if (saved == "CLIPModel" || saved.ends_with("WithProjection"))
-    clip.classes = config.Integer("projection_dim", 512);
+  clip.classes = ReadProjection(config);
   Architecture architecture = {
       .design = clip.Clone(), .preprocessing = Cropping(224, 224), .key_prefix = "vision_model."};
   architecture.preprocessing.mean = kClipMean;
@@ -63,16 +93,32 @@ Architecture ReadClip(Config& config) {
   return architecture;
 }
 
-// The image tower's part of a whole model's config, with the fields of its top that bear on it.
-Config ImageTowerOf(Config& top) {
-  top.Require("is_causal", {"false"});
-  // In old files, vision_config_dict overrides vision_config.
-  return top.Child(top.Has("vision_config_dict") ? "vision_config_dict" : "vision_config")
-      .Overridden(top.Only({"architectures", "projection_dim"}));
+Architecture ReadTexts(Config& config) {
+  ClipTexts tower;
+  tower.blocks = {.width = 512,
+                  .heads = 8,
+                  .causal = true,
+                  .mlp_width = 2048,
+                  .activation = kQuickGelu,
+                  .epsilon = 1e-5F};
+  tower.vocabulary = 49408;
+  tower.positions = 77;
+  tower.end_id = config.Integer("eos_token_id", 49407, 0);
+  tower.classes = ReadProjection(config);
+  return tower.Read(config);
 }
 
-constexpr ModelType kModelTypes[] = {{"clip", ReadClip, ImageTowerOf},
-                                     {"clip_vision_model", ReadClip}};
+Config ImageTowerOf(Config& top) {
+  return TowerOf(top, "vision_config", {"architectures", "projection_dim"});
+}
+Config TextTowerOf(Config& top) {
+  return TowerOf(top, "text_config", {"architectures", "projection_dim"});
+}
+
+constexpr ModelType kModelTypes[] = {{"clip", ReadImages, ImageTowerOf, "image"},
+                                     {"clip", ReadTexts, TextTowerOf, "text"},
+                                     {"clip_vision_model", ReadImages, nullptr, "image"},
+                                     {"clip_text_model", ReadTexts, nullptr, "text"}};
 
 }  // namespace
 

@@ -1,5 +1,7 @@
 #include "layertap/models/families/common.h"
 
+#include <algorithm>
+
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 
@@ -12,7 +14,6 @@ Value HalfOfEachPool(const Value& x, const ReduceOptions& over) {
 }
 
 Activation ReadActivation(Config& config, std::string_view key, Activation fallback) {
-  const Activation gelu_tanh = [](const Value& x) { return GeluTanh(x); };
   const Activation hard_swish = [](const Value& x) { return x * (Minimum(Relu(x + 3), 6) / 6); };
   return config.Choice(
       key, fallback,
@@ -22,10 +23,10 @@ Activation ReadActivation(Config& config, std::string_view key, Activation fallb
        {"elu", [](const Value& x) { return Maximum(x, Exp(Minimum(x, 0)) - 1); }},
        {"gelu", kGelu},
        {"gelu_python", kGelu},
-       {"gelu_tanh", gelu_tanh},
-       {"gelu_new", gelu_tanh},
-       {"gelu_fast", gelu_tanh},
-       {"gelu_pytorch_tanh", gelu_tanh},
+       {"gelu_tanh", kGeluTanh},
+       {"gelu_new", kGeluTanh},
+       {"gelu_fast", kGeluTanh},
+       {"gelu_pytorch_tanh", kGeluTanh},
        {"quick_gelu", kQuickGelu},
        {"silu", kSilu},
        {"swish", kSilu},
@@ -74,6 +75,18 @@ Preprocessing Cropping(int resize, int crop) {
           .interpolation = Preprocessing::Interpolation::kBicubic,
           .crop_rounding = Preprocessing::CropRounding::kFloor,
           .scaling = Preprocessing::Scaling::kMultiplyF64};
+}
+
+Preprocessing Stretching(Preprocessing::Interpolation interpolation) {
+  Preprocessing preprocessing = Cropping(224, 224);
+  preprocessing.fit = Preprocessing::Fit::kStretch;
+  preprocessing.interpolation = interpolation;
+  return preprocessing;
+}
+
+int64_t RoundWidth(double width, double least_share) {
+  const int64_t nearest = std::max<int64_t>(8, static_cast<int64_t>(width + 4) / 8 * 8);
+  return static_cast<double>(nearest) < least_share * width ? nearest + 8 : nearest;
 }
 
 int NumberAfter(std::string_view name, std::string_view marker) {

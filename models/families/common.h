@@ -15,6 +15,7 @@ namespace layertap::models {
 using Activation = Value (*)(const Value& x);
 inline constexpr Activation kRelu = [](const Value& x) { return Relu(x); };
 inline constexpr Activation kGelu = [](const Value& x) { return Gelu(x); };
+inline constexpr Activation kGeluTanh = [](const Value& x) { return GeluTanh(x); };
 inline constexpr Activation kQuickGelu = [](const Value& x) { return QuickGelu(x); };
 inline constexpr Activation kSilu = [](const Value& x) { return Silu(x); };
 
@@ -80,6 +81,11 @@ std::vector<int64_t> ReadStages(Config& arguments, std::string_view key,
 int64_t ReadClasses(Config& config);
 // As transformers resizes the short side with the bicubic filter, and crops the centre.
 Preprocessing Cropping(int resize, int crop);
+// As transformers scales each side to 224.
+Preprocessing Stretching(Preprocessing::Interpolation interpolation);
+
+// The nearest multiple of 8, or the next one if that would leave less than this share of `width`.
+int64_t RoundWidth(double width, double least_share = 0.9);
 
 // The number after the first `marker` in `name`, or 0.
 int NumberAfter(std::string_view name, std::string_view marker);

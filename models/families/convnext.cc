@@ -1,6 +1,7 @@
-// ConvNeXt and ConvNeXt V2, with timm's module paths.
+// ConvNeXt and ConvNeXt V2 of timm, and DINOv3's ConvNeXt of transformers.
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "absl/strings/str_cat.h"
 #include "layertap/models/families/common.h"
@@ -14,13 +15,34 @@ enum class StemKind {
   kTiered,   // Two 3×3 ones, of which the first is half as wide.
 };
 
+// A library's module paths. The defaults are timm's, and "" means that it has no module.
+struct ConvNextNames {
+  std::string_view stem = "stem";
+  // Within a stage.
+  std::string_view downsample = "downsample";
+  std::string_view blocks = "blocks";
+  // Within a block.
+  std::string_view depthwise = "conv_dw";
+  std::string_view norm = "norm";
+  std::string_view mlp = "mlp";
+  // Within `mlp`.
+  std::string_view fc1 = "fc1";
+  std::string_view activation = "act";
+  std::string_view fc2 = "fc2";
+};
+
 struct ConvNext final : Design {
   std::shared_ptr<Design> Clone() const override { return std::make_shared<ConvNext>(*this); }
   void Define(const Architecture& architecture, GraphBuilder& builder) const override;
   WeightLayout Layout(const Architecture& architecture) const override;
   absl::Status Adapt(Evidence& evidence) override;
   void ReadTimmArguments(Config& arguments, const Architecture& architecture) override;
+  // Each stride rounds down, so a smaller picture would leave no map.
+  absl::StatusOr<SideRange> Sides(const Architecture& /*architecture*/) const override {
+    return SideRange{.least = output_stride};
+  }
 
+  ConvNextNames names;
   std::vector<int64_t> depths = {3, 3, 9, 3};
   std::vector<int64_t> widths = {96, 192, 384, 768};
   StemKind stem = StemKind::kPatches;
@@ -69,30 +91,27 @@ Value ResponseNorm(const Scope& s, Value x, bool channels_last) {
 
 Value Block(const ConvNext& net, const Scope& s, const Value& x, int64_t width, int dilation) {
   const bool last = !net.conv_mlp;
-  const Scope mlp = s / "mlp";
+  const ConvNextNames& names = net.names;
+  const Scope mlp = s / names.mlp;
   const auto dense = [&](std::string_view name, const Value& in, int64_t out) {
     return last ? Linear(mlp / name, in, {.out = out})
                 : Conv2d(mlp / name, in, {.out = out, .bias = true});
   };
-  Value y = Conv2d(s / "conv_dw", x,
+  Value y = Conv2d(s / names.depthwise, x,
                    {.out = width,
                     .kernel = 7,
                     .pad = 3 * dilation,
                     .dilation = dilation,
                     .groups = width,
                     .bias = true});
-  y = last ? LayerNorm(s / "norm", ChannelsLast(y), {net.epsilon}) : MapNorm(net, s / "norm", y);
-  y = Module(mlp, "act", net.activation(dense("fc1", y, 4 * width)));
+  const Scope norm = s / names.norm;
+  y = last ? LayerNorm(norm, ChannelsLast(y), {net.epsilon}) : MapNorm(net, norm, y);
+  y = Module(mlp, names.activation, net.activation(dense(names.fc1, y, 4 * width)));
   if (net.response_norm) y = ResponseNorm(mlp / "grn", y, last);
-  y = mlp.Output(dense("fc2", y, width));
+  y = dense(names.fc2, y, width);
+  if (!names.mlp.empty()) y = mlp.Output(y);
   if (net.layer_scale) y = y * PerChannel(s, "gamma", width, last);
   return s.Output((last ? ChannelsFirst(y) : y) + x);
-}
-
-// The nearest multiple of 8, or the next one if that would lose over a tenth.
-int64_t RoundWidth(int64_t width) {
-  const int64_t nearest = (width + 4) / 8 * 8;
-  return nearest > 0 && 10 * nearest >= 9 * width ? nearest : nearest + 8;
 }
 
 Value Stem(const ConvNext& net, const Scope& s, Value x) {
@@ -102,7 +121,8 @@ Value Stem(const ConvNext& net, const Scope& s, Value x) {
                    Conv2d(s / 0, x, {.out = width, .kernel = 4, .stride = 4, .bias = true}));
   }
   Conv2dOptions conv = {.out = width, .kernel = 3, .stride = 2, .pad = 1, .bias = true};
-  if (net.stem == StemKind::kTiered) conv.out = RoundWidth(width / 2);
+  if (net.stem == StemKind::kTiered)
+    conv.out = RoundWidth(std::floor(static_cast<double>(width) / 2));
   x = Conv2d(s / 0, x, conv);
   conv.out = width;
   return MapNorm(net, s / 2, Conv2d(s / 1, x, conv));
@@ -110,8 +130,8 @@ Value Stem(const ConvNext& net, const Scope& s, Value x) {
 
 // With a `dilation` above 1 for the stage's blocks, the map keeps its size.
 Value Downsample(const ConvNext& net, const Scope& s, Value x, int64_t width, int dilation) {
-  x = MapNorm(net, s / "downsample.0", x);
-  const Scope conv = s / "downsample.1";
+  x = MapNorm(net, s / net.names.downsample / 0, x);
+  const Scope conv = s / net.names.downsample / 1;
   if (dilation == 1) return Conv2d(conv, x, {.out = width, .kernel = 2, .stride = 2, .bias = true});
   x = Conv2d(conv, x,
              {.out = width, .kernel = 2, .pad = 1, .dilation = dilation / 2, .bias = true});
@@ -131,9 +151,19 @@ Value Embedding(const ConvNext& net, const Scope& root, Value x) {
                 Gelu(Linear(head / "pre_logits.fc", x, {.out = net.head_width})));
 }
 
+// DINOv3 takes the pooled map for a class token, and norms it along with the map's positions.
+Value Dinov3Embedding(const ConvNext& net, const Scope& root, const Value& x) {
+  const Value pooled =
+      Module(root, "pool", Mean(root.Enter(x), {.axes = {2, 3}, .keep_axes = true}));
+  const Value first = MapToTokens(pooled);
+  const Value tokens = AsTokens(Concat({first, MapToTokens(root.Enter(x))}, 1),
+                                {.prefix = 1, .class_token = true, .grid = {x.size(2), x.size(3)}});
+  return Select(LayerNorm(root / "layer_norm", tokens, {net.epsilon}), 1, 0);
+}
+
 void ConvNext::Define(const Architecture& architecture, GraphBuilder& builder) const {
   const Scope root = builder.root();
-  Value x = Stem(*this, root / "stem", Images(architecture, builder));
+  Value x = Stem(*this, root / names.stem, Images(architecture, builder));
   builder.Name("@stem", x);
 
   int blocks = 0;
@@ -151,10 +181,13 @@ void ConvNext::Define(const Architecture& architecture, GraphBuilder& builder) c
       x = Downsample(*this, s, x, width, dilation);
     }
     for (int64_t i = 0; i < depths[stage]; ++i) {
-      x = Block(*this, s / "blocks" / i, x, width, dilation);
+      x = Block(*this, s / names.blocks / i, x, width, dilation);
       builder.Name(absl::StrCat("@block.", blocks++), x);
     }
     builder.Name(absl::StrCat("@stage.", stage + 1), x);
+  }
+  if (architecture.library == Library::kTransformers) {
+    return SetEmbedding(builder, Dinov3Embedding(*this, root, x));
   }
   AddClassifier(builder, "head.fc", Embedding(*this, root, x), classes);
 }
@@ -178,15 +211,20 @@ constexpr Rename kMmpretrainConvNext[] = {{".blocks.", "."},
                                           {".mlp.fc", ".pointwise_conv"},
                                           {"^head.norm.", "^norm3."}};
 
-WeightLayout ConvNext::Layout(const Architecture& /*architecture*/) const {
+// What the state_dict() of transformers 5 has.
+constexpr Rename kTransformers5ConvNext[] = {{"^stages.", "^model.stages."}};
+
+WeightLayout ConvNext::Layout(const Architecture& architecture) const {
+  if (architecture.library == Library::kTransformers)
+    return {.spellings = {kTransformers5ConvNext}};
   return {.heads = {"head.fc"},
           .spellings = {kOriginalConvNext, kMmpretrainConvNext},
           .foreign = {"norm_pre."}};
 }
 
 absl::Status ConvNext::Adapt(Evidence& evidence) {
-  evidence.TakeChannels("stem.0");
-  if (evidence.IsOpen({"ls_init_value"})) {
+  evidence.TakeChannels(absl::StrCat(names.stem, ".0"));
+  if (evidence.architecture.library == Library::kTimm && evidence.IsOpen({"ls_init_value"})) {
     evidence.Take(layer_scale, evidence.Has("stages.0.blocks.0.gamma"), "layer scale");
   }
   return absl::OkStatus();
@@ -253,8 +291,31 @@ void ConvNext::ReadTimmArguments(Config& arguments, const Architecture& /*archit
   arguments.Require("norm_layer", {"'layernorm'", "'layernorm2d'"});
 }
 
+// transformers
+
+Architecture ReadDinov3(Config& config) {
+  ConvNext net;
+  net.names = {.stem = "stages.0.downsample_layers",
+               .downsample = "downsample_layers",
+               .blocks = "layers",
+               .depthwise = "depthwise_conv",
+               .norm = "layer_norm",
+               .mlp = "",
+               .fc1 = "pointwise_conv1",
+               .activation = "activation_fn",
+               .fc2 = "pointwise_conv2"};
+  net.depths = ReadStages(config, "depths", net.depths, kMaxConfigDepth);
+  net.widths = ReadStages(config, "hidden_sizes", net.widths);
+  net.activation = ReadActivation(config, "hidden_act", kGelu);
+  net.epsilon = static_cast<float>(config.Real("layer_norm_eps", net.epsilon));
+  return {.design = net.Clone(),
+          .preprocessing = Stretching(Preprocessing::Interpolation::kBilinear)};
+}
+
+constexpr ModelType kModelTypes[] = {{"dinov3_convnext", ReadDinov3}};
+
 }  // namespace
 
-extern const Family kConvNext = {Named};
+extern const Family kConvNext = {.named = Named, .transformers = kModelTypes};
 
 }  // namespace layertap::models

@@ -10,7 +10,8 @@
 
 namespace layertap::models {
 
-enum class Colours { kImageNet, kHalf, kClip };
+// A mean and a std. kPlain leaves pixels from 0 to 1, and kSatellite is that of SAT-493M.
+enum class Colours { kImageNet, kHalf, kClip, kPlain, kSatellite };
 
 // Published weights of timm or torchvision that share their preprocessing.
 struct Releases {

@@ -2,16 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "layertap/core/errors.h"
 
 namespace layertap::models {
 namespace {
 
-// The patches' position embeddings, [1, patches, width], for `grid`.
-Value ResizePositions(const ImageTransformer& t, const Value& stored, Size2d grid) {
+// The patches' position embeddings, [1, patches, width], for `grid`. A model of any size needs the
+// same ops at every size, and a resize to the stored grid changes no bit.
+Value ResizePositions(const ImageTransformer& t, const Value& stored, Size2d grid, bool any_size) {
   const Size2d own = t.position_grid;
-  if (own.height == grid.height && own.width == grid.width) return stored;
+  if (!any_size && own.height == grid.height && own.width == grid.width) return stored;
   Value map = Transpose(Reshape(stored, {1, own.height, own.width, t.blocks.width}), {0, 3, 1, 2});
   map = Resize(map, {.size = grid,
                      .mode = ResizeMode::kBicubic,
@@ -30,19 +32,22 @@ Value TokenParam(const ImageTransformer& t, const Scope& root, std::string_view 
 
 // Positions are added to the learned tokens and to the patches apart, so that the first sum is a
 // constant, and tokens without a position need no special case.
-Value Stem(const ImageTransformer& t, const Scope& root, const Value& images) {
+Value Stem(const ImageTransformer& t, const Scope& root, const Value& images, bool any_size) {
   const StemNames& names = t.names;
   const int64_t width = t.blocks.width;
   const Value map =
       Conv2d(root / names.patch_conv, images,
              {.out = width, .kernel = t.patch, .stride = t.patch, .bias = t.patch_bias});
   const Size2d grid = {map.size(2), map.size(3)};
-  const Value patches = Module(root, names.patches, MapToTokens(root.Enter(map)));
+  Value patches = Module(root, names.patches, MapToTokens(root.Enter(map)));
 
-  const int64_t placed = t.prefix_positions;
+  const bool has_positions = !names.positions.empty();
+  const int64_t placed = has_positions ? t.prefix_positions : 0;
   const int64_t stored = placed + t.position_grid.height * t.position_grid.width;
-  const Value positions = TokenParam(t, root, names.positions, stored, {stored, width});
-  std::vector<Value> tokens = {TokenParam(t, root, names.class_token, 1, {width})};
+  const Value positions =
+      has_positions ? TokenParam(t, root, names.positions, stored, {stored, width}) : Value();
+  std::vector<Value> tokens;
+  if (t.class_token) tokens.push_back(TokenParam(t, root, names.class_token, 1, {width}));
   if (t.extra_tokens > 0) {
     tokens.push_back(root.Param(names.extra_tokens, {1, t.extra_tokens, width}));
   }
@@ -53,11 +58,14 @@ Value Stem(const ImageTransformer& t, const Scope& root, const Value& images) {
     token = Broadcast(token, {kBatch, count, width});
     prefix += count;
   }
-  tokens.push_back(patches + ResizePositions(t, Slice(positions, 1, placed, stored), grid));
+  if (has_positions) {
+    patches = patches + ResizePositions(t, Slice(positions, 1, placed, stored), grid, any_size);
+  }
+  tokens.push_back(patches);
 
-  const Value x =
-      Module(root, names.tokens,
-             AsTokens(Concat(tokens, 1), {.prefix = prefix, .class_token = true, .grid = grid}));
+  const Value x = Module(root, names.tokens,
+                         AsTokens(prefix == 0 ? patches : Concat(tokens, 1),
+                                  {.prefix = prefix, .class_token = t.class_token, .grid = grid}));
   return names.pre_norm.empty() ? x : LayerNorm(root / names.pre_norm, x, {t.blocks.epsilon});
 }
 
@@ -80,8 +88,15 @@ absl::StatusOr<std::string> ImageTransformer::CheckSizes(const Architecture& arc
                       Shown(patch), ", so the last rows or columns are not seen");
 }
 
+absl::StatusOr<SideRange> ImageTransformer::Sides(const Architecture& /*architecture*/) const {
+  const int64_t step = std::lcm(patch.height, patch.width);
+  return SideRange{.least = step, .multiple = step};
+}
+
 Value ImageTransformer::Tokens(const Architecture& architecture, GraphBuilder& builder) const {
-  return blocks.PreNormBlocks(builder, Stem(*this, builder.root(), Images(architecture, builder)));
+  const Scope root = builder.root();
+  const Value x = Stem(*this, root, Images(architecture, builder), architecture.any_size);
+  return blocks.PreNormBlocks(builder, x, ContextFor(root, GridAt(InputSize(architecture))));
 }
 
 void ImageTransformer::ReadFields(Config& config) {
@@ -134,6 +149,29 @@ absl::Status ImageTransformer::AdaptPositions(Evidence& evidence,
     }
   }
   return absl::OkStatus();
+}
+
+Value AttentionPool(Transformer blocks, Library library, const Scope& scope, const Value& tokens) {
+  const bool timm = library == Library::kTimm;
+  const int64_t width = blocks.width;
+  const Scope attention = scope / (timm ? "" : "attention");
+  // transformers has one weight for the queries, keys and values.
+  const auto project = [&](std::string_view name, const Value& x, int64_t start, int64_t stop) {
+    if (timm) return Linear(attention / name, x, {.out = stop - start});
+    const Value weight = attention.Param("in_proj_weight", {3 * width, width});
+    const Value bias = attention.Param("in_proj_bias", {3 * width});
+    return LinearWith(attention / name, x, Slice(weight, 0, start, stop),
+                      Slice(bias, 0, start, stop));
+  };
+  const Value learned = scope.Param(timm ? "latent" : "probe", {1, 1, width});
+  const Value query = project("q", Broadcast(learned, {kBatch, 1, width}), 0, width);
+  const Value both = project("kv", tokens, width, 3 * width);
+  Value x = Attention(query, Slice(both, 2, 0, width), Slice(both, 2, width, 2 * width),
+                      {.heads = blocks.heads});
+  x = Linear(attention / (timm ? "proj" : "out_proj"), x, {.out = width});
+  blocks.gated = false;
+  const Value normed = LayerNorm(scope / (timm ? "norm" : "layernorm"), x, {blocks.epsilon});
+  return scope.Output(Squeeze(x + scope.Enter(blocks.Mlp(scope, normed)), {1}));
 }
 
 }  // namespace layertap::models

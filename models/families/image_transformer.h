@@ -21,8 +21,14 @@ struct StemNames {
 
 struct ImageTransformer : Design {
   absl::StatusOr<std::string> CheckSizes(const Architecture& architecture) const override;
+  absl::StatusOr<SideRange> Sides(const Architecture& architecture) const override;
   // The graph from the images to the last block's tokens.
   Value Tokens(const Architecture& architecture, GraphBuilder& builder) const;
+  // What all blocks' attention takes beside the tokens, for patches on `grid`.
+  virtual AttentionContext ContextFor(const Scope& /*root*/, Size2d /*grid*/) const { return {}; }
+  // How many tokens come before the patches.
+  int64_t Prefix() const { return (class_token ? 1 : 0) + extra_tokens; }
+  Value Patches(const Value& tokens) const { return Slice(tokens, 1, Prefix(), tokens.size(1)); }
   // Reads transformers' fields for the blocks and the patches.
   void ReadFields(Config& config);
   // How many patches an image of this size has.
@@ -37,6 +43,7 @@ struct ImageTransformer : Design {
   Transformer blocks;
   Size2d patch = 16;
   bool patch_bias = true;
+  bool class_token = true;
   // Distillation or register tokens, which follow the class token.
   int64_t extra_tokens = 0;
   // The stored position embeddings: some for the first tokens, then a grid for the patches.
@@ -46,6 +53,10 @@ struct ImageTransformer : Design {
   bool antialias = false;
   bool align_corners = false;
 };
+
+// SigLIP's pooling: one learned query attends to all of `tokens`, and an MLP like those of `blocks`
+// is added. It gives [batch, width], as the module `scope` with the paths of timm or transformers.
+Value AttentionPool(Transformer blocks, Library library, const Scope& scope, const Value& tokens);
 
 }  // namespace layertap::models
 

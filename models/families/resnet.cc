@@ -38,6 +38,9 @@ struct ResNet final : Design {
   WeightLayout Layout(const Architecture& architecture) const override;
   absl::Status Adapt(Evidence& evidence) override;
   void ReadTimmArguments(Config& arguments, const Architecture& architecture) override;
+  absl::StatusOr<SideRange> Sides(const Architecture& /*architecture*/) const override {
+    return SideRange();
+  }
 
   ResNetNames names;
   std::vector<int64_t> depths = {3, 4, 6, 3};
@@ -82,6 +85,8 @@ struct Step {
   // Of the 3×3 convolution that would have the stride, and of any after it.
   int first_dilation = 1;
   int dilation = 1;
+  // Whether the ops must be the same for odd and even maps.
+  bool any_size = false;
 };
 
 Value Stem(const ResNet& net, const Scope& root, Value x) {
@@ -101,10 +106,11 @@ Value Stem(const ResNet& net, const Scope& root, Value x) {
 }
 
 // Halves a map. An odd last row or column is averaged with itself, as with PyTorch's ceil_mode.
-Value HalveRoundingUp(Value x) {
+// No window reaches the copy of an even one.
+Value HalveRoundingUp(Value x, bool any_size) {
   for (const int axis : {2, 3}) {
     const int64_t size = x.size(axis);
-    if (size % 2 == 1) x = Concat({x, Slice(x, axis, size - 1, size)}, axis);
+    if (any_size || size % 2 == 1) x = Concat({x, Slice(x, axis, size - 1, size)}, axis);
   }
   return AvgPool2d(x, {.kernel = 2});
 }
@@ -116,7 +122,7 @@ Value Shortcut(const ResNet& net, const Scope& s, Value x, int64_t width, Step s
   }
   const Value entered = (s / "downsample").Enter(x);
   if (step.stride > 1) {
-    x = Module(s, "downsample.0", HalveRoundingUp(entered));
+    x = Module(s, "downsample.0", HalveRoundingUp(entered, step.any_size));
   } else if (step.dilation > 1) {
     x = Module(s, "downsample.0",
                DropFirstRowAndColumn(AvgPool2d(entered, {.kernel = 2, .stride = 1, .pad = 1})));
@@ -157,7 +163,7 @@ void ResNet::Define(const Architecture& architecture, GraphBuilder& builder) con
 
   int blocks = 0;
   int64_t reduction = 4;
-  Step step;
+  Step step = {.any_size = architecture.any_size};
   for (int stage = 0; stage < std::ssize(depths); ++stage) {
     const Scope s = root / absl::StrCat(names.stage, names.first_stage + stage);
     if (stage > 0 || stride_in_first_stage) {
@@ -166,7 +172,8 @@ void ResNet::Define(const Architecture& architecture, GraphBuilder& builder) con
     }
     for (int64_t i = 0; i < depths[stage]; ++i) {
       x = Block(*this, s / names.blocks / i, x, widths[stage], step);
-      step = {.first_dilation = step.dilation, .dilation = step.dilation};
+      step.stride = 1;
+      step.first_dilation = step.dilation;
       builder.Name(absl::StrCat("@block.", blocks++), x);
     }
     builder.Name(absl::StrCat("@stage.", stage + 1), x);

@@ -149,14 +149,14 @@ Value Transformer::PostNormBlocks(GraphBuilder& builder, Value x,
 }
 
 void Transformer::ReadFields(Config& config) {
-  width = config.Integer("hidden_size", 768);
-  depth = config.Integer("num_hidden_layers", 12, 1, kMaxConfigDepth);
-  heads = config.Integer("num_attention_heads", 12);
-  mlp_width = config.Integer("intermediate_size", 3072);
+  width = config.Integer("hidden_size", width);
+  depth = config.Integer("num_hidden_layers", depth, 1, kMaxConfigDepth);
+  heads = config.Integer("num_attention_heads", heads);
+  mlp_width = config.Integer("intermediate_size", mlp_width);
   activation = ReadActivation(config, "hidden_act", activation);
   epsilon = static_cast<float>(config.Real("layer_norm_eps", epsilon));
   config.Require("head_dim", {absl::StrCat(width / heads)});
-  config.Require("is_causal", {"false"});
+  config.Require("is_causal", {causal ? "true" : "false"});
   config.Require("pruned_heads", {"{}"});
 }
 

@@ -1,8 +1,10 @@
-// The vision transformer, which also is DeiT and DINOv2.
+// The vision transformer, which also is DeiT, DINOv2, and timm's image towers of CLIP and SigLIP.
 #include <algorithm>
+#include <optional>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "layertap/core/errors.h"
 #include "layertap/models/families/image_transformer.h"
 
 namespace layertap::models {
@@ -12,6 +14,7 @@ namespace {
 enum class Head {
   kClassToken,    // The class token.
   kPatches,       // The patches, under `pool`.
+  kAttention,     // The patches, under AttentionPool.
   kDistilled,     // The mean of the first two tokens, and the mean of their two classifiers.
   kClassAndMean,  // As kClassToken, but the classifier also reads the mean of the patches.
 };
@@ -32,16 +35,22 @@ struct Vit final : ImageTransformer {
   bool norm_after_pool = false;
   // The size of transformers' dense layer and tanh on the class token, or 0.
   int64_t pooler_width = 0;
+
+  // What timm's name implies for the options `mlp_ratio`, `act_layer` and `fc_norm`.
+  double mlp_ratio = 4;
+  Activation named_activation = nullptr;
+  std::optional<bool> named_fc_norm;
 };
 
 // The graph
 
 void Vit::Define(const Architecture& architecture, GraphBuilder& builder) const {
   const Scope root = builder.root();
-  const auto patches = [&](const Value& tokens) {
-    return pool(Slice(tokens, 1, 1 + extra_tokens, tokens.size(1)), {.axes = {1}});
-  };
+  const auto patches = [&](const Value& tokens) { return pool(Patches(tokens), {.axes = {1}}); };
   const auto pooled = [&](const Value& tokens) {
+    if (head == Head::kAttention) {
+      return AttentionPool(blocks, Library::kTimm, root / "attn_pool", Patches(tokens));
+    }
     return head == Head::kPatches ? patches(tokens) : Select(tokens, 1, 0);
   };
   Value x = Tokens(architecture, builder);
@@ -89,6 +98,20 @@ constexpr Rename kMmpretrainVit[] = {{"^patch_embed.proj.", "^patch_embed.projec
                                      {".ls1.gamma", ".attn.gamma1.weight"},
                                      {".ls2.gamma", ".ffn.gamma2.weight"}};
 
+// OpenAI's and OpenCLIP's image towers. Their projection is transposed, and so is left out.
+constexpr Rename kOpenClip[] = {{"^patch_embed.proj.", "^conv1."},
+                                {"^cls_token", "^class_embedding"},
+                                {"^pos_embed", "^positional_embedding"},
+                                {"^blocks.", "^transformer.resblocks."},
+                                {"^norm_pre.", "^ln_pre."},
+                                {"^norm.", "^ln_post."},
+                                {".norm1.", ".ln_1."},
+                                {".norm2.", ".ln_2."},
+                                {".attn.qkv.", ".attn.in_proj_"},
+                                {".attn.proj.", ".attn.out_proj."},
+                                {".mlp.fc1.", ".mlp.c_fc."},
+                                {".mlp.fc2.", ".mlp.c_proj."}};
+
 // The published files are older than the modules' numbers.
 constexpr Rename kPublishedTorchvisionVit[] = {{".mlp.0.", ".mlp.linear_1."},
                                                {".mlp.3.", ".mlp.linear_2."}};
@@ -110,8 +133,24 @@ WeightLayout Vit::Layout(const Architecture& architecture) const {
       .chunked_blocks = true};
   if (architecture.library == Library::kTorchvision) layout.spellings = {kPublishedTorchvisionVit};
   if (architecture.library == Library::kTransformers) layout.spellings = {kTransformers5Vit};
+  if (!names.pre_norm.empty()) layout.spellings.emplace_back(kOpenClip);
   if (norm_after_pool) layout.foreign.emplace_back("norm.");
+  if (!class_token) layout.foreign.emplace_back("cls_token");
   return layout;
+}
+
+// Some configs name an architecture of another size than their weights have, and leave the rest to
+// the caller. That size is not taken from the weights, since a wrong number of heads would pass.
+absl::Status CheckWidth(const Evidence& evidence, const Vit& vit) {
+  const int64_t width = evidence.SizeOf("patch_embed.proj.weight", 4, 0);
+  if (width == 0 || width == vit.blocks.width) return absl::OkStatus();
+  int64_t depth = 0;
+  while (evidence.Has(absl::StrCat("blocks.", depth, ".norm1.weight"))) ++depth;
+  return InvalidArgument("the checkpoint is of another architecture: it is ", width, " wide, and ",
+                         evidence.architecture.name, " ", vit.blocks.width,
+                         ". If it was built from that name with other sizes, give "
+                         "options.model_args embed_dim=",
+                         width, ", depth=", depth, " and num_heads, which weights cannot show");
 }
 
 void AdaptTimmOptions(Evidence& evidence, Vit& vit) {
@@ -124,8 +163,9 @@ void AdaptTimmOptions(Evidence& evidence, Vit& vit) {
   if (vit.head == Head::kDistilled) return;
   const int64_t registers = evidence.SizeOf("reg_token", 3, 1);
   if (registers != vit.extra_tokens && evidence.IsOpen({"reg_tokens"})) {
+    const bool placed = vit.prefix_positions == vit.Prefix();
     vit.extra_tokens = registers;
-    if (vit.prefix_positions > 0) vit.prefix_positions = 1 + registers;
+    if (placed) vit.prefix_positions = vit.Prefix();
     evidence.taken.push_back(absl::StrCat(registers, " register tokens"));
   }
   const bool after = evidence.Has("fc_norm.weight");
@@ -143,6 +183,7 @@ void AdaptTimmOptions(Evidence& evidence, Vit& vit) {
 absl::Status Vit::Adapt(Evidence& evidence) {
   const bool timm = evidence.architecture.library == Library::kTimm;
   evidence.TakeChannels(names.patch_conv);
+  if (timm) LAYERTAP_RETURN_IF_ERROR(CheckWidth(evidence, *this));
   blocks.AdaptMlp(evidence);
   if (timm) AdaptTimmOptions(evidence, *this);
   pooler_width = evidence.SizeOf("pooler.dense.weight", 2, 0);
@@ -152,7 +193,7 @@ absl::Status Vit::Adapt(Evidence& evidence) {
     return AdaptPositions(evidence, {1});
   if (!timm || !evidence.IsOpen({"no_embed_class"}))
     return AdaptPositions(evidence, {prefix_positions});
-  return AdaptPositions(evidence, {prefix_positions, 0, 1 + extra_tokens});
+  return AdaptPositions(evidence, {prefix_positions, 0, Prefix()});
 }
 
 // timm and torchvision
@@ -195,36 +236,78 @@ void UseTorchvisionNames(Vit& vit) {
   vit.classifier = "heads.head";
 }
 
-// timm's (vit|deit|deit3)_SIZE[_distilled]_patchN[_reg4]_(224|384|dinov2), and torchvision's
-// vit_S_N, which has only the first letter of the size.
+struct Size {
+  std::string_view name;
+  int width;
+  int depth;
+  int heads;
+  double mlp_ratio = 4;
+};
+
+// torchvision's names have only the first letter of the size.
+Size SizeOf(std::string_view name) {
+  constexpr Size kSizes[] = {{"tiny", 192, 12, 3},       {"xsmall", 256, 10, 4},
+                             {"small", 384, 12, 6},      {"medium", 512, 12, 8},
+                             {"base", 768, 12, 12},      {"betwixt", 640, 12, 10},
+                             {"large", 1024, 24, 16},    {"so400m", 1152, 27, 16, 3.7362},
+                             {"huge", 1280, 32, 16},     {"giant", 1408, 40, 16, 48.0 / 11},
+                             {"giantopt", 1536, 40, 16}, {"gigantic", 1664, 48, 16, 64.0 / 13}};
+  if (absl::StrContains(name, "_plus_")) return {"", 896, 12, 14};
+  if (name.starts_with("vit_giant") && name.ends_with("dinov2")) return {"", 1536, 40, 24};
+  return *std::ranges::find_if(
+      kSizes, [&](const Size& size) { return size.name.starts_with(SizeWord(name)); });
+}
+
+void SetWidth(Vit& vit, int64_t width) {
+  vit.blocks.width = width;
+  vit.blocks.mlp_width = static_cast<int64_t>(static_cast<double>(width) * vit.mlp_ratio);
+}
+
+void UsePreNorm(Vit& vit, bool pre_norm) {
+  vit.names.pre_norm = pre_norm ? "norm_pre" : "";
+  vit.patch_bias = !pre_norm;
+}
+
+void MakeTower(std::string_view name, Vit& vit) {
+  if (absl::StrContains(name, "_clip_")) {
+    UsePreNorm(vit, true);
+    vit.blocks.epsilon = 1e-5F;
+    if (absl::StrContains(name, "quickgelu")) vit.named_activation = kQuickGelu;
+  } else if (absl::StrContains(name, "_siglip_")) {
+    vit.class_token = false;
+    vit.prefix_positions = 0;
+    vit.head = absl::StrContains(name, "_gap_") ? Head::kPatches : Head::kAttention;
+    if (vit.head == Head::kPatches) vit.named_fc_norm = false;
+    // timm has the tanh form only in the sizes that came with SigLIP 2.
+    if (absl::StrContains(name, "patch32") || absl::StrContains(name, "so400m_patch16") ||
+        SizeWord(name) == "giantopt" || (SizeWord(name) == "large" && name.ends_with("512"))) {
+      vit.named_activation = kGeluTanh;
+    }
+  }
+  if (vit.named_activation != nullptr) vit.blocks.activation = vit.named_activation;
+}
+
+// timm's (vit|deit|deit3)_SIZE[_distilled]_patchN[_reg4][_clip...|_siglip...]_(SIDE|dinov2), and
+// torchvision's vit_S_N.
 std::shared_ptr<Design> Named(const Architecture& architecture) {
   const std::string_view name = architecture.name;
   if (!name.starts_with("vit_") && !name.starts_with("deit")) return nullptr;
-  struct Size {
-    std::string_view name;
-    int width;
-    int depth;
-    int heads;
-  };
-  constexpr Size kSizes[] = {{"tiny", 192, 12, 3},    {"small", 384, 12, 6},
-                             {"medium", 512, 12, 8},  {"base", 768, 12, 12},
-                             {"large", 1024, 24, 16}, {"huge", 1280, 32, 16},
-                             {"giant", 1536, 40, 24}};
-  const Size& size =
-      *std::ranges::find(kSizes, SizeWord(name)[0], [](const Size& s) { return s.name[0]; });
+  if (absl::StrContains(name, "dinov3")) return nullptr;
+  const Size size = SizeOf(name);
   const bool timm = architecture.library == Library::kTimm;
   auto vit = std::make_shared<Vit>();
-  vit->blocks = {.width = size.width,
-                 .depth = size.depth,
+  vit->blocks = {.depth = size.depth,
                  .heads = size.heads,
-                 .mlp_width = 4 * size.width,
                  .layer_scale = name.starts_with("deit3") || name.ends_with("dinov2")};
+  vit->mlp_ratio = size.mlp_ratio;
+  SetWidth(*vit, size.width);
   vit->patch = timm ? NumberAfter(name, "patch") : NumberAfter(name.substr(4), "_");
   vit->position_grid = vit->GridAt(architecture.preprocessing.height);
   vit->antialias = timm;
   vit->align_corners = !timm;
   if (!timm) UseTorchvisionNames(*vit);
-  if (size.name == "giant") {
+  MakeTower(name, *vit);
+  if (SizeWord(name) == "giant" && name.ends_with("dinov2")) {
     vit->blocks.gated = true;
     vit->blocks.activation = kSilu;
     vit->blocks.mlp_width = 8192;
@@ -244,50 +327,56 @@ void ReadHead(Config& arguments, Vit& vit) {
   vit.pool = arguments.Choice<GlobalPool>("global_pool", MeanPool,
                                           {{"", MeanPool},
                                            {"token", MeanPool},
+                                           {"map", MeanPool},
                                            {"avg", MeanPool},
                                            {"max", MaxPool},
                                            {"avgmax", HalfOfEachPool}});
   const std::string_view pool = arguments.Text("global_pool");
   const bool of_patches = !pool.empty() && pool != "token";
-  vit.norm_after_pool = arguments.Flag("fc_norm", of_patches);
-  if (vit.head != Head::kDistilled) {
-    if (of_patches) vit.head = Head::kPatches;
-  } else if (of_patches || vit.norm_after_pool) {
+  const bool distilled = vit.head == Head::kDistilled;
+  if (!distilled && !pool.empty()) {
+    vit.head = pool == "map" ? Head::kAttention : of_patches ? Head::kPatches : Head::kClassToken;
+  }
+  vit.norm_after_pool =
+      arguments.Flag("fc_norm", vit.named_fc_norm.value_or(of_patches && pool != "map"));
+  if (distilled && (of_patches || vit.norm_after_pool)) {
     arguments.Refuse(of_patches ? "global_pool" : "fc_norm");
   }
+  if (vit.class_token || vit.head == Head::kPatches || vit.head == Head::kAttention) return;
+  if (distilled || pool == "token") arguments.Invalid("class_token", "true for this pooling");
+  vit.head = Head::kPatches;
 }
 
 void Vit::ReadTimmArguments(Config& arguments, const Architecture& architecture) {
-  blocks.width = arguments.Integer("embed_dim", blocks.width);
   blocks.depth = arguments.Integer("depth", blocks.depth, 1, kMaxConfigDepth);
   blocks.heads = arguments.Integer("num_heads", blocks.heads);
   // timm's ratio for SwiGLU lies just above 16 / 3.
-  const double ratio = arguments.Real("mlp_ratio", blocks.gated ? 2.66667 * 2 : 4);
-  blocks.mlp_width = static_cast<int64_t>(static_cast<double>(blocks.width) * ratio);
+  mlp_ratio = arguments.Real("mlp_ratio", blocks.gated ? 2.66667 * 2 : mlp_ratio);
+  SetWidth(*this, arguments.Integer("embed_dim", blocks.width));
   blocks.gated =
       arguments.Choice("mlp_layer", blocks.gated, {{"Mlp", false}, {"SwiGLUPacked", true}});
-  blocks.activation = ReadActivation(arguments, "act_layer", blocks.gated ? kSilu : kGelu);
+  const Activation usual = blocks.gated ? kSilu : kGelu;
+  blocks.activation = ReadActivation(arguments, "act_layer",
+                                     named_activation != nullptr ? named_activation : usual);
   blocks.qkv_bias = arguments.Flag("qkv_bias", true);
   if (arguments.Has("init_values")) {
     blocks.layer_scale =
         arguments.Shown("init_values") != "0" && arguments.Shown("init_values") != "false";
   }
   if (arguments.IsNull("init_values")) blocks.layer_scale = false;
-  if (arguments.Flag("pre_norm", false)) {
-    names.pre_norm = "norm_pre";
-    patch_bias = false;
-  }
+  UsePreNorm(*this, arguments.Flag("pre_norm", !names.pre_norm.empty()));
 
   patch = arguments.Size("patch_size", patch);
   position_grid = GridAt({architecture.preprocessing.height, architecture.preprocessing.width});
+  const bool patches_only = arguments.Flag("no_embed_class", prefix_positions < Prefix());
+  class_token = arguments.Flag("class_token", class_token);
   if (head != Head::kDistilled) {
     extra_tokens = arguments.Integer("reg_tokens", extra_tokens, 0);
   }
-  const bool patches_only = arguments.Flag("no_embed_class", prefix_positions == 0);
-  prefix_positions = patches_only ? 0 : 1 + extra_tokens;
+  prefix_positions = patches_only ? 0 : Prefix();
   ReadHead(arguments, *this);
 
-  for (const std::string_view key : {"class_token", "final_norm", "proj_bias"}) {
+  for (const std::string_view key : {"final_norm", "proj_bias"}) {
     arguments.Require(key, {"true"});
   }
   for (const std::string_view key :
@@ -296,6 +385,8 @@ void Vit::ReadTimmArguments(Config& arguments, const Architecture& architecture)
   }
   arguments.Require("pos_embed", {"'learn'"});
   arguments.Require("norm_layer", {"'layernorm'"});
+  // That name replaces CLIP's norm, with its own epsilon.
+  if (arguments.Has("norm_layer")) blocks.epsilon = 1e-6F;
 }
 
 // transformers
@@ -340,9 +431,7 @@ Architecture ReadPlain(Config& config, Vit vit, const Preprocessing& preprocessi
 }
 
 Architecture ReadVit(Config& config) {
-  Preprocessing preprocessing = Cropping(224, 224);
-  preprocessing.fit = Preprocessing::Fit::kStretch;
-  preprocessing.interpolation = Preprocessing::Interpolation::kBilinear;
+  Preprocessing preprocessing = Stretching(Preprocessing::Interpolation::kBilinear);
   preprocessing.mean = preprocessing.std = kHalf;
   return ReadPlain(config, TransformersVit(), preprocessing);
 }

@@ -23,6 +23,28 @@ std::vector<Releases> ReleasesOf(Library library) {
   return all;
 }
 
+void SetColours(Colours colours, Preprocessing& p) {
+  switch (colours) {
+    case Colours::kImageNet:
+      break;
+    case Colours::kHalf:
+      p.mean = p.std = kHalf;
+      break;
+    case Colours::kClip:
+      p.mean = kClipMean;
+      p.std = kClipStd;
+      break;
+    case Colours::kPlain:
+      p.mean = {0, 0, 0};
+      p.std = {1, 1, 1};
+      break;
+    case Colours::kSatellite:
+      p.mean = {0.430F, 0.411F, 0.296F};
+      p.std = {0.213F, 0.156F, 0.143F};
+      break;
+  }
+}
+
 absl::StatusOr<Architecture> Make(Library library, std::string_view name, const Releases& group,
                                   std::string_view assumed_release) {
   Architecture architecture = {.name = std::string(name),
@@ -35,10 +57,7 @@ absl::StatusOr<Architecture> Make(Library library, std::string_view name, const 
                                                  .interpolation = group.interpolation},
                                .crop_fraction = group.crop_fraction,
                                .assumed_release = std::string(assumed_release)};
-  if (group.colours != Colours::kImageNet) {
-    architecture.preprocessing.mean = group.colours == Colours::kClip ? kClipMean : kHalf;
-    architecture.preprocessing.std = group.colours == Colours::kClip ? kClipStd : kHalf;
-  }
+  SetColours(group.colours, architecture.preprocessing);
   LAYERTAP_RETURN_IF_ERROR(architecture.SetImageSize(group.size));
   for (const Family* family : Families()) {
     if (family->named != nullptr) architecture.design = family->named(architecture);

@@ -21,6 +21,8 @@ struct Processor {
   int resample;
   std::array<float, 3> mean = kHalf;
   std::array<float, 3> std = kHalf;
+  // Whether it has no Pillow backend, and resizes numbers that it does not round to bytes.
+  bool resizes_floats = false;
 };
 
 constexpr Processor kProcessors[] = {
@@ -29,6 +31,8 @@ constexpr Processor kProcessors[] = {
     {"ConvNext", "resnet", 384, false, 0, 3},
     {"Bit", "dinov2", 224, false, 224, 3, kClipMean, kClipStd},
     {"CLIP", "clip", 224, false, 224, 3, kClipMean, kClipStd},
+    {"Siglip", "siglip", 224, false, 0, 3},
+    {"DINOv3ViT", "dinov3", 224, true, 0, 2, Preprocessing().mean, Preprocessing().std, true},
 };
 
 // Null after an error in `config`.
@@ -169,6 +173,11 @@ void ReadProcessor(const Config& json, const Config& model, Architecture& archit
     architecture.gaps.interpolation = ReadInterpolation(json.Fresh(), *processor, p);
     architecture.gaps.colours = ReadColours(json.Fresh(), *processor, p);
     ReadGeometry(config, *processor, architecture);
+    if (processor->resizes_floats) {
+      architecture.notes.emplace_back(
+          "resized photos are rounded to bytes, as Pillow does and this model's processor does "
+          "not");
+    }
   }
   architecture.GiveUpGeometry(config.status());
 }

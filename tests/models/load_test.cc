@@ -83,13 +83,17 @@ std::string Describe(const models::Architecture& architecture) {
   for (const auto& [name, shape] : parameters) checksum += Fnv1a(name + ToString(shape));
   int64_t heads = 0;
   float epsilon = 0;
+  std::string_view gelu;
   const Model model = Must(models::AssembleWithoutWeights(architecture));
   for (const Node& node : model.graph().nodes) {
     if (const auto* attention = node.As<op::Attention>()) heads = attention->heads;
     if (const auto* norm = node.As<op::LayerNorm>()) epsilon = norm->epsilon;
+    if (const auto* norm = node.As<op::BatchNorm>()) epsilon = norm->epsilon;
+    if (OpLabel(node.op) == "quick_gelu") gelu = " gelu=quick";
+    if (OpLabel(node.op) == "gelu_tanh") gelu = " gelu=tanh";
   }
-  return absl::StrFormat("weights=%d checksum=%d heads=%d epsilon=%g %s", parameters.size(),
-                         checksum, heads, epsilon, Describe(architecture.preprocessing));
+  return absl::StrFormat("weights=%d checksum=%d heads=%d epsilon=%g%s %s", parameters.size(),
+                         checksum, heads, epsilon, gelu, Describe(architecture.preprocessing));
 }
 
 TEST(Catalogue, EveryArchitectureHasItsLibrarysWeightsAndPreprocessing) {
@@ -194,7 +198,7 @@ TEST(LoadModel, SaysWhatAModelCanBe) {
 
 TEST(LoadModel, RefusesAnUnknownArchitectureByName) {
   EXPECT_TRUE(FailsWith(LoadModel("timm:resnet51"), {"'resnet51'", "'resnet50'", "onnx"}));
-  EXPECT_TRUE(FailsWith(LoadModel("timm:vit_base_patch16_clip_224"), {"not built in"}));
+  EXPECT_TRUE(FailsWith(LoadModel("timm:naflexvit_base_patch16_siglip"), {"not built in"}));
   EXPECT_TRUE(FailsWith(LoadModel("torchvision:swin_t"), {"'swin_t'", "onnx"}));
   EXPECT_TRUE(FailsWith(LoadEdited("hf_deit", "config.json", R"("model_type": "swin")"),
                         {"'swin'", "onnx"}));
@@ -221,7 +225,7 @@ TEST(LoadModel, RefusesAnOptionThatChangesTheArithmeticByName) {
       {"hf_deit", "config.json", "auto_map", R"({"AutoModel": "own.Model"})"},
       {"hf_resnet_basic", "config.json", "hidden_act", R"("prelu")"},
       {"timm_vit", "config.json", "act_layer", R"("prelu")", "model_args"},
-      {"timm_vit", "config.json", "global_pool", R"("map")", "model_args"},
+      {"timm_vit", "config.json", "global_pool", R"("prr")", "model_args"},
       {"timm_vit", "config.json", "global_pool", R"("prr")"},
       {"timm_vit", "config.json", "label_offset", "1", "pretrained_cfg"},
       {"timm_resnext", "config.json", "output_stride", "4", "model_args"},

@@ -108,13 +108,22 @@ double RelativeError(const Tensor& whole, const Tensor& samples) {
   return error == 0 ? 0 : std::sqrt(error / size);
 }
 
-// Returns the largest error.
-double Compare(const Model& model, const Tensor& images, const std::vector<Reference>& references) {
-  EXPECT_GE(references.size(), 5);
+TensorMap ReadReferences(std::string_view name) {
+  return Must(ReadCheckpoint(absl::StrCat(kModelData, "references/", name, ".safetensors")))
+      .tensors;
+}
+
+Executor ExecutorFor(const Model& model, const std::vector<Reference>& references) {
   std::vector<std::string> taps;
   taps.reserve(references.size());
   for (const Reference& reference : references) taps.push_back(reference.tap);
-  const Executor executor = Must(Executor::Create(Must(Extract(model, taps)), {.devices = "cpu"}));
+  return Must(Executor::Create(Must(Extract(model, taps)), {.devices = "cpu"}));
+}
+
+// Returns the largest error.
+double Compare(const Executor& executor, const Tensor& images,
+               const std::vector<Reference>& references) {
+  EXPECT_GE(references.size(), 5);
   const TensorMap outputs = Must(executor.Run({{"images", images}}));
   double worst = 0;
   for (const auto& [tap, shape, samples] : references) {
@@ -127,12 +136,30 @@ double Compare(const Model& model, const Tensor& images, const std::vector<Refer
   return worst;
 }
 
+double Compare(const Model& model, const Tensor& images, const std::vector<Reference>& references) {
+  return Compare(ExecutorFor(model, references), images, references);
+}
+
+void ExpectParityAtAnySize(std::string_view name, ImageSize size, std::string_view spec) {
+  const TensorMap file = ReadReferences(name);
+  const std::vector<Reference> resized = Group(file, "resized");
+  const Executor any = ExecutorFor(Must(LoadModel(spec, {.any_size = true})), resized);
+  Compare(any, Noise("images", {2, 3, size.height, size.width}, 0, 2), resized);
+
+  // At its own size, the ops that only other sizes need must change no bit.
+  const Model fixed = Must(LoadModel(spec));
+  const TensorMap photos = {{"images", Photos(*fixed.preprocessing())}};
+  const TensorMap found = Must(any.Run(photos));
+  for (const auto& [tap, expected] : Must(ExecutorFor(fixed, resized).Run(photos))) {
+    EXPECT_TRUE(std::ranges::equal(Must(found.Get(tap)).bytes(), expected.bytes())) << tap;
+  }
+}
+
 }  // namespace
 
 void ExpectParity(std::string_view name, ImageSize size,
                   const std::function<Model(std::optional<ImageSize>)>& load) {
-  const TensorMap file =
-      Must(ReadCheckpoint(absl::StrCat(kModelData, "references/", name, ".safetensors"))).tensors;
+  const TensorMap file = ReadReferences(name);
   const Model model = load(std::nullopt);
   const Tensor photos = Photos(*model.preprocessing());
   // Few taps leave the runtime free to fuse, and many taps check what each name means.
@@ -151,6 +178,7 @@ void ExpectParity(std::string_view name, ImageSize size, std::string_view spec) 
     EXPECT_EQ(model.notes(), std::vector<std::string>());
     return model;
   });
+  ExpectParityAtAnySize(name, size, spec);
 }
 
 void ExpectBF16KeepsDirections(std::string_view spec, const std::vector<std::string>& taps) {

@@ -17,7 +17,7 @@ namespace layertap::testing {
 // file `name`: from the photos' files at the model's own size, and from noise at `size`.
 void ExpectParity(std::string_view name, ImageSize size,
                   const std::function<Model(std::optional<ImageSize>)>& load);
-// The same for the model that LoadModel gives.
+// The same for the model that LoadModel gives, and at both sizes for the one that takes any.
 void ExpectParity(std::string_view name, ImageSize size, std::string_view spec);
 
 // Expects a cosine of at least 0.999 between bf16 and f32 on the CPU, at each tap, for each photo

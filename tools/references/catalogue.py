@@ -20,8 +20,22 @@ TIMM_NAMES = (
     r"(wide_)?resnex?t\d+[cdst]?(_\d+x\d+d|_2)?"
     r"|(vit|deit3?)_(tiny|small|medium|base|large|huge)(_distilled)?_patch\d+_(224|384)"
     r"|vit_[a-z]+_patch14(_reg4)?_dinov2"
+    r"|vit_gi(ant|gantic)_patch14_224"
+    r"|vit_\w+_(clip(_quickgelu)?|siglip(_gap)?)_\d+"
+    r"|vit_\w+_dinov3(_qkvb)?"
+    r"|(tf_)?efficientnet(_b\d|_l2|_lite\d|v2_(b\d|s|m|l|xl|rw_[tsm]))"
+    r"|mobilenetv2_\d+d?|(tf_)?mobilenetv3_(rw|(large|small)(_minimal)?_\d+d?)"
     r"|convnext(v2)?_[a-z]+(_hnf|_ols|_mlp)?"
 )
+TORCHVISION_NAMES = ["*resne*", "vit_*", "efficientnet_*", "mobilenet_*"]
+# By their mean and std.
+COLOURS = {
+    (0.485, 0.456, 0.406, 0.229, 0.224, 0.225): "kImageNet",
+    (0.5,) * 6: "kHalf",
+    (0.48145466, 0.4578275, 0.40821073, 0.26862954, 0.26130258, 0.27577711): "kClip",
+    (0, 0, 0, 1, 1, 1): "kPlain",
+    (0.430, 0.411, 0.296, 0.213, 0.156, 0.143): "kSatellite",
+}
 
 
 def describe(model: torch.nn.Module) -> str:
@@ -29,8 +43,12 @@ def describe(model: torch.nn.Module) -> str:
     weights = {k: v for k, v in model.state_dict().items() if v.is_floating_point()}
     checksum = sum(fnv1a(f"{name}{list(value.shape)}") for name, value in weights.items()) % 2**32
     heads = max(getattr(module, "num_heads", 0) for module in model.modules())
-    (epsilon,) = {m.eps for m in model.modules() if isinstance(m, torch.nn.LayerNorm)} or {0}
-    return f"weights={len(weights)} checksum={checksum} heads={heads} epsilon={epsilon:g}"
+    norms = torch.nn.LayerNorm | torch.nn.BatchNorm2d
+    (epsilon,) = {module.eps for module in model.modules() if isinstance(module, norms)}
+    kinds = {type(module).__name__ for module in model.modules()}
+    gelu = "quick" if "QuickGELU" in kinds else "tanh" if "GELUTanh" in kinds else ""
+    text = f"weights={len(weights)} checksum={checksum} heads={heads} epsilon={epsilon:g}"
+    return f"{text} gelu={gelu}" if gelu else text
 
 
 def preprocessing(crop: int, resize: int, stretch: bool, mode: Any, mean: Any, std: Any) -> str:
@@ -45,7 +63,6 @@ def timm_preprocessing(c: dict[str, Any]) -> str:
 
 
 def write_timm_tags() -> None:
-    colours = {0.485: "kImageNet", 0.5: "kHalf", 0.48145466: "kClip"}
     groups, lines = collections.defaultdict(list), []
     for name in filter(re.compile(TIMM_NAMES).fullmatch, timm.list_models()):
         known = timm.models._registry._model_default_cfgs[name]
@@ -53,9 +70,11 @@ def write_timm_tags() -> None:
             release = f"{name}.{tag}" if tag else name
             c = timm.data.resolve_data_config(pretrained_cfg=known.cfgs[tag].to_dict())
             lines.append(f"{release} {timm_preprocessing(c)}\n")
-            fit = {"center": "kCrop", "squash": "kStretch"}[c["crop_mode"]]
+            stretch = "kStretch" if c["crop_pct"] == 1 else "kStretchCrop"
+            fit = {"center": "kCrop", "squash": stretch}[c["crop_mode"]]
+            colours = COLOURS[(*c["mean"], *c["std"])]
             row = (
-                f"{c['input_size'][1]}, {c['crop_pct']:g}, Colours::{colours[c['mean'][0]]}, "
+                f"{c['input_size'][1]}, {c['crop_pct']:g}, Colours::{colours}, "
                 f"Preprocessing::Interpolation::k{c['interpolation'].title()}, "
                 f"Preprocessing::Fit::{fit}"
             )
@@ -78,7 +97,7 @@ def main() -> None:
             model = timm.create_model(name, num_classes=1000)
             inputs = timm_preprocessing(timm.data.resolve_model_data_config(model))
             lines.append(f"timm:{name} {describe(model)} {inputs}")
-    for name in torchvision.models.list_models(torchvision.models, include=["*resne*", "vit_*"]):
+    for name in torchvision.models.list_models(torchvision.models, include=TORCHVISION_NAMES):
         releases = torchvision.models.get_model_weights(name)
         for tag, release in releases.__members__.items():
             t = release.transforms()
