@@ -14,8 +14,10 @@ import pytest
 from PIL import Image
 
 from tests.job import harness as h
+from tests.job import varying as v
 from tests.job.make_finished_fixture import TINY_FLAGS, TINY_MODEL, tall_photo
 from tests.job.make_format_fixture import FORMATS
+from tests.job.make_varying_fixture import TEXTS
 from tests.job.reading import read_features
 
 KEPT = Path("tests/job").absolute()
@@ -42,6 +44,24 @@ def test_an_unfinished_folder_is_resumed(kind, version):
     np.testing.assert_allclose(read_features(kind)["map"], expected, atol=1e-4)
     assert h.manifest(kind)["format_version"] == 2
     assert h.opened(["photos", "--format", kind], model="image.ltap", out=kind) == []
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_an_unfinished_folder_of_texts_is_resumed(kind):
+    unpack("format_2_varying.tar")
+    assert not h.is_complete(kind)
+    assert h.computed(extract("texts.txt", "--format", kind, model="text.ltap", out=kind)) == 1
+    v.assert_rows_are_of_texts(TEXTS, kind)
+    assert h.manifest(kind)["cut_rows"] == 1
+
+
+def test_a_finished_folder_of_maps_at_their_own_sizes_is_updated():
+    unpack("format_2_varying.tar")
+    files = sorted(Path("photos").iterdir())
+    v.assert_rows_are_of_photos(files, "maps")
+    files += v.make_photos(1, first=len(files))
+    assert h.computed(extract("photos", model="native.ltap", out="maps")) == 1
+    v.assert_rows_are_of_photos(files, "maps")
 
 
 @pytest.mark.parametrize("kind", ["npy", "parquet"])
