@@ -1,19 +1,14 @@
-"""Interleaved timing, and running Layertap."""
+"""Interleaved timing, comparing features, and printing tables."""
 
-import json
 import statistics
-import subprocess
+import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-ROOT = Path(__file__).parents[2]
-LAYERTAP = str(ROOT / "bazel-bin/cli/layertap")
 # Each contender runs for about this long in each round.
-ROUND_SECONDS = 1.5
+ROUND_SECONDS = 1.0
 
 
 def interleave(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
@@ -28,8 +23,7 @@ def interleave(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[
 
 
 def rate(run: Callable[[], object], rows: int) -> float:
-    """Rows a second, as `layertap bench` counts them: the median run, after one to warm up."""
-    run()
+    """Rows a second in the median run. `run` must have been warmed up."""
     times: list[float] = []
     while sum(times) < ROUND_SECONDS:
         start = time.perf_counter()
@@ -38,36 +32,28 @@ def rate(run: Callable[[], object], rows: int) -> float:
     return rows / statistics.median(times)
 
 
-def layertap_report(arguments: list[str], seconds: float) -> dict[str, Any]:
-    command = [LAYERTAP, "bench", *arguments, "--json", "--devices=cpu", f"--seconds={seconds}"]
-    return dict(json.loads(subprocess.check_output(command)))
+def fastest(settings: dict[str, Callable[[], float]], label: str) -> Callable[[], float]:
+    """The setting with the best figure in two rounds of trial, which count for nothing else."""
+    if len(settings) == 1:
+        return next(iter(settings.values()))
+    trial = {name: max(figures) for name, figures in interleave(settings, 2).items()}
+    print(f"{label}: {trial}", file=sys.stderr)
+    return settings[max(trial, key=trial.__getitem__)]
 
 
-def layertap_rate(arguments: list[str], rows: int, threads: int) -> float:
-    flags = [f"--batch-size={rows}", f"--threads={threads}"]
-    return float(layertap_report([*arguments, *flags], ROUND_SECONDS)["images_per_second"])
-
-
-def one_and_two_cores(model: str, taps: list[str], pairs: int) -> tuple[list[float], list[float]]:
-    """Layertap's images a second on one core and on two, which take turns in one process."""
-    command = [str(ROOT / "bazel-bin/bench/cores/one_and_two"), str(pairs), model, *taps]
-    figures = [float(word) for word in subprocess.check_output(command).split()]
-    return figures[::2], figures[1::2]
-
-
-def has_bf16() -> bool:
-    """Whether Layertap runs bf16 on this processor, and does not fall back to f32."""
-    arguments = ["timm/resnet18.a1_in1k", "--precision=bf16", "--batch-size=1"]
-    return bool(layertap_report(arguments, 0.01)["precision"] == "bf16")
+def cosines(exact: np.ndarray, rounded: np.ndarray, axis: int = -1) -> np.ndarray:
+    a, b = exact.astype(float), rounded.astype(float)
+    lengths = np.linalg.norm(a, axis=axis) * np.linalg.norm(b, axis=axis)
+    return np.ravel((a * b).sum(axis) / lengths)
 
 
 def check_directions(
     name: str, exact: list[np.ndarray], rounded: list[np.ndarray], least: float
 ) -> None:
     for a, b in zip(exact, rounded, strict=True):
-        cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
-        if not cosines.min() >= least:
-            raise SystemExit(f"a row of {name} in bf16 has a cosine of {cosines.min()} to f32")
+        lowest = cosines(a, b).min()
+        if not lowest >= least:
+            raise SystemExit(f"a row of {name} has a cosine of {lowest} to f32")
 
 
 def check_agreement(name: str, theirs: list[np.ndarray], ours: list[np.ndarray]) -> None:
@@ -77,8 +63,12 @@ def check_agreement(name: str, theirs: list[np.ndarray], ours: list[np.ndarray])
             raise SystemExit(f"{name} and Layertap disagree: the relative L2 error is {error}")
 
 
+def figure(number: float) -> str:
+    return f"{number:.3g}" if number < 999 else f"{number:.0f}"
+
+
 def spread(figures: list[float]) -> str:
-    return f"{statistics.median(figures):.3g} ({min(figures):.3g}–{max(figures):.3g})"
+    return f"{figure(statistics.median(figures))} ({figure(min(figures))}–{figure(max(figures))})"
 
 
 def ratio(numerators: list[float], denominators: list[float]) -> str:

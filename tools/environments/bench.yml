@@ -8,6 +8,7 @@ dependencies:
   - timm=1.0.27
   - transformers=5.17.0
   - pillow=12.3.0
+  - scikit-image=0.26.0
   - scikit-learn
   - safetensors
   - matplotlib-base
