@@ -37,7 +37,8 @@ std::string ToString(const Preprocessing::PixelRange& range) {
   return range.of_image ? "image" : Join(std::array{range.low, range.high});
 }
 
-ItemSize SizeOf(const Image& image, const std::optional<Box>& box) {
+template <typename Picture>
+ItemSize SizeOf(const Picture& image, const std::optional<Box>& box) {
   return {static_cast<int32_t>(image.width()), static_cast<int32_t>(image.height()),
           image.adjusted(), box};
 }
@@ -64,13 +65,13 @@ class ImageRecipe : public Recipe {
 
   absl::StatusOr<ItemSize> Prepare(const Content& content,
                                    std::span<std::byte> row) const override {
-    return Decode(content, [&](const Image& image) { return Write(image, p_, row); });
+    return Decode(content, [&](PictureRows& image) { return Write(image, p_, row); });
   }
 
   absl::StatusOr<PreparedItem> PrepareAtOwnSize(const Content& content,
                                                 bool /*with_own_columns*/) const override {
     PreparedItem item;
-    const auto write = [&](const Image& image) -> absl::Status {
+    const auto write = [&](PictureRows& image) -> absl::Status {
       const Preprocessing own = ForPicture(p_, image.width(), image.height());
       LAYERTAP_ASSIGN_OR_RETURN(TensorBuffer row, AllocateRow(own.height, own.width));
       LAYERTAP_RETURN_IF_ERROR(Write(image, own, row.bytes()));
@@ -151,15 +152,14 @@ class ImageRecipe : public Recipe {
   }
 
   // `own` has the row's size.
-  virtual absl::Status Write(const Image& image, const Preprocessing& own,
+  virtual absl::Status Write(PictureRows& image, const Preprocessing& own,
                              std::span<std::byte> row) const {
-    Preprocess(image, own, reinterpret_cast<uint8_t*>(row.data()));
-    return absl::OkStatus();
+    return Preprocess(image, own, reinterpret_cast<uint8_t*>(row.data()));
   }
 
   // Gives `use` the picture, or its part in the item's box.
   absl::StatusOr<ItemSize> Decode(const Content& content,
-                                  absl::FunctionRef<absl::Status(const Image&)> use) const {
+                                  absl::FunctionRef<absl::Status(PictureRows&)> use) const {
     std::unique_lock large(large_picture_, std::defer_lock);
     const DecodeOptions decoding = {options_.max_pixels, options_.apply_exif, p_.pixel_range,
                                     p_.background, [&](int64_t pixels) {
@@ -169,14 +169,21 @@ class ImageRecipe : public Recipe {
       const absl::StatusOr<Image>& whole = cutout->photo->Decode(decoding);
       LAYERTAP_RETURN_IF_ERROR(whole.status());
       LAYERTAP_ASSIGN_OR_RETURN(const Image part, Crop(*whole, cutout->box, decoding));
-      LAYERTAP_RETURN_IF_ERROR(use(part));
+      ImageRows<const Image&> rows(part);
+      LAYERTAP_RETURN_IF_ERROR(use(rows));
       return SizeOf(*whole, cutout->box);
     }
-    const auto* pixels = std::get_if<Tensor>(&content);
-    LAYERTAP_ASSIGN_OR_RETURN(const Image image, pixels != nullptr ? ImageFromPixels(*pixels, decoding)
-                                                                   : DecodeImage(BytesOf(content), decoding));
-    LAYERTAP_RETURN_IF_ERROR(use(image));
-    return SizeOf(image, std::nullopt);
+    std::unique_ptr<PictureRows> picture;
+    if (const auto* pixels = std::get_if<Tensor>(&content)) {
+      LAYERTAP_ASSIGN_OR_RETURN(Image image, ImageFromPixels(*pixels, decoding));
+      picture = std::make_unique<ImageRows<Image>>(std::move(image));
+    } else {
+      LAYERTAP_ASSIGN_OR_RETURN(picture, OpenImage(BytesOf(content), decoding));
+    }
+    // Before a draft makes it smaller.
+    const ItemSize size = SizeOf(*picture, std::nullopt);
+    LAYERTAP_RETURN_IF_ERROR(use(*picture));
+    return size;
   }
 
   bool native() const { return p_.fit == Preprocessing::Fit::kNative; }
@@ -210,10 +217,10 @@ class HostImageRecipe final : public ImageRecipe {
     return TensorBuffer::Allocate(port_.dtype, shape);
   }
 
-  absl::Status Write(const Image& image, const Preprocessing& own,
+  absl::Status Write(PictureRows& image, const Preprocessing& own,
                      std::span<std::byte> row) const override {
     std::vector<uint8_t> rgb(size_t{3} * own.height * own.width);
-    Preprocess(image, own, rgb.data());
+    LAYERTAP_RETURN_IF_ERROR(Preprocess(image, own, rgb.data()));
     const auto scaled = [&](int colour, uint8_t byte) { return table_[256 * colour + byte]; };
     switch (port_.dtype) {
       case DType::kF32:

@@ -99,13 +99,6 @@ absl::Status Preprocess(PictureRows& picture, const Preprocessing& preprocessing
 }
 
 void Preprocess(const Image& image, const Preprocessing& preprocessing, uint8_t* target) {
-  const std::pair size(image.width(), image.height());
-  if (size == ResizedSize(image.width(), image.height(), preprocessing) &&
-      size == std::pair<int64_t, int64_t>(preprocessing.width, preprocessing.height) &&
-      preprocessing.channels != Preprocessing::Channels::kGrey) {
-    std::memcpy(target, image.row(0), image.height() * image.stride());
-    return;
-  }
   ImageRows<const Image&> rows(image);
   // Only decoding can fail.
   Preprocess(rows, preprocessing, target).IgnoreError();

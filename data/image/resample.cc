@@ -167,6 +167,16 @@ PictureRows::Band MakeGrey(PictureRows::Band source, int64_t rows, int64_t colum
   return {grey.data(), 3 * columns};
 }
 
+absl::Status CopyWindow(PictureRows& picture, const AxisWindow& x, const AxisWindow& y,
+                        uint8_t* target, int64_t target_stride) {
+  LAYERTAP_RETURN_IF_ERROR(picture.Start(x.begin, x.end - x.begin));
+  for (int64_t row = y.begin; row < y.end; ++row, target += target_stride) {
+    LAYERTAP_ASSIGN_OR_RETURN(const PictureRows::Band band, picture.Read(row, 1));
+    std::copy_n(band.pixels, 3 * (x.end - x.begin), target);
+  }
+  return picture.Finish();
+}
+
 // The two passes, along the axes of the picture as it is stored.
 struct Passes {
   absl::Status Run(PictureRows& picture, uint8_t* target, int64_t target_stride) && {
@@ -202,11 +212,14 @@ struct Passes {
 
 absl::Status Resample(PictureRows& picture, const Preprocessing& preprocessing, const AxisWindow& x,
                       const AxisWindow& y, uint8_t* target, int64_t target_stride) {
+  const Turn turn = picture.turn();
+  const bool grey = preprocessing.channels == Preprocessing::Channels::kGrey;
+  if (x.size == picture.width() && y.size == picture.height() && !grey && turn == Turn()) {
+    return CopyWindow(picture, x, y, target, target_stride);
+  }
   Passes passes = {MakeFilter(preprocessing.interpolation, picture.width(), x),
                    MakeFilter(preprocessing.interpolation, picture.height(), y),
-                   ResizesDownFirst(preprocessing.resize_order, picture, x.size, y.size),
-                   preprocessing.channels == Preprocessing::Channels::kGrey};
-  const Turn turn = picture.turn();
+                   ResizesDownFirst(preprocessing.resize_order, picture, x.size, y.size), grey};
   if (turn == Turn()) return std::move(passes).Run(picture, target, target_stride);
 
   // Sums of integers are the same in any order, so it is enough to turn the small result.

@@ -1,5 +1,6 @@
 """Photos reach an input of any layout and type, and the flags for their pixels are stored."""
 
+import io
 import re
 from pathlib import Path
 
@@ -148,3 +149,17 @@ def test_a_file_of_version_1_keeps_its_resize_order_and_its_hashes():
     # As Layertap 0.1.0 wrote them.
     assert h.manifest()["model"]["hash"] == "b7518a7caadcfa54be00fa0c52d7d9fe"
     assert h.manifest()["preprocessing"]["hash"] == "aa2aaa5312862280b82599da5e6adb2f"
+
+
+def test_a_draft_has_pillows_pixels_and_is_one_of_the_jobs_settings():
+    file = encode(Image.fromarray(noise(50, 90)), "JPEG")
+    whole, drafted = Image.open(io.BytesIO(file)), Image.open(io.BytesIO(file))
+    drafted.draft("RGB", (10, 6))
+    assert drafted.width < whole.width
+    np.testing.assert_array_equal(
+        seen(LAST, "uint8", *STRETCH, file=file)[0], whole.resize((10, 6))
+    )
+    pixels = seen(LAST, "uint8", *STRETCH, "--jpeg-draft", file=file)[0]
+    np.testing.assert_array_equal(pixels, drafted.resize((10, 6)))
+    assert f'"width": {whole.width},' in Path("out/items.jsonl").read_text()
+    assert "jpeg draft" in h.extract("a.png", "-tx", "-ty", *STRETCH, model="m.onnx", status=1)
