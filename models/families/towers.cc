@@ -4,11 +4,6 @@
 
 namespace layertap::models {
 
-absl::StatusOr<std::string> TextTower::CheckSizes(const Architecture& /*architecture*/) const {
-  LAYERTAP_RETURN_IF_ERROR(blocks.CheckHeads());
-  return "";
-}
-
 Value TextTower::States(GraphBuilder& builder, const Value& ids) const {
   const Scope root = builder.root();
   const Scope stem = root / "embeddings";
@@ -24,8 +19,7 @@ Value TextTower::States(GraphBuilder& builder, const Value& ids) const {
 Architecture TextTower::Read(Config& config) {
   blocks.names = kTowerBlockNames;
   blocks.ReadFields(config);
-  vocabulary = config.Integer("vocab_size", vocabulary);
-  positions = config.Integer("max_position_embeddings", positions);
+  ReadSizes(config, vocabulary, positions);
   return ForTexts(*this, positions, "text_model.");
 }
 

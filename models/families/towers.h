@@ -15,17 +15,11 @@ inline constexpr BlockNames kTowerBlockNames = {.block = "encoder.layers.",
                                                 .norm2 = "layer_norm2",
                                                 .activation = "mlp.activation_fn"};
 
-struct TextTower : Design {
-  absl::Status Adapt(Evidence& /*evidence*/) override { return absl::OkStatus(); }
-  absl::StatusOr<std::string> CheckSizes(const Architecture& architecture) const override;
+struct TextTower : TextTransformer {
   // The graph from `ids` to the tokens after the final norm.
   Value States(GraphBuilder& builder, const Value& ids) const;
   // Reads the sizes, of which the struct has the defaults, and gives the architecture.
   Architecture Read(Config& config);
-
-  Transformer blocks;
-  int64_t vocabulary = 0;
-  int64_t positions = 0;
 };
 
 // One tower's part of a whole model's config, with the fields of its top that bear on it. `key` is
