@@ -237,12 +237,15 @@ class Extraction {
       return norm_->Apply(x, copy);
     };
 
+    // After an error, such as a map that is too large, values have no axes to work with.
+    LAYERTAP_RETURN_IF_ERROR(draft_.writer.status);
     const Node& node = source_.nodes[tap.target.node];
     Value value;
     if (tap.target.attention_map) {
       std::vector<Value> operands;
       std::ranges::transform(OperandsOfMap(node), std::back_inserter(operands), copy);
       value = AttentionMap(*node.As<op::Attention>(), operands);
+      LAYERTAP_RETURN_IF_ERROR(draft_.writer.status);
     } else {
       value = copy(tap.target.node);
     }

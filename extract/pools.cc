@@ -137,6 +137,8 @@ absl::StatusOr<Pooled> ApplyPool(std::string_view pool, Pooled in, const FinalNo
 // The rows may take turns among fewer biases.
 Value WithBias(const Value& scores, const Value& bias) {
   Dims turns = scores.dims();
+  // The builder has then failed.
+  if (turns.empty()) return scores;
   turns[0] = bias.dims()[0];
   if (turns[0].batched || turns[0].size == 1) return scores + bias;
   turns.insert(turns.begin(), -1);
