@@ -90,7 +90,9 @@ absl::Status Run(const BenchArguments& arguments, Console& console) {
   LAYERTAP_ASSIGN_OR_RETURN(report.times, TimeRuns(executor, options));
   if (arguments.profile) {
     const Precision on_cpu =
-        devices.precision == Precision::kBF16 ? Precision::kBF16 : Precision::kF32;
+        devices.precision == Precision::kF16 || devices.precision == Precision::kTF32
+            ? Precision::kF32
+            : devices.precision;
     LAYERTAP_ASSIGN_OR_RETURN(report.profile, ProfileOnCpu(model, on_cpu, options));
   }
   return console.Print(arguments.json ? AsJson(report) : AsText(report));

@@ -138,6 +138,15 @@ absl::Status Diagnose(const Print& print, const std::vector<std::shared_ptr<Back
     }
   }
   LAYERTAP_RETURN_IF_ERROR(print(absl::StrCat("cpu: usable cores: ", UsableCores())));
+  std::string precisions = "cpu: precisions: f32";
+  for (const Precision precision : {Precision::kBF16, Precision::kInt8}) {
+    const absl::StatusOr<OpenDevices> cpu =
+        Open({.devices = "cpu:0", .precision = precision, .backends = backends});
+    if (cpu.ok() && cpu->precision == precision) {
+      absl::StrAppend(&precisions, ", ", PrecisionName(precision));
+    }
+  }
+  LAYERTAP_RETURN_IF_ERROR(print(precisions));
   const absl::StatusOr<OpenDevices> gpus = Open(options);
   if (gpus.ok()) return CheckGpus(*gpus, options, print);
   return print(absl::StrCat("cuda: no GPU is usable, since ", gpus.status().message()));

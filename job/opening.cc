@@ -153,7 +153,7 @@ class Opener {
     FeatureSpec as_before = spec;
     as_before.precision = plan.spec.precision;
     const Precision asked = options_.executor.precision;
-    return (asked == Precision::kBF16 || asked == Precision::kTF32) &&
+    return asked != Precision::kF32 && asked != Precision::kF16 &&
            (plan.spec.precision == "f32" || plan.spec.precision == PrecisionName(asked)) &&
            plan.spec.precision != spec.precision && plan.request == planning_.request &&
            Differences(plan.spec, as_before).empty() && Count(plan).rows > 0 &&

@@ -16,9 +16,8 @@ absl::StatusOr<OpenDevices> OpenList(std::string_view list, const ExecutorOption
   for (const auto& [kind, ordinals] : groups) {
     LAYERTAP_ASSIGN_OR_RETURN(const std::shared_ptr<Backend> backend, FindBackend(kind, options));
     auto opened = backend->Open({ordinals, options.threads, options.precision});
-    if (kind == "cpu" &&
-        (options.precision == Precision::kBF16 || options.precision == Precision::kTF32) &&
-        absl::IsUnimplemented(opened.status())) {
+    if (kind == "cpu" && options.precision != Precision::kF32 &&
+        options.precision != Precision::kF16 && absl::IsUnimplemented(opened.status())) {
       ExecutorOptions in_f32 = options;
       in_f32.precision = Precision::kF32;
       LAYERTAP_ASSIGN_OR_RETURN(open, OpenList(list, in_f32));

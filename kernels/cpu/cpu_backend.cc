@@ -7,6 +7,7 @@
 
 #include "layertap/core/cpu_count.h"
 #include "layertap/kernels/cpu/kernel.h"
+#include "layertap/kernels/cpu/simd/int8.h"
 
 namespace layertap {
 namespace cpu {
@@ -101,6 +102,15 @@ absl::StatusOr<std::unique_ptr<Kernel>> CompileKernel(const KernelSpec& spec, Co
   return std::make_unique<InlineKernel>(std::move(kernel), spec);
 }
 
+Context WithInt8(Context context, const CpuOptions& options) {
+  if (context.precision != Precision::kInt8) return context;
+  context.precision = Precision::kF32;
+  context.int8 = &Int8LoopsFor(!options.imitate_vnni   ? BestByteProducts()
+                               : *options.imitate_vnni ? ByteProducts::kImitatedQuads
+                                                       : ByteProducts::kPairs);
+  return context;
+}
+
 class CpuDevice final : public Device {
  public:
   CpuDevice(int ordinal, std::shared_ptr<ThreadPool> pool, Precision precision, CpuOptions options)
@@ -128,7 +138,7 @@ class CpuDevice final : public Device {
   absl::StatusOr<std::unique_ptr<Kernel>> Compile(const KernelSpec& spec) override {
     const bool pair =
         BestSimd().paired.multiply != nullptr && options_.pair.value_or(HasSpareAdders());
-    const Context context{BestSimd(), *pool_, precision_, pair};
+    const Context context = WithInt8({BestSimd(), *pool_, precision_, pair}, options_);
     LAYERTAP_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, CompileKernel(spec, context));
     if (!options_.observer) return kernel;
     return std::make_unique<ObservedKernel>(std::move(kernel), spec, options_.observer);
@@ -181,9 +191,11 @@ class CpuBackend final : public Backend {
 
  private:
   absl::Status Check(Precision precision) const {
-    if (precision == Precision::kF16 || precision == Precision::kTF32 ||
-        precision == Precision::kInt8) {
-      return Unimplemented("the CPU runs f32 or bf16, not ", PrecisionName(precision));
+    if (precision == Precision::kF16 || precision == Precision::kTF32) {
+      return Unimplemented("the CPU runs f32, bf16 or int8, not ", PrecisionName(precision));
+    }
+    if (precision == Precision::kInt8 && !HasAvx2() && !options_.imitate_vnni.has_value()) {
+      return Unimplemented("this processor lacks the instructions for int8 (AVX2)");
     }
     if (precision == Precision::kBF16 && !HasBF16() && (!options_.imitate_bf16 || HasAvx512())) {
       return Unimplemented("this processor has no bf16 instructions (AVX-512 BF16)");
@@ -203,8 +215,10 @@ std::shared_ptr<Backend> NewCpuBackend(CpuOptions options) {
 
 double MeasurePeakFlops(Precision precision) {
   const cpu::Simd& simd = cpu::BestSimd();
-  const auto burn =
-      precision == Precision::kBF16 && cpu::HasBF16() ? simd.bf16.burn : simd.f32.burn;
+  auto burn = precision == Precision::kBF16 && cpu::HasBF16() ? simd.bf16.burn : simd.f32.burn;
+  if (precision == Precision::kInt8 && cpu::HasAvx2()) {
+    burn = cpu::Int8LoopsFor(cpu::BestByteProducts()).burn;
+  }
   const double start = cpu::ThreadSeconds();
   const double flops = burn(5'000'000);
   return flops / (cpu::ThreadSeconds() - start);

@@ -18,14 +18,17 @@ struct CpuOptions {
   // instruction set can, and whether bf16 is imitated where it is not AVX-512.
   std::optional<bool> pair;
   bool imitate_bf16 = false;
+  // If set, int8 runs on any processor and without VNNI: true in VNNI's loops with a stand-in for
+  // its instruction, and false in the loops for processors that lack it.
+  std::optional<bool> imitate_vnni;
 };
 
-// Its streams do their work before they return. In bf16 it rounds the operands of products to 16
-// bits, and keeps all values in f32. A precision that the processor lacks gives kUnimplemented.
+// Its streams do their work before they return. In bf16 and int8 it rounds the operands of
+// products, and keeps all values in f32. A precision that the processor lacks gives kUnimplemented.
 std::shared_ptr<Backend> NewCpuBackend(CpuOptions options = {});
 
 // The operations a second of this thread in a loop of multiply-adds, in f32 unless the precision is
-// bf16 and the processor has it. It takes about 10 ms.
+// bf16 or int8 and the processor has it. It takes about 10 ms.
 double MeasurePeakFlops(Precision precision);
 
 // Runs one op on this thread, on plain arrays in host memory.

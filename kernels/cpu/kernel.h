@@ -31,6 +31,8 @@ inline const float* Residual(const op::Epilogue& epilogue, const KernelArgs& arg
   return epilogue.residual ? In(args, args.operands.size() - 1) : nullptr;
 }
 
+struct Int8Loops;
+
 // A kernel's instruction set, threads and precision.
 struct Context {
   // The most threads in one op, and so the number of private scratch areas.
@@ -59,6 +61,8 @@ struct Context {
   Precision precision;
   // Whether the paired product is there, and is faster on this processor.
   bool may_pair = false;
+  // Only in int8. `precision` is then f32, which the products that do not suit bytes follow.
+  const Int8Loops* int8 = nullptr;
 };
 
 struct CpuKernel {

@@ -1,5 +1,7 @@
 #include "layertap/kernels/cpu/method.h"
 
+#include "layertap/kernels/cpu/simd/int8.h"
+
 namespace layertap::cpu {
 namespace {
 
@@ -8,6 +10,11 @@ namespace {
 const NumberFormat& LayerFormat(const Context& context, int64_t terms, int64_t outputs,
                                 bool reads_picture = false) {
   const int64_t side = std::min(terms, outputs);
+  // In int8, these are the layers that do not suit bytes. Without AVX-512 VNNI, f32 is as fast.
+  if (context.int8 != nullptr && side >= 32 && context.simd.is_wide() &&
+      BestByteProducts() == ByteProducts::kQuads) {
+    return context.simd.int16;
+  }
   if (context.precision == Precision::kF32 || side < 32) return context.simd.f32;
   // A picture's faint detail needs more digits than bf16 has.
   return side < 128 || reads_picture ? context.simd.int16 : context.simd.bf16;
@@ -29,6 +36,16 @@ bool SuitsCompactWinograd(const Shape& weight, const Shape& out, const Context& 
          CeilDiv(out[1], 4) * CeilDiv(out[2], 4) <= 2 * kGroupTiles;
 }
 
+// The layers with few channels are a network's first, where faint detail is a small signal on a
+// large constant. With few outputs, rounding the rows costs what bytes save. Weights that the graph
+// computes would be rounded in each launch.
+bool SuitsInt8(const KernelSpec& spec) {
+  const auto* conv = std::get_if<op::Conv>(&spec.op);
+  const Shape& weight = spec.operands[1].shape;
+  return spec.operands[1].constant && (conv == nullptr || conv->groups == 1) && weight[1] >= 128 &&
+         weight[0] >= 32;
+}
+
 // Writing the result column by column has a cost. Only tall windows that overlap repay it, and
 // only while a column fills several tiles and its strip stays in the cache.
 bool SuitsStrips(const op::Conv& op, const Shape& weight, const Shape& out) {
@@ -46,6 +63,11 @@ Method ChooseMethod(const KernelSpec& spec, const Context& context) {
   const Shape& out = spec.result.shape;
   if (std::holds_alternative<op::MatMul>(spec.op)) return {kGemm, simd.f32};
   const Shape& weight = spec.operands[1].shape;
+  if (context.int8 != nullptr && SuitsInt8(spec)) {
+    const auto* conv = std::get_if<op::Conv>(&spec.op);
+    const bool transform = conv != nullptr && SuitsWinograd(*conv, weight, out);
+    return {transform ? kInt8Winograd : kInt8, kInt8Format};
+  }
   // Weights that the graph computes are packed in each launch, which leaves no time to pair them.
   // Winograd's products have too few rows to gain from pairs.
   const bool pair = context.may_pair && context.precision == Precision::kF32 &&

@@ -6,8 +6,17 @@
 
 namespace layertap::cpu {
 
-// All but the first are for convolutions, and have their code in conv/.
-enum class Algorithm { kGemm, kRoundedWindows, kStrips, kWinograd, kCompactWinograd, kOneDnn };
+// All but the first two are for convolutions, and have their code in conv/.
+enum class Algorithm {
+  kGemm,
+  kInt8,
+  kInt8Winograd,
+  kRoundedWindows,
+  kStrips,
+  kWinograd,
+  kCompactWinograd,
+  kOneDnn
+};
 
 struct Method {
   Algorithm algorithm;

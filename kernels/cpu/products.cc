@@ -1,5 +1,6 @@
 // Linear and MatMul.
 #include "layertap/kernels/cpu/gemm/gemm.h"
+#include "layertap/kernels/cpu/gemm/int8_gemm.h"
 #include "layertap/kernels/cpu/method.h"
 #include "layertap/kernels/geometry.h"
 
@@ -18,6 +19,9 @@ int64_t MatrixStart(int64_t index, const Shape& result, const Shape& strides) {
 }  // namespace
 
 CpuKernel Make(const op::Linear& op, const KernelSpec& spec, Context context) {
+  if (ChooseMethod(spec, context).algorithm == Algorithm::kInt8) {
+    return MakeInt8Linear(op.epilogue, spec, context);
+  }
   const int64_t columns = spec.operands[1].shape[0];
   const int64_t depth = spec.operands[1].shape[1];
   const int64_t rows = ElementCount(spec.result.shape) / columns;

@@ -167,6 +167,9 @@ class CudaBackend final : public Backend {
 
   absl::StatusOr<std::vector<std::unique_ptr<Device>>> Open(const OpenOptions& options) override {
     LAYERTAP_ASSIGN_OR_RETURN(const int count, CountDevices());
+    if (options.precision == Precision::kInt8) {
+      return Unimplemented("int8 runs only on the CPU: for a GPU, choose options.precision=f16");
+    }
     LAYERTAP_RETURN_IF_ERROR(options_.load_cudnn());
     LAYERTAP_ASSIGN_OR_RETURN(const Switches switches, ReadSwitches());
     const bool all = options.ordinals.empty();

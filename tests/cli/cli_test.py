@@ -67,7 +67,7 @@ def test_the_version_is_printed():
         ("extract m -o out", "INPUT"),
         ("extract m photos -o out --frobnicate", "--frobnicate"),
         ("extract m photos -o out --format csv", "npy, safetensors or parquet"),
-        ("extract m photos -o out --precision f8", "f32, bf16, f16 or tf32"),
+        ("extract m photos -o out --precision f8", "f32, bf16, f16, tf32 or int8"),
         ("extract m photos -o out --threads 0", "--threads"),
         ("extract m photos -o out --shard 2/2", "K from 0"),
         ("extract m photos -o out --shard auto", "no rank"),

@@ -75,6 +75,16 @@ def test_a_job_on_all_gpus_gives_the_cpus_features(tmp_path, model):
         )
 
 
+def test_a_gpu_refuses_int8_and_auto_then_takes_the_cpu(tmp_path):
+    refused = extract(tmp_path, "--devices", "cuda", "--precision", "int8", library=SIMULATED)
+    assert refused.returncode == 1
+    assert "int8 runs only on the CPU: for a GPU, choose --precision f16" in refused.stderr
+    auto = extract(tmp_path, "--precision", "int8", library=SIMULATED)
+    assert auto.returncode == 0, auto.stderr
+    assert "using the CPU" in auto.stderr
+    assert "for a GPU, choose --precision f16" in auto.stderr
+
+
 def test_a_job_stops_before_it_stores_what_a_faulty_gpu_computed(tmp_path):
     broken = extract(tmp_path, "--devices", "cuda:0", library=SIMULATED, SIMULATE_WRONG_GPU="1")
     assert broken.returncode == 1

@@ -142,7 +142,7 @@ TEST_F(MissingPrecision, BF16BecomesF32AndSaysSo) {
 TEST_F(MissingPrecision, F16IsRefused) {
   EXPECT_TRUE(
       FailsWith(Executor::Create(SmallMlp(), {.devices = "cpu", .precision = Precision::kF16}),
-                {"f32 or bf16, not f16"}));
+                {"f32, bf16 or int8, not f16"}));
 }
 
 }  // namespace

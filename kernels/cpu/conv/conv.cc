@@ -61,6 +61,10 @@ absl::StatusOr<CpuKernel> Make(const op::Conv& op, const KernelSpec& spec, Conte
       return as_one_product(MakeWindowConv);
     case Algorithm::kRoundedWindows:
       return as_one_product(MakeRoundedWindowConv);
+    case Algorithm::kInt8:
+      return MakeInt8Conv(op, spec, context);
+    case Algorithm::kInt8Winograd:
+      return FinishWinograd(MakeInt8WinogradConv(op, spec, context), op, spec, context);
     case Algorithm::kStrips:
       return as_one_product(MakeStripConv);
     case Algorithm::kWinograd:

@@ -15,9 +15,12 @@ CpuKernel MakeRoundedWindowConv(const op::Conv& op, const KernelSpec& spec,
 CpuKernel MakeStripConv(const op::Conv& op, const KernelSpec& spec, const GemmLayout& layout,
                         Context context);
 
+CpuKernel MakeInt8Conv(const op::Conv& op, const KernelSpec& spec, Context context);
+
 // These end in Simd::winograd_out, which may write over the residual, and applies only ReLU.
 CpuKernel MakeWinogradConv(const op::Conv& op, const KernelSpec& spec, const NumberFormat& format,
                            Context context);
+CpuKernel MakeInt8WinogradConv(const op::Conv& op, const KernelSpec& spec, Context context);
 CpuKernel MakeCompactWinogradConv(const op::Conv& op, const KernelSpec& spec, Context context);
 
 absl::StatusOr<CpuKernel> MakeOneDnnConv(const op::Conv& op, const KernelSpec& spec,

@@ -1,9 +1,6 @@
 #include "layertap/kernels/cpu/simd/simd.h"
 
-// Three x86 targets cover every processor: AVX-512, AVX2 and SSE2. The loops need a vector size
-// that is known when they are compiled, which rules out SVE.
-#define HWY_DISABLED_TARGETS \
-  (HWY_AVX10_2 | HWY_AVX3_SPR | HWY_AVX3_ZEN4 | HWY_AVX3_DL | HWY_SSE4 | HWY_SSSE3 | HWY_ALL_SVE)
+#include "layertap/kernels/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd/simd.cc"
