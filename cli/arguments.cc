@@ -177,6 +177,9 @@ void AddExtract(CLI::App& command, ExtractArguments& extract) {
   const Flags job(command, "Job");
   job.Add("--shard", "K/N|auto", extract.shard,
           "Do part K (from 0) of N. auto reads mpirun's, srun's or torchrun's rank");
+  job.Add("--min-cosine", "C", extract.min_cosine,
+          "Stop if a reduced precision takes a first row's cosine to f32 below C. Default: 0.98")
+      ->check(CLI::Range(0.0, 1.0));
   job.Switch("--dry-run", extract.dry_run,
              "Show the taps, memory and disk space, and write nothing");
   job.Switch("--overwrite", extract.overwrite, "Replace the result that is in DIR");

@@ -64,6 +64,7 @@ struct ExtractArguments {
   TableArguments table;
   int64_t max_pixels = 0;
   std::string on_error = "skip";
+  std::optional<double> min_cosine;
   std::string shard = "0/1";
   bool dry_run = false;
   bool overwrite = false;

@@ -44,6 +44,7 @@ absl::StatusOr<JobOptions> ToJobOptions(const ExtractArguments& arguments) {
   if (!arguments.extractor.weights.empty())
     options.model_name += " with " + arguments.extractor.weights;
   if (arguments.max_pixels > 0) options.max_pixels = arguments.max_pixels;
+  options.min_cosine = arguments.min_cosine.value_or(options.min_cosine);
   LAYERTAP_ASSIGN_OR_RETURN(options.executor, ToExecutorOptions(arguments.device));
   LAYERTAP_ASSIGN_OR_RETURN(
       const int format, Choose("--format", arguments.format, {"npy", "safetensors", "parquet"}));

@@ -13,6 +13,7 @@
 #include "layertap/job/compute.h"
 #include "layertap/job/opening.h"
 #include "layertap/job/plan/update.h"
+#include "layertap/job/precision_check.h"
 #include "layertap/job/sample.h"
 #include "layertap/job/space.h"
 #include "layertap/job/start.h"
@@ -133,7 +134,11 @@ class Job {
   absl::Status Follow(const Opening& opening) {
     LAYERTAP_RETURN_IF_ERROR(Note(opening));
     LAYERTAP_RETURN_IF_ERROR(CheckCanRun(opening.plan));
-    if (opening.files_to_remove) LAYERTAP_RETURN_IF_ERROR(folder_.Clear(*opening.files_to_remove));
+    if (opening.files_to_remove) {
+      // Once for a result, so that no later row can keep it from being finished.
+      LAYERTAP_RETURN_IF_ERROR(CheckPrecision(assignment_, opening.plan.items));
+      LAYERTAP_RETURN_IF_ERROR(folder_.Clear(*opening.files_to_remove));
+    }
     if (opening.is_new) LAYERTAP_RETURN_IF_ERROR(folder_.Store(opening.plan));
     folder_.SaveStamps(opening.plan);
     if (!opening.plan.complete) LAYERTAP_RETURN_IF_ERROR(locks_->Join());

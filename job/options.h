@@ -59,6 +59,10 @@ struct JobOptions {
   // For a table that a program wrote for this job: what results and messages call it. Its relative
   // paths then start at the current folder.
   std::string table_name;
+
+  // A job in another precision than f32 compares its first rows with f32, and fails if the cosine
+  // of one is below this. With 0 it does not compare them.
+  double min_cosine = 0.98;
 };
 
 }  // namespace layertap
