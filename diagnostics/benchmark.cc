@@ -53,10 +53,14 @@ absl::StatusOr<std::vector<double>> Repeat(const Executor& executor,
   return times;
 }
 
-std::string Describe(const KernelSpec& spec) {
-  std::string text = ToString(spec.op);
-  for (size_t i = 0; i < std::min<size_t>(2, spec.operands.size()); ++i) {
-    absl::StrAppend(&text, " ", ToString(spec.operands[i].shape));
+std::string Describe(Chain chain) {
+  std::string text;
+  for (const KernelSpec& link : chain) {
+    const size_t first = text.empty() ? 0 : 1;
+    absl::StrAppend(&text, text.empty() ? "" : " > ", ToString(link.op));
+    for (size_t i = first; i < std::min<size_t>(2, link.operands.size()); ++i) {
+      absl::StrAppend(&text, " ", ToString(link.operands[i].shape));
+    }
   }
   return text;
 }
@@ -77,11 +81,11 @@ absl::StatusOr<std::vector<double>> TimeRuns(const Executor& executor,
 absl::StatusOr<Profile> ProfileOnCpu(const Model& model, Precision precision,
                                      const BenchmarkOptions& options) {
   std::map<std::string, KernelProfile> totals;
-  const auto record = [&](const KernelSpec& spec, double seconds) {
-    KernelProfile& total = totals[Describe(spec)];
+  const auto record = [&](Chain chain, double seconds) {
+    KernelProfile& total = totals[Describe(chain)];
     total.launches += 1;
     total.seconds += seconds;
-    total.flops += FlopsOf(spec);
+    for (const KernelSpec& link : chain) total.flops += FlopsOf(link);
   };
   LAYERTAP_ASSIGN_OR_RETURN(
       const Executor executor,

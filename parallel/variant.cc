@@ -7,6 +7,7 @@
 #include "layertap/core/status_macros.h"
 #include "layertap/graph/sizes.h"
 #include "layertap/runtime/passes.h"
+#include "layertap/runtime/program.h"
 
 namespace layertap {
 namespace {
@@ -27,11 +28,7 @@ absl::StatusOr<std::shared_ptr<const Variant>> Variant::Make(const Model& model,
   }
   LAYERTAP_ASSIGN_OR_RETURN(variant->checks, ValueChecks::AddTo(sized, options.overflow));
   LAYERTAP_ASSIGN_OR_RETURN(variant->lowered, Lower(sized.graph(), options.optimize));
-  for (const Node& node : variant->lowered.nodes) {
-    if (BatchAxis(node.type.dims) < 0) continue;
-    const ArraySpec row = {node.type.dtype, Resolve(node.type.dims, 1)};
-    variant->row_bytes = std::max(variant->row_bytes, row.bytes());
-  }
+  variant->row_bytes = Program::RowBytes(variant->lowered, device);
   variant->row_counts = device.BatchSizes(variant->row_bytes, options.batch_size);
   // On the host, planning a program costs less than reading all weights for a second chunk.
   if (!size.empty() && !device.info().discrete) {

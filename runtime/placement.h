@@ -13,7 +13,8 @@ struct Placement {
   // The node whose memory it uses: its own, unless it is a reshape or a slice that is read in
   // place.
   NodeId owner;
-  // The node whose kernel writes it: its own, unless it is a sum that a layer norm computes.
+  // The node whose kernel writes it: its own, unless it is a sum that a layer norm computes. A
+  // Program also sets it for the links of a chain.
   NodeId written_by;
   DType dtype;
   // For a slice that is read in place, in elements. See ArraySpec::pitch.

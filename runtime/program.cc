@@ -6,6 +6,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/runtime/alarms.h"
+#include "layertap/runtime/chains.h"
 #include "layertap/runtime/memory_plan.h"
 #include "layertap/runtime/passes.h"
 #include "layertap/runtime/placement.h"
@@ -36,9 +37,10 @@ class Program::Compiler {
     for (const ArraySpec& array : arrays_) LAYERTAP_RETURN_IF_ERROR(CheckShape(array.shape));
     for (const NodeId id : graph_.Inputs()) program_.inputs_.push_back(AddPort(id));
     for (const NodeId id : graph_.OutputNodes()) program_.outputs_.push_back(AddPort(id));
-    for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (!IsStep(id) || placements_[id].written_by != id) continue;
-      const absl::Status status = AddStep(id, device);
+    const std::map<NodeId, FusedChain> chains = FuseChains(device);
+    for (const NodeId id : Steps()) {
+      const absl::Status status =
+          chains.contains(id) ? AddChain(chains.at(id), device) : AddStep(id, device);
       if (!status.ok()) return WithContext(status, "node ", Quote(graph_.nodes[id].name));
     }
     PlanArena();
@@ -49,6 +51,18 @@ class Program::Compiler {
     return std::move(program_);
   }
 
+  int64_t LargestValue(const Device& device) && {
+    FuseChains(device);
+    int64_t largest = 1;
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      // So far, only what is stored nowhere has a place.
+      if (BatchAxis(graph_.nodes[id].type.dims) < 0 || places_.contains(id)) continue;
+      largest =
+          std::max(largest, ArraySpec{graph_.nodes[id].type.dtype, arrays_[id].shape}.bytes());
+    }
+    return largest;
+  }
+
  private:
   using Area = Location::Area;
 
@@ -57,12 +71,22 @@ class Program::Compiler {
     NodeId result;
     std::vector<NodeId> operands;
     NodeId sum = kNoNode;
+    NodeId kept = kNoNode;
   };
 
-  NodeId Owner(NodeId id) const { return placements_[id].owner; }
+  NodeId Owner(NodeId id) const { return id == kNoNode ? id : placements_[id].owner; }
 
   bool IsStep(NodeId id) const {
     return !invariant_[id] && Owner(id) == id && graph_.nodes[id].As<op::Input>() == nullptr;
+  }
+
+  // The nodes that have kernels.
+  std::vector<NodeId> Steps() const {
+    std::vector<NodeId> steps;
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (IsStep(id) && placements_[id].written_by == id) steps.push_back(id);
+    }
+    return steps;
   }
 
   Location Constant(ConstantUse use) {
@@ -78,6 +102,20 @@ class Program::Compiler {
                        : places_.emplace(Owner(id), Location{Area::kPorts, offset}).first->second;
     const bool has_rows = BatchAxis(graph_.nodes[id].type.dims) >= 0;
     return {location, bytes, offset, has_rows ? bytes / program_.rows_ : 0};
+  }
+
+  // By their last links, whose kernels write the others' results or leave them unstored.
+  std::map<NodeId, FusedChain> FuseChains(const Device& device) {
+    std::map<NodeId, FusedChain> chains;
+    for (FusedChain& chain : FindChains(graph_, Steps(), arrays_, program_.rows_, device)) {
+      const NodeId last = chain.nodes.back();
+      for (const NodeId id : chain.nodes) {
+        placements_[id].written_by = last;
+        if (id != last && id != chain.kept) places_[id] = {Area::kNowhere};
+      }
+      chains[last] = std::move(chain);
+    }
+    return chains;
   }
 
   void PlanArena() {
@@ -126,14 +164,25 @@ class Program::Compiler {
     }
     // Where nothing overflows, finite operands give a finite result.
     arrays_[id].scanned |= scans_all && has_range_of_f32_;
+    AddKernel(std::move(kernel), std::move(use));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddChain(const FusedChain& chain, Device& device) {
+    LAYERTAP_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, device.CompileChain(chain.specs));
+    AddKernel(std::move(kernel), {chain.nodes.back(), chain.operands, kNoNode, chain.kept});
+    return absl::OkStatus();
+  }
+
+  void AddKernel(std::unique_ptr<Kernel> kernel, Use use) {
+    const std::vector<NodeId>& operands = use.operands;
     const auto is_last = [&](NodeId operand) { return Owner(operand) == Owner(operands.back()); };
     if (kernel->may_overwrite_last() && std::ranges::count_if(operands, is_last) == 1) {
-      may_overwrite_[id] = Owner(operands.back());
+      may_overwrite_[use.result] = Owner(operands.back());
     }
     program_.addresses_.reserve(operands.size());
-    program_.steps_.push_back({.name = node.name, .kernel = std::move(kernel)});
+    program_.steps_.push_back({.name = graph_.nodes[use.result].name, .kernel = std::move(kernel)});
     uses_.push_back(std::move(use));
-    return absl::OkStatus();
   }
 
   // A first step that clears the alarms, and a last one for each output.
@@ -155,8 +204,13 @@ class Program::Compiler {
   void Locate(const Use& use, Step& step) {
     step.result = places_[use.result];
     if (use.sum != kNoNode) step.sum = places_[use.sum];
+    if (use.kept != kNoNode) step.kept = places_[use.kept];
     for (int i = 0; i < std::ssize(use.operands); ++i) {
       const NodeId operand = use.operands[i];
+      if (operand == kNoNode) {
+        step.operands.push_back({Area::kNowhere});
+        continue;
+      }
       step.operands.push_back(invariant_[operand] ? Constant({operand, step.kernel->packing(i)})
                                                   : places_[Owner(operand)]);
       step.operands.back().offset += placements_[operand].start * ByteSize(arrays_[operand].dtype);
@@ -168,7 +222,7 @@ class Program::Compiler {
   const Graph& graph_;
   ConstantTable& constants_;
   const std::vector<bool> invariant_;
-  const std::vector<Placement> placements_;
+  std::vector<Placement> placements_;
   const bool has_range_of_f32_;
   std::vector<ArraySpec> arrays_;
   // One for each step.
@@ -180,6 +234,7 @@ class Program::Compiler {
 };
 
 std::byte* Program::Location::In(const Memory& memory) const {
+  if (area == Area::kNowhere) return nullptr;
   // A constant is only ever an operand or an output, so nothing writes to it.
   if (area == Area::kConstants) return const_cast<std::byte*>(memory.constants[offset]);
   return (area == Area::kArena ? memory.arena : memory.ports) + offset;
@@ -192,6 +247,11 @@ absl::StatusOr<Program> Program::Compile(const Graph& graph, int64_t rows, Devic
   return Compiler(fused, rows, device.info(), constants).Run(device);
 }
 
+int64_t Program::RowBytes(const Graph& graph, const Device& device) {
+  ConstantTable unused;
+  return Compiler(graph, 1, device.info(), unused).LargestValue(device);
+}
+
 absl::Status Program::Launch(Stream& stream, const Memory& memory) {
   for (Step& step : steps_) {
     addresses_.clear();
@@ -199,7 +259,8 @@ absl::Status Program::Launch(Stream& stream, const Memory& memory) {
     const absl::Status status = step.kernel->Launch(
         stream, {addresses_, step.result.In(memory), memory.arena + scratch_offset_,
                  step.sum ? step.sum->In(memory) : nullptr,
-                 alarms_offset_ ? memory.arena + *alarms_offset_ : nullptr});
+                 alarms_offset_ ? memory.arena + *alarms_offset_ : nullptr,
+                 step.kept ? step.kept->In(memory) : nullptr});
     if (!status.ok()) return WithContext(status, "node ", Quote(step.name));
   }
   return absl::OkStatus();

@@ -29,7 +29,8 @@ class Program {
   };
 
   struct Location {
-    enum class Area { kArena, kPorts, kConstants };
+    // What a link of a chain passes on is nowhere.
+    enum class Area { kArena, kPorts, kConstants, kNowhere };
 
     std::byte* In(const Memory& memory) const;
 
@@ -52,6 +53,9 @@ class Program {
   static absl::StatusOr<Program> Compile(const Graph& graph, int64_t rows, Device& device,
                                          ConstantTable& constants);
 
+  // Of the largest value that the device would store for one row.
+  static int64_t RowBytes(const Graph& graph, const Device& device);
+
   int64_t rows() const { return rows_; }
   int64_t arena_bytes() const { return arena_bytes_; }
   // For the ports, and for a staging buffer.
@@ -72,6 +76,7 @@ class Program {
     std::vector<Location> operands;
     Location result;
     std::optional<Location> sum;
+    std::optional<Location> kept;
   };
 
   int64_t rows_ = 0;

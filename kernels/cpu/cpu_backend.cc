@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "layertap/core/cpu_count.h"
+#include "layertap/kernels/cpu/chains.h"
 #include "layertap/kernels/cpu/kernel.h"
 #include "layertap/kernels/cpu/simd/int8.h"
 
@@ -71,8 +72,10 @@ double ThreadSeconds() {
 
 class ObservedKernel final : public Kernel {
  public:
-  ObservedKernel(std::unique_ptr<Kernel> kernel, KernelSpec spec, KernelObserver observer)
-      : kernel_(std::move(kernel)), spec_(std::move(spec)), observer_(std::move(observer)) {}
+  ObservedKernel(std::unique_ptr<Kernel> kernel, Chain chain, KernelObserver observer)
+      : kernel_(std::move(kernel)),
+        chain_(chain.begin(), chain.end()),
+        observer_(std::move(observer)) {}
 
   std::optional<Packing> packing(int operand) const override { return kernel_->packing(operand); }
   int64_t scratch_bytes() const override { return kernel_->scratch_bytes(); }
@@ -80,13 +83,13 @@ class ObservedKernel final : public Kernel {
   absl::Status Launch(Stream& stream, const KernelArgs& args) override {
     const double start = ThreadSeconds();
     absl::Status status = kernel_->Launch(stream, args);
-    observer_(spec_, ThreadSeconds() - start);
+    observer_(chain_, ThreadSeconds() - start);
     return status;
   }
 
  private:
   std::unique_ptr<Kernel> kernel_;
-  KernelSpec spec_;
+  std::vector<KernelSpec> chain_;
   KernelObserver observer_;
 };
 
@@ -136,16 +139,27 @@ class CpuDevice final : public Device {
     return std::make_unique<DoneEvent>();
   }
   absl::StatusOr<std::unique_ptr<Kernel>> Compile(const KernelSpec& spec) override {
-    const bool pair =
-        BestSimd().paired.multiply != nullptr && options_.pair.value_or(HasSpareAdders());
-    const Context context = WithInt8({BestSimd(), *pool_, precision_, pair}, options_);
-    LAYERTAP_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, CompileKernel(spec, context));
-    if (!options_.observer) return kernel;
-    return std::make_unique<ObservedKernel>(std::move(kernel), spec, options_.observer);
+    return Observed(CompileKernel(spec, context()), {&spec, 1});
+  }
+  int LinksToFuse(Chain chain) const override { return cpu::LinksToFuse(chain, context()); }
+  absl::StatusOr<std::unique_ptr<Kernel>> CompileChain(Chain chain) override {
+    return Observed(cpu::CompileChain(chain, context()), chain);
   }
   void SetBusy(bool busy) override { busy ? pool_->TakeCore() : pool_->ReturnCore(); }
 
  private:
+  Context context() const {
+    const bool pair =
+        BestSimd().paired.multiply != nullptr && options_.pair.value_or(HasSpareAdders());
+    return WithInt8({BestSimd(), *pool_, precision_, pair}, options_);
+  }
+
+  absl::StatusOr<std::unique_ptr<Kernel>> Observed(absl::StatusOr<std::unique_ptr<Kernel>> kernel,
+                                                   Chain chain) const {
+    if (!kernel.ok() || !options_.observer) return kernel;
+    return std::make_unique<ObservedKernel>(*std::move(kernel), chain, options_.observer);
+  }
+
   // Only its address matters.
   static constexpr char kHostMemory = 0;
 

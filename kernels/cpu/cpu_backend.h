@@ -9,8 +9,9 @@
 
 namespace layertap {
 
-// Told on a device's thread how much processor time that thread spent in each launch.
-using KernelObserver = std::function<void(const KernelSpec&, double seconds)>;
+// Told on a device's thread how much processor time that thread spent in each launch. A kernel
+// of one op is a chain of one link.
+using KernelObserver = std::function<void(Chain, double seconds)>;
 
 struct CpuOptions {
   KernelObserver observer;

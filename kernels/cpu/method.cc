@@ -55,6 +55,21 @@ bool SuitsStrips(const op::Conv& op, const Shape& weight, const Shape& out) {
          (out[1] - 1) * op.stride[0] + weight[2] <= kMostStripFloats / (weight[3] * weight[1]);
 }
 
+// Each line of the input is copied with its padding, which must not dwarf it.
+bool SuitsDepthwise(const op::Conv& op, const Shape& in, const Shape& out) {
+  return op.groups == in[3] && op.groups == out[3] && op.stride[1] <= 8 &&
+         op.pad[1] + op.pad[3] <= 4 * in[2] + 128;
+}
+
+// The blocked product needs more terms to outweigh the ends of its tiles, and more outputs to fill
+// its panels. With AVX-512 it is the faster one sooner.
+Method DirectIfNarrow(Method method, const Shape& weight, const Simd& simd) {
+  const int64_t terms = ElementCount(weight) / weight[0];
+  const bool is_narrow = std::min(terms, weight[0]) < (simd.is_wide() ? 64 : 128);
+  const bool suits = &method.format == &simd.f32 && is_narrow && terms / weight[1] <= 16;
+  return {suits ? Algorithm::kDirect : method.algorithm, method.format};
+}
+
 }  // namespace
 
 Method ChooseMethod(const KernelSpec& spec, const Context& context) {
@@ -74,10 +89,14 @@ Method ChooseMethod(const KernelSpec& spec, const Context& context) {
                     spec.operands[1].constant &&
                     std::min(weight[0], ElementCount(weight) / weight[0]) >= 128;
   const auto* conv = std::get_if<op::Conv>(&spec.op);
-  if (conv == nullptr)
-    return {kGemm, pair ? simd.paired : LayerFormat(context, weight[1], weight[0])};
+  if (conv == nullptr) {
+    return DirectIfNarrow({kGemm, pair ? simd.paired : LayerFormat(context, weight[1], weight[0])},
+                          weight, simd);
+  }
 
-  if (conv->groups > 1) return {kOneDnn, simd.f32};
+  if (conv->groups > 1) {
+    return {SuitsDepthwise(*conv, spec.operands[0].shape, out) ? kDepthwise : kDirect, simd.f32};
+  }
   if (SuitsWinograd(*conv, weight, out)) {
     if (SuitsCompactWinograd(weight, out, context)) return {kCompactWinograd, simd.f32};
     return {kWinograd, LayerFormat(context, weight[1], weight[0])};
@@ -89,7 +108,8 @@ Method ChooseMethod(const KernelSpec& spec, const Context& context) {
   if (reads_picture && SuitsStrips(*conv, weight, out)) return {kStrips, format};
   // Where windows overlap, it saves work to round the images first, and copy the windows as words.
   const bool overlap = window > conv->stride[0] * conv->stride[1];
-  return {&format == &simd.bf16 && weight[1] % 2 == 0 && overlap ? kRoundedWindows : kGemm, format};
+  if (&format == &simd.bf16 && weight[1] % 2 == 0 && overlap) return {kRoundedWindows, format};
+  return DirectIfNarrow({kGemm, format}, weight, simd);
 }
 
 }  // namespace layertap::cpu

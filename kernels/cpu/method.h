@@ -6,16 +6,17 @@
 
 namespace layertap::cpu {
 
-// All but the first two are for convolutions, and have their code in conv/.
+// All but the first three are for convolutions, and have their code in conv/.
 enum class Algorithm {
   kGemm,
   kInt8,
+  kDirect,
+  kDepthwise,
   kInt8Winograd,
   kRoundedWindows,
   kStrips,
   kWinograd,
-  kCompactWinograd,
-  kOneDnn
+  kCompactWinograd
 };
 
 struct Method {

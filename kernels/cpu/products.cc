@@ -1,4 +1,5 @@
 // Linear and MatMul.
+#include "layertap/kernels/cpu/conv/direct.h"
 #include "layertap/kernels/cpu/gemm/gemm.h"
 #include "layertap/kernels/cpu/gemm/int8_gemm.h"
 #include "layertap/kernels/cpu/method.h"
@@ -19,13 +20,13 @@ int64_t MatrixStart(int64_t index, const Shape& result, const Shape& strides) {
 }  // namespace
 
 CpuKernel Make(const op::Linear& op, const KernelSpec& spec, Context context) {
-  if (ChooseMethod(spec, context).algorithm == Algorithm::kInt8) {
-    return MakeInt8Linear(op.epilogue, spec, context);
-  }
+  const Method method = ChooseMethod(spec, context);
+  if (method.algorithm == Algorithm::kInt8) return MakeInt8Linear(op.epilogue, spec, context);
+  if (method.algorithm == Algorithm::kDirect) return MakeDirect(spec, context);
   const int64_t columns = spec.operands[1].shape[0];
   const int64_t depth = spec.operands[1].shape[1];
   const int64_t rows = ElementCount(spec.result.shape) / columns;
-  const GemmLayout layout(context.simd, ChooseMethod(spec, context).format, depth, columns);
+  const GemmLayout layout(context.simd, method.format, depth, columns);
   CpuKernel kernel = KernelOf(
       [=](const KernelArgs& args) {
         Gemm gemm = LayerGemm(op.epilogue, args, layout, rows);

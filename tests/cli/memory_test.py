@@ -21,7 +21,6 @@ PACKAGE = Path("python").absolute()
 ON_CPU = ["--devices=cpu", "--threads=3"]
 
 COMMANDS = {
-    # Its grouped convolutions go through oneDNN.
     "extract": ["extract", TINY / "timm_resnext", "photos", "-o", "out", "-q", *ON_CPU],
     "parquet": [
         "extract",

@@ -39,8 +39,8 @@ TEST(Window, ATextsBytesDoNotDependOnItsCompany) {
 
 TEST(Window, TextsOfOneLengthShareABatch) {
   std::atomic<int64_t> most_rows = 0;
-  const auto observe = [&](const KernelSpec& spec, double) {
-    most_rows = std::max<int64_t>(most_rows, spec.rows);
+  const auto observe = [&](Chain chain, double) {
+    most_rows = std::max<int64_t>(most_rows, chain[0].rows);
   };
   std::vector<Tensor> texts;
   for (int i = 0; i < 32; ++i)

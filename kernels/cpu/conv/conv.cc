@@ -1,6 +1,8 @@
 // Makes a convolution's kernel from the algorithm that ChooseMethod names.
 #include "layertap/kernels/cpu/conv/conv.h"
 
+#include "layertap/kernels/cpu/conv/depthwise.h"
+#include "layertap/kernels/cpu/conv/direct.h"
 #include "layertap/kernels/cpu/method.h"
 
 namespace layertap::cpu {
@@ -71,8 +73,10 @@ absl::StatusOr<CpuKernel> Make(const op::Conv& op, const KernelSpec& spec, Conte
       return FinishWinograd(MakeWinogradConv(op, spec, method.format, context), op, spec, context);
     case Algorithm::kCompactWinograd:
       return FinishWinograd(MakeCompactWinogradConv(op, spec, context), op, spec, context);
-    case Algorithm::kOneDnn:
-      return MakeOneDnnConv(op, spec, context);
+    case Algorithm::kDirect:
+      return MakeDirect(spec, context);
+    case Algorithm::kDepthwise:
+      return MakeDepthwiseConv(spec, context);
   }
   return Internal("a convolution has no algorithm");
 }

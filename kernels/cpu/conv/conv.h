@@ -1,5 +1,5 @@
-// One function for each of a convolution's algorithms. Only conv.cc calls them, and it finishes
-// their kernels.
+// One function for each of a convolution's algorithms on the blocked product. Only conv.cc calls
+// them, and it finishes their kernels.
 #ifndef LAYERTAP_KERNELS_CPU_CONV_CONV_H_
 #define LAYERTAP_KERNELS_CPU_CONV_CONV_H_
 
@@ -22,9 +22,6 @@ CpuKernel MakeWinogradConv(const op::Conv& op, const KernelSpec& spec, const Num
                            Context context);
 CpuKernel MakeInt8WinogradConv(const op::Conv& op, const KernelSpec& spec, Context context);
 CpuKernel MakeCompactWinogradConv(const op::Conv& op, const KernelSpec& spec, Context context);
-
-absl::StatusOr<CpuKernel> MakeOneDnnConv(const op::Conv& op, const KernelSpec& spec,
-                                         Context context);
 
 }  // namespace layertap::cpu
 

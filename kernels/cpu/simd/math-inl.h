@@ -56,8 +56,14 @@ HWY_INLINE void Store(Vec value, float* to, int64_t count) {
 }
 
 // These keep a NaN, as PyTorch does, so that bad input cannot turn into plausible features.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+// x86 gives the second operand if either is NaN.
+HWY_INLINE Vec Relu(Vec x) { return hn::Max(Splat(0), x); }
+HWY_INLINE Vec Relu6(Vec x) { return hn::Min(Splat(6), Relu(x)); }
+#else
 HWY_INLINE Vec Relu(Vec x) { return hn::IfThenZeroElse(hn::Lt(x, Splat(0)), x); }
 HWY_INLINE Vec Relu6(Vec x) { return hn::IfThenElse(hn::Gt(x, Splat(6)), Splat(6), Relu(x)); }
+#endif
 HWY_INLINE Vec KeepNaN(Vec x, Vec result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
 HWY_INLINE Vec Exp(Vec x) {
   // Results below the normal range become 0, since subnormal numbers are very slow.
@@ -65,7 +71,66 @@ HWY_INLINE Vec Exp(Vec x) {
   return KeepNaN(x, hn::IfThenZeroElse(hn::Lt(x, Splat(-87)), result));
 }
 
-HWY_INLINE Vec Logistic(Vec x) { return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x)))); }
+// These compare bits as integers, which leaves the multipliers free. They lose a NaN.
+using SignedTag = hn::RebindToSigned<Tag>;
+HWY_INLINE Vec AtMost(Vec x, float positive) {
+  const SignedTag tag;
+  return hn::BitCast(Tag(), hn::Min(hn::BitCast(tag, x), hn::BitCast(tag, Splat(positive))));
+}
+HWY_INLINE Vec AtLeast(Vec x, float negative) {
+  return FromBits(hn::Min(ToBits(x), ToBits(Splat(negative))));
+}
+HWY_INLINE Vec AtLeastZero(Vec x) {
+  const SignedTag tag;
+  return hn::BitCast(Tag(), hn::Max(hn::BitCast(tag, x), hn::Zero(tag)));
+}
+
+// Keeps the compiler from moving a step, so that the steps of several vectors stay interleaved.
+HWY_INLINE Vec InOrder(Vec x) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  asm volatile("" : "+v"(x.raw));
+#endif
+  return x;
+}
+
+// Divides each factor by 1 + e^(-slope · x), for a positive slope. A NaN in x alone is lost. `x`
+// may be `factors`.
+//
+// For |f| <= 1/16, 2^8f is (p + f² + qf) / (p + f² - qf) with a relative error of 4e-7, and that
+// division is the one that is needed anyway.
+template <int kCount>
+HWY_INLINE void TimesLogisticOf(Vec* factors, const Vec* x, float slope) {
+  const Vec scale = Splat(slope * -1.44269504F / 8);
+  // Adding 1.5 · 2^20 rounds to eighths in the low bits, and adding 127 of those makes an exponent.
+  const Vec magic = Splat(1572864.0F + 127.0F / 8);
+  Vec rounded[kCount];
+  Vec f[kCount];
+#pragma GCC unroll 4
+  for (int i = 0; i < kCount; ++i) {
+    // The power is 0 at one end and infinite at the other.
+    f[i] = AtLeast(AtMost(x[i], 88.0F / slope), -88.7F / slope);
+    rounded[i] = InOrder(hn::MulAdd(f[i], scale, magic));
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kCount; ++i)
+    f[i] = InOrder(hn::MulAdd(f[i], scale, hn::Sub(magic, rounded[i])));
+#pragma GCC unroll 4
+  for (int i = 0; i < kCount; ++i) {
+    const Vec above = hn::MulAdd(hn::Add(f[i], Splat(1.08473015F)), f[i], Splat(0.391236156F));
+    const Vec below = hn::MulAdd(hn::Sub(f[i], Splat(1.08473015F)), f[i], Splat(0.391236156F));
+    f[i] = InOrder(hn::MulAdd(FromBits(hn::ShiftLeft<23>(ToBits(rounded[i]))), above, below));
+    factors[i] = InOrder(hn::Mul(factors[i], below));
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kCount; ++i) factors[i] = hn::Div(factors[i], f[i]);
+}
+
+HWY_INLINE Vec TimesLogistic(Vec factor, Vec x, float slope = 1) {
+  TimesLogisticOf<1>(&factor, &x, slope);
+  return factor;
+}
+
+HWY_INLINE Vec Logistic(Vec x) { return KeepNaN(x, TimesLogistic(Splat(1), x)); }
 
 // x · (c[0] + x · (c[1] + ...))
 template <size_t kCount>
@@ -99,14 +164,36 @@ HWY_INLINE Vec NormalTails(Vec x) {
   return hn::IfThenZeroElse(hn::Gt(size, Splat(6)), PowerOfTwo(logarithm));
 }
 
+// The normal distribution's tail beyond |x| is 1 / p(|x|)^8. The polynomial is a minimax fit, with
+// an absolute error of 6e-8 in the result. One vector alone would wait for its own steps.
+template <int kCount>
+HWY_INLINE void GeluOfEach(Vec* x) {
+  constexpr float kTerms[] = {-1.59421434e-05F, 9.44561689e-05F, 0.000153210043F, 0.00102293084F,
+                              0.00940601993F,   0.0488283783F,   0.108760968F,    1.09050775F};
+  Vec p[kCount];
+#pragma GCC unroll 4
+  for (Vec& each : p) each = Splat(3.01706041e-06F);
+#pragma GCC unroll 32
+  for (int i = 0; i < 8 * kCount; ++i) {
+    Vec& each = p[i % kCount];
+    each = InOrder(hn::MulAdd(each, hn::Abs(x[i % kCount]), Splat(kTerms[i / kCount])));
+  }
+#pragma GCC unroll 12
+  for (int i = 0; i < 3 * kCount; ++i)
+    p[i % kCount] = InOrder(hn::Mul(p[i % kCount], p[i % kCount]));
+#pragma GCC unroll 4
+  for (int i = 0; i < kCount; ++i) x[i] = hn::Sub(AtLeastZero(x[i]), hn::Div(hn::Abs(x[i]), p[i]));
+}
+
 HWY_INLINE Vec Gelu(Vec x) {
-  return hn::NegMulAdd(hn::Mul(hn::Abs(x), Splat(0.5F)), NormalTails(x), Relu(x));
+  GeluOfEach<1>(&x);
+  return x;
 }
 
 HWY_INLINE Vec GeluTanh(Vec x) {
   // (1 + tanh(u)) / 2 is the logistic function of 2u.
   const Vec slope = hn::MulAdd(hn::Mul(x, x), Splat(0.0713548163F), Splat(1.5957691216F));
-  return hn::Mul(x, Logistic(hn::Mul(x, slope)));
+  return TimesLogistic(x, hn::Mul(x, slope));
 }
 
 HWY_INLINE Vec Erf(Vec x) {
@@ -128,8 +215,8 @@ HWY_INLINE Vec EachLane(Vec x) {
   return hn::Load(Tag(), lanes);
 }
 
-HWY_INLINE Vec QuickGelu(Vec x) { return hn::Mul(x, Logistic(hn::Mul(x, Splat(1.702F)))); }
-HWY_INLINE Vec Silu(Vec x) { return hn::Mul(x, Logistic(x)); }
+HWY_INLINE Vec QuickGelu(Vec x) { return TimesLogistic(x, x, 1.702F); }
+HWY_INLINE Vec Silu(Vec x) { return TimesLogistic(x, x); }
 HWY_INLINE Vec Tanh(Vec x) { return KeepNaN(x, hn::Tanh(Tag(), x)); }
 HWY_INLINE Vec Sqrt(Vec x) { return hn::Sqrt(x); }
 HWY_INLINE Vec Neg(Vec x) { return hn::Neg(x); }
@@ -137,7 +224,21 @@ HWY_INLINE Vec Abs(Vec x) { return hn::Abs(x); }
 HWY_INLINE Vec Floor(Vec x) { return hn::Floor(x); }
 HWY_INLINE Vec Round(Vec x) { return hn::Round(x); }
 HWY_INLINE Vec HardSwish(Vec x) {
-  return hn::Mul(x, hn::Mul(Relu6(hn::Add(x, Splat(3))), Splat(1.0F / 6)));
+  return hn::Mul(x, AtMost(AtLeastZero(hn::MulAdd(x, Splat(1.0F / 6), Splat(0.5F))), 1));
+}
+
+template <Vec (*kFunction)(Vec), int kCount>
+HWY_INLINE void MapVectors(Vec* x) {
+  constexpr int kNow = HWY_MIN(kCount, 4);
+  if constexpr (kFunction == Gelu) {
+    GeluOfEach<kNow>(x);
+  } else if constexpr (kFunction == Silu) {
+    TimesLogisticOf<kNow>(x, x, 1);
+  } else {
+#pragma GCC unroll 4
+    for (int i = 0; i < kNow; ++i) x[i] = kFunction(x[i]);
+  }
+  if constexpr (kCount > kNow) MapVectors<kFunction, kCount - kNow>(x + kNow);
 }
 
 template <Vec (*kFunction)(Vec)>
@@ -150,16 +251,38 @@ void Map(const float* in, float* out, int64_t count, int64_t rows, int64_t strid
   }
 }
 
+// For the functions that follow large products. It takes two vectors from each half of the work.
+template <Vec (*kFunction)(Vec)>
+void MapInFours(const float* in, float* out, int64_t count, int64_t rows, int64_t stride) {
+  const int64_t whole =
+      rows == 1 ? count / (4 * kLanes) * 2 * kLanes : count / (2 * kLanes) * 2 * kLanes;
+  const int64_t half = rows == 1 ? whole : rows / 2 * stride;
+  for (int64_t start = 0; start < half; start += rows == 1 ? half : stride) {
+    for (int64_t i = start; i < start + whole; i += 2 * kLanes) {
+      const int64_t at[] = {i, i + kLanes, i + half, i + half + kLanes};
+      Vec x[4];
+#pragma GCC unroll 4
+      for (int v = 0; v < 4; ++v) x[v] = hn::LoadU(Tag(), in + at[v]);
+      MapVectors<kFunction, 4>(x);
+#pragma GCC unroll 4
+      for (int v = 0; v < 4; ++v) hn::StoreU(x[v], Tag(), out + at[v]);
+    }
+  }
+  if (rows == 1) return Map<kFunction>(in + 2 * half, out + 2 * half, count - 2 * half, 1, stride);
+  if (whole < count) Map<kFunction>(in + whole, out + whole, count - whole, rows / 2 * 2, stride);
+  if (rows % 2 != 0) Map<kFunction>(in + 2 * half, out + 2 * half, count, 1, stride);
+}
+
 inline void Unary(UnaryKind kind, const float* in, float* out, int64_t count, int64_t rows,
                   int64_t stride) {
   const auto run = [=](auto map) { map(in, out, count, rows, stride); };
   // clang-format off
   switch (kind) {
     case UnaryKind::kRelu: return run(Map<Relu>);
-    case UnaryKind::kGelu: return run(Map<Gelu>);
-    case UnaryKind::kGeluTanh: return run(Map<GeluTanh>);
-    case UnaryKind::kQuickGelu: return run(Map<QuickGelu>);
-    case UnaryKind::kSilu: return run(Map<Silu>);
+    case UnaryKind::kGelu: return run(MapInFours<Gelu>);
+    case UnaryKind::kGeluTanh: return run(MapInFours<GeluTanh>);
+    case UnaryKind::kQuickGelu: return run(MapInFours<QuickGelu>);
+    case UnaryKind::kSilu: return run(MapInFours<Silu>);
     case UnaryKind::kSigmoid: return run(Map<Logistic>);
     case UnaryKind::kTanh: return run(Map<Tanh>);
     case UnaryKind::kErf: return run(Map<Erf>);
@@ -168,7 +291,7 @@ inline void Unary(UnaryKind kind, const float* in, float* out, int64_t count, in
     case UnaryKind::kSqrt: return run(Map<Sqrt>);
     case UnaryKind::kNeg: return run(Map<Neg>);
     case UnaryKind::kAbs: return run(Map<Abs>);
-    case UnaryKind::kHardSwish: return run(Map<HardSwish>);
+    case UnaryKind::kHardSwish: return run(MapInFours<HardSwish>);
     case UnaryKind::kRelu6: return run(Map<Relu6>);
     case UnaryKind::kFloor: return run(Map<Floor>);
     case UnaryKind::kRound: return run(Map<Round>);

@@ -28,7 +28,7 @@ for name, values in extractor(photos).items():
     numpy.save(f"out/{{name}}.npy", values)
 """
 
-# Work that reaches each neighbour's copy of protobuf, Arrow or oneDNN, and its C++ exceptions.
+# Work that reaches each neighbour's copy of protobuf or Arrow, and its C++ exceptions.
 USES = {
     "onnx": """
 graph = onnx.parser.parse_model('''<ir_version: 8, opset_import: ["": 13]>
