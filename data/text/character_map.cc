@@ -45,7 +45,7 @@ void Replace(TextView old, std::string_view replacement, AlignedText& out) {
 absl::StatusOr<CharacterMap> CharacterMap::FromBase64(std::string_view base64) {
   std::string bytes;
   uint32_t trie_bytes = 0;
-  const absl::Status damaged = InvalidArgument("the character map is damaged");
+  absl::Status damaged = InvalidArgument("the character map is damaged");
   if (!absl::Base64Unescape(base64, &bytes) || bytes.size() < sizeof trie_bytes) return damaged;
   std::memcpy(&trie_bytes, bytes.data(), sizeof trie_bytes);
   if (trie_bytes == 0 || trie_bytes % 4 != 0 || trie_bytes > bytes.size() - sizeof trie_bytes)

@@ -30,11 +30,11 @@ struct Document {
   bool has_merges = false;
 };
 
-absl::StatusOr<Document> ReadDocument(std::string_view json);
+absl::StatusOr<Document> ReadDocument(std::string_view text);
 std::string WriteDocument(const Document& document);
 
 // Any other JSON object, within the same limits.
-absl::StatusOr<std::shared_ptr<nlohmann::json>> ReadObject(std::string_view json);
+absl::StatusOr<std::shared_ptr<nlohmann::json>> ReadObject(std::string_view text);
 
 // A value in a JSON file, or its absence. One of the wrong type reads as empty, and sets the
 // status, which keeps its first error.

@@ -113,7 +113,7 @@ void Normalizer::AddReplace(const Setting& setting) {
   steps_.emplace_back([pattern = std::move(pattern), content = setting["content"].String()](
                           TextView text, size_t max_bytes, AlignedText& out) {
     size_t at = 0;
-    const absl::Status status = pattern.ForEachMatch(text.bytes, [&](size_t begin, size_t end) {
+    absl::Status status = pattern.ForEachMatch(text.bytes, [&](size_t begin, size_t end) {
       out.Add(text.Part(std::exchange(at, end), begin));
       if (out.size() <= max_bytes) out.Add(content, text.spans[end - 1]);
       return absl::OkStatus();

@@ -54,18 +54,29 @@ class Unigram final : public WordModel {
   Unigram(const Setting& model, const Document& document)
       : vocabulary_(document.vocabulary), bytes_(model, vocabulary_) {
     const auto number = model["exact_scores"].Bool(false) ? ExactNumber : NumberAsTokenizersReadIt;
+    const Setting start = model["f32_sums_after"];
     trie_.Reserve(2 * document.scores.size());
     for (size_t id = 0; id < document.scores.size(); ++id) {
       scores_.push_back(number(document.scores[id]));
-      trie_.Add(vocabulary_.TokenOf(id), id);
+      // SentencePiece does not look for the names of its special and byte tokens.
+      if (!start.exists() || scores_.back() != 0) trie_.Add(vocabulary_.TokenOf(id), id);
     }
     unknown_score_ = std::ranges::min(scores_) - kUnknownPenalty;
     if (model["unk_id"].exists()) unknown_ = model["unk_id"].Id();
     if (unknown_ >= vocabulary_.id_limit()) model["unk_id"].Fail("is not in the vocabulary");
+    if (start.exists() && model.ok()) {
+      const std::string text = start.String();
+      Paths best(text.size() + 1);
+      first_sum_ = 0;
+      start.Update(FindPaths(text, best));
+      first_sum_ = static_cast<float>(best.back().score);
+    }
   }
 
   absl::Status AddTokens(TextView word, std::vector<Token>& tokens) const override {
     Paths best(word.size() + 1);
+    if (first_sum_)
+      best[0].score = tokens.empty() ? *first_sum_ : tokens.back().sum.value_or(*first_sum_);
     LAYERTAP_RETURN_IF_ERROR(FindPaths(word.bytes, best));
     const size_t first = tokens.size();
     for (size_t end = word.size(), start = 0; end > 0; end = start) {
@@ -84,6 +95,7 @@ class Unigram final : public WordModel {
     }
     std::reverse(tokens.begin() + first, tokens.end());
     tokens[first].starts_afresh = true;
+    if (first_sum_) tokens.back().sum = static_cast<float>(best.back().score);
     return absl::OkStatus();
   }
 
@@ -101,6 +113,7 @@ class Unigram final : public WordModel {
       NextCharacter(word, next);
       const auto offer = [&](size_t end, int32_t id, double score) {
         score += best[start].score;
+        if (first_sum_) score = static_cast<float>(score);
         if (best[end].id >= 0 && !(score > best[end].score)) return false;
         best[end] = {score, static_cast<uint32_t>(start), id};
         return true;
@@ -122,6 +135,8 @@ class Unigram final : public WordModel {
   std::vector<double> scores_;
   double unknown_score_ = 0;
   int32_t unknown_ = -1;
+  // SentencePiece itself sums in f32, over a whole text, and the rounding decides ties.
+  std::optional<float> first_sum_;
 };
 
 }  // namespace

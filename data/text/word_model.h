@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ struct Token {
   // The blanks at its start and end, if it is an added token. Else the vocabulary tells.
   int32_t blanks_before = -1;
   int32_t blanks_after = -1;
+  // Of a word's last token, for a Unigram model that sums on from word to word.
+  std::optional<float> sum;
 };
 
 class WordModel {

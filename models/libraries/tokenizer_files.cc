@@ -396,7 +396,9 @@ class Rebuilder {
   void RebuildSiglip() {
     json_["model"].update({{"unk_id", file_["model"]["unk_id"].Id()},
                            {"byte_fallback", file_["model"]["byte_fallback"].Bool(false)},
-                           {"exact_scores", true}});
+                           {"exact_scores", true},
+                           // The class puts this before each text, and drops its tokens again.
+                           {"f32_sums_after", "▁" + roles_["unk_token"]}});
     std::vector<json> steps = {Replace("String", "▁", " "),
                                Step("Prepend", {{"prepend", "▁"}, {"only_first", true}})};
     if (config_["do_lower_case"].Bool(true))

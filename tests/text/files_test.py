@@ -84,7 +84,12 @@ def test_siglip_follows_sentencepiece(tmp_path):
     (tmp_path / "spiece.model").write_bytes(proto.SerializeToString())
     model = models.Unigram([(piece.piece, piece.score) for piece in proto.pieces], 2, True)
     trained.assemble(model, trained.character_map()).save(str(tmp_path / "tokenizer.json"))
-    check(command, transformers.AutoTokenizer.from_pretrained(tmp_path))
+    auto = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    check(command, auto)
+    # The splits of a run tie, and rounding decides between them.
+    runs = [f"{word} {c * n}" for word in texts.WORDS[:20] for c in "az0.e" for n in range(3, 12)]
+    ours = texts.encode(command, runs)[1]
+    assert texts.differences(runs, ours, texts.by_transformers(auto, runs)) == []
 
 
 def test_lower_case_comes_first(tmp_path):

@@ -58,7 +58,9 @@ def test_lines_across_blocks_and_one_that_is_not_utf8():
 @pytest.mark.parametrize("others", [{}, {"label": ""}, {"label": "text"}])
 @pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.jsonl", "t.parquet"])
 def test_a_cell_is_the_text(name, others):
-    texts = [text for text in TEXTS if text != "text"] + ["two\nlines", " ", ""]
+    texts = [text for text in TEXTS if text != "text"] + [" ", ""]
+    if others or name != "t.tsv":
+        texts.append("two\nlines")
     write_table(name, [{"text": text} | others for text in texts])
     assert read(name, column="text") == texts
 

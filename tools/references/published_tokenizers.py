@@ -60,6 +60,12 @@ def check(repository: str, quick: bool) -> bool:
     }
     if not quick:
         every = texts.code_point_texts("a{0} ", every=True)
+        if not auto.is_fast:
+            # It lower-cases in Python, which does not know the newest capitals.
+            lower = tokenizers.normalizers.Lowercase().normalize_str
+            new = {ord(c): None for c in set("".join(every)) if lower(c) != c.lower() == c}
+            print(f"{repository}: {len(new)} capitals are left out")
+            every = [text.translate(new) for text in every]
         found["every code point"] = texts.differences(
             every, texts.encode(command, every)[1], texts.by_transformers(auto, every, False)
         )
