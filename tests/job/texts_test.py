@@ -1,5 +1,6 @@
 """Jobs and the other commands on a model of texts."""
 
+import itertools
 import json
 import os
 import re
@@ -92,8 +93,13 @@ def test_pooled_texts_are_plain_arrays_that_resume_after_a_kill_and_shard():
     expected = [v.LETTERS[v.tokens_of(text)[: v.MAX_TOKENS, 0]].sum(0) for text in texts]
     np.testing.assert_allclose(np.load("whole/s.npy"), expected, atol=1e-5)
     extract(*flags, "--shard=1/2")
-    extract(*flags, "--shard=0/2", env=h.with_fault("kill", 2), status=-signal.SIGKILL)
-    assert h.computed(extract(*flags, "--shard=0/2")) == 150
+    # Each run gets one write further, so some are killed after their rows are committed.
+    for moment in itertools.count(1):
+        job = h.command(*flags, "--shard=0/2", model=v.TEXT_MODEL)
+        result = h.run(job, None, env=h.with_fault("kill", moment))
+        if result.returncode != -signal.SIGKILL:
+            break
+    assert result.returncode == 0 and "nothing to compute" in result.stderr
     assert h.contents() == h.contents("whole")
 
 
