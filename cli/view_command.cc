@@ -5,8 +5,7 @@
 #include "layertap/core/file.h"
 #include "layertap/core/option_names.h"
 #include "layertap/core/text.h"
-#include "layertap/pictures/gallery.h"
-#include "layertap/pictures/page.h"
+#include "layertap/pictures/view.h"
 
 namespace layertap::cli {
 
@@ -17,7 +16,7 @@ absl::Status Run(const ViewArguments& arguments, Console& console) {
         absl::StrCat("-o takes a name that ends in .html, not ", Quote(arguments.output)));
   }
   LAYERTAP_RETURN_IF_ERROR(CheckWritable(arguments.output, pictures::kPageMark));
-  pictures::GalleryOptions options = {
+  pictures::ViewOptions options = {
       .inputs = arguments.inputs,
       .member = arguments.member,
       .column = arguments.table.column,
@@ -29,15 +28,14 @@ absl::Status Run(const ViewArguments& arguments, Console& console) {
                             Choose("--exif", arguments.exif, {"ignore", "apply"}));
   LAYERTAP_ASSIGN_OR_RETURN(const OpenedExtractor opened,
                             OpenExtractor(arguments.extractor, console, {}, pictures::UsualTaps));
-  LAYERTAP_ASSIGN_OR_RETURN(const pictures::Gallery gallery,
-                            pictures::MakeGallery(opened.extractor, options));
-  for (const auto& [path, reason] : gallery.skipped) {
+  LAYERTAP_ASSIGN_OR_RETURN(
+      const pictures::Page page,
+      pictures::MakePage(opened.extractor, options, arguments.extractor.model));
+  for (const auto& [path, reason] : page.skipped) {
     console.Warn(absl::StrCat("skipped ", Quote(path), ": ", Printable(reason)));
   }
-  LAYERTAP_ASSIGN_OR_RETURN(const std::string page,
-                            pictures::RenderPage(gallery, arguments.extractor.model));
   LAYERTAP_RETURN_IF_ERROR(CheckReplaceable(arguments.output, pictures::kPageMark));
-  LAYERTAP_RETURN_IF_ERROR(WriteFileAtomically(arguments.output, page));
+  LAYERTAP_RETURN_IF_ERROR(WriteFileAtomically(arguments.output, page.html));
   return arguments.quiet ? absl::OkStatus() : console.Print(Printable(arguments.output) + "\n");
 }
 

@@ -39,6 +39,8 @@ class CentredRows {
     for (double& sum : mean_) sum /= count;
   }
 
+  const Vector& mean() const { return mean_; }
+
   template <typename Visit>
   void ForEach(const Visit& visit) const {
     Vector row(mean_.size());
@@ -108,6 +110,7 @@ std::pair<Matrix, Matrix> Reduce(const CentredRows& rows, int64_t channels, doub
 }  // namespace
 
 Components PrincipalComponents(std::span<const float> rows, int64_t channels) {
+  if (rows.empty()) return {};
   const CentredRows centred(rows, channels);
   double total = 0;
   centred.ForEach([&](const Vector& row) { total += Dot(row, row); });
@@ -141,6 +144,21 @@ std::vector<float> Lengths(std::span<const float> rows, int64_t channels) {
     lengths.push_back(std::sqrt(Dot(&rows[start], &rows[start], channels)));
   }
   return lengths;
+}
+
+std::vector<float> Directions(std::span<const float> rows, int64_t channels) {
+  const std::vector<float> lengths = Lengths(rows, channels);
+  std::vector<float> directions(rows.size());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (const float length = lengths[i / channels]; length > 0) directions[i] = rows[i] / length;
+  }
+  return directions;
+}
+
+std::vector<float> MeanRow(std::span<const float> rows, int64_t channels) {
+  if (rows.empty()) return std::vector<float>(channels);
+  const CentredRows centred(rows, channels);
+  return {centred.mean().begin(), centred.mean().end()};
 }
 
 float Quantile(std::vector<float> values, double fraction) {

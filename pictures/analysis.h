@@ -22,6 +22,12 @@ Components PrincipalComponents(std::span<const float> rows, int64_t channels);
 // Each row's Euclidean length.
 std::vector<float> Lengths(std::span<const float> rows, int64_t channels);
 
+// Each row at a length of 1. A row of zeros stays as it is.
+std::vector<float> Directions(std::span<const float> rows, int64_t channels);
+
+// The mean of the rows, or zeros if there are none.
+std::vector<float> MeanRow(std::span<const float> rows, int64_t channels);
+
 // The value that `fraction` of them lie below, interpolated as NumPy does. There is at least one.
 float Quantile(std::vector<float> values, double fraction);
 

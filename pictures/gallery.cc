@@ -1,167 +1,184 @@
 #include "layertap/pictures/gallery.h"
 
 #include <algorithm>
-#include <cmath>
+#include <map>
+#include <utility>
 
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
-#include "layertap/data/number_text.h"
-#include "layertap/data/sources/arrays.h"
-#include "layertap/data/sources/listing.h"
 #include "layertap/extract/pixels.h"
-#include "layertap/graph/graph.h"
+#include "layertap/graph/sizes.h"
+#include "layertap/pictures/inputs.h"
 #include "layertap/pictures/paint.h"
+#include "layertap/stream/columns.h"
 #include "layertap/stream/feature_stream.h"
 
 namespace layertap::pictures {
 namespace {
 
-absl::StatusOr<ItemList> ListPhotos(const GalleryOptions& options) {
-  if (std::ranges::any_of(options.inputs, IsArrayInput)) {
-    return InvalidArgument("a page shows photos, and takes no .npy arrays");
-  }
-  const auto check_count = [](int64_t found) {
-    if (found <= kMaxPhotos) return absl::OkStatus();
-    return InvalidArgument("a page shows at most ", kMaxPhotos,
-                           " photos, and there are more: name some of them");
-  };
-  LAYERTAP_ASSIGN_OR_RETURN(Listing listing,
-                            ListImages(options.inputs, {.member = options.member,
-                                                        .column = options.column,
-                                                        .box = options.box,
-                                                        .table_name = options.table_name,
-                                                        .on_file = check_count}));
-  LAYERTAP_RETURN_IF_ERROR(check_count(listing.items.size()));
-  if (listing.items.size() == 0) return NotFound("there is no image in the inputs");
-  return std::move(listing.items);
-}
+using Kind = TapLayout::Kind;
 
-absl::Status CheckAmount(int64_t amount, int64_t most, std::string_view what) {
-  if (amount <= most) return absl::OkStatus();
-  return InvalidArgument("the page would need ", FormatCount(amount), " ", what,
-                         ", and the limit is ", FormatCount(most),
-                         ": give fewer photos, or fewer or smaller taps");
-}
+class GalleryMaker {
+ public:
+  GalleryMaker(const Model& model, const ViewOptions& options)
+      : model_(model),
+        options_(options),
+        recipes_{MakeRecipe(*model.preprocessing(), {options.apply_exif})},
+        gallery_{.sizes_vary = SizesVary(model, recipes_)} {}
 
-absl::Status CheckSize(const Gallery& gallery, int64_t photos) {
-  int64_t values = 0;
-  int64_t pictures = 1;
-  for (const auto& [layout, unused] : gallery.taps) {
-    values += layout.cells() * layout.channels;
-    if (layout.kind == TapLayout::Kind::kMap) pictures += 3;
-    if (layout.kind == TapLayout::Kind::kAttention) pictures += 1;
-  }
-  LAYERTAP_RETURN_IF_ERROR(CheckAmount(photos * values, kMaxValues, "feature values"));
-  return CheckAmount(photos * pictures * gallery.height * gallery.width, kMaxPixels, "pixels");
-}
-
-// Attention is far larger than what is kept of it.
-absl::StatusOr<int64_t> PhotosAtOnce(const Model& model) {
-  int64_t values = 0;
-  for (const Port& port : model.outputs()) values += ElementCount(Resolve(port.type.dims, 1));
-  LAYERTAP_RETURN_IF_ERROR(CheckAmount(values, kMaxValues, "feature values for one photo"));
-  return kMaxValues / values;
-}
-
-absl::Status AddBatch(const ItemList& items, std::span<const int32_t> positions,
-                      const StreamedBatch& batch, const GalleryOptions& options, Gallery& gallery) {
-  const TensorMap& features = batch.features;
-  int64_t next_row = 0;
-  for (const StreamedItem& item : batch.items) {
-    std::string path = items.ShownPath(items[positions[item.number]]);
-    if (!item.status.ok()) {
-      gallery.skipped.emplace_back(std::move(path), options.respell(item.status.message()));
-      continue;
+  absl::StatusOr<Gallery> Make() && {
+    LAYERTAP_ASSIGN_OR_RETURN(std::vector<TapLayout> usual, LayOutTaps(model_));
+    for (TapLayout& layout : usual) gallery_.taps.push_back({std::move(layout)});
+    LAYERTAP_ASSIGN_OR_RETURN(inputs_, ListInputs(model_, options_));
+    gallery_.skipped = inputs_.skipped;
+    if (!gallery_.sizes_vary) {
+      LAYERTAP_RETURN_IF_ERROR(Reserve(std::vector<Shape>(inputs_.items.size(), FixedSize())));
     }
-    const int64_t row = next_row++;
-    for (auto& [layout, values] : gallery.taps) {
-      LAYERTAP_ASSIGN_OR_RETURN(const Tensor own, features.Find(layout.name)->Rows(row, row + 1));
-      const size_t before = values.size();
-      layout.Keep(own.ToFloats(), values);
-      // The bound leaves room to sum the squares into a length that is still a float.
-      if (!std::all_of(values.begin() + before, values.end(),
-                       [](float x) { return std::abs(x) < 1e30; })) {
-        return InvalidArgument("the tap ", Quote(layout.name), " of ", Quote(path),
-                               " has a value that is NaN, infinite or beyond 1e30");
+    LAYERTAP_ASSIGN_OR_RETURN(const Model shown, WithShownAttention(model_));
+    LAYERTAP_ASSIGN_OR_RETURN(const FeatureStream stream,
+                              FeatureStream::Start(shown, recipes_, options_.executor));
+    for (const std::string& note : stream.executor().notes()) options_.on_message(note);
+    if (gallery_.sizes_vary) {
+      LAYERTAP_ASSIGN_OR_RETURN(const std::vector<Shape> sizes, FindSizes(stream));
+      LAYERTAP_RETURN_IF_ERROR(Reserve(sizes));
+    }
+    LAYERTAP_RETURN_IF_ERROR(AddPhotos(stream));
+    if (gallery_.photos.empty()) return NoneWasRead("photo", gallery_.skipped);
+    return std::move(gallery_);
+  }
+
+ private:
+  Shape FixedSize() const {
+    return {model_.preprocessing()->height, model_.preprocessing()->width};
+  }
+
+  absl::StatusOr<const std::vector<TapLayout>*> LayoutsAt(const Shape& size) {
+    if (const auto known = layouts_.find(size); known != layouts_.end()) return &known->second;
+    LAYERTAP_ASSIGN_OR_RETURN(const Model sized, gallery_.sizes_vary ? AtSize(model_, size) : model_);
+    LAYERTAP_ASSIGN_OR_RETURN(std::vector<TapLayout> layouts, LayOutTaps(sized));
+    for (size_t i = 0; i < layouts.size(); ++i) {
+      const TapLayout& usual = gallery_.taps[i].layout;
+      if (layouts[i].channels == usual.channels &&
+          (usual.kind != Kind::kVector || layouts[i].cells() == 1)) {
+        continue;
       }
+      return InvalidArgument("cannot show the tap ", Quote(usual.name),
+                             ": it is a vector whose length follows the photo's size");
     }
-    LAYERTAP_ASSIGN_OR_RETURN(const Tensor pixels, batch.inputs.begin()->second.Rows(row, row + 1));
-    LAYERTAP_ASSIGN_OR_RETURN(std::string url,
-                              PhotoUrl(pixels.values<uint8_t>(), gallery.height, gallery.width));
-    gallery.photos.push_back({std::move(path), std::move(url)});
+    return &(layouts_[size] = std::move(layouts));
   }
-  return absl::OkStatus();
-}
 
-absl::Status AddPhotos(const ItemList& items, const Model& model, const GalleryOptions& options,
-                       Gallery& gallery) {
-  LAYERTAP_ASSIGN_OR_RETURN(const int64_t at_once, PhotosAtOnce(model));
-  LAYERTAP_ASSIGN_OR_RETURN(
-      const FeatureStream stream,
-      FeatureStream::Start(model, {MakeRecipe(*model.preprocessing(), {options.apply_exif})},
-                           options.executor));
-  for (const std::string& note : stream.executor().notes()) options.on_message(note);
-  for (auto& [layout, values] : gallery.taps)
-    values.reserve(items.size() * layout.cells() * layout.channels);
-  std::vector<int32_t> all;
-  for (int32_t i = 0; i < items.size(); ++i) {
-    const Item item = items[i];
-    if (item.problem) {
-      gallery.skipped.emplace_back(items.ShownPath(item), *item.problem);
-    } else {
-      all.push_back(i);
-    }
+  // Only decoding tells a photo's size. The model does not run.
+  absl::StatusOr<std::vector<Shape>> FindSizes(const FeatureStream& stream) const {
+    std::vector<Shape> sizes;
+    const auto add = [&](const StreamedBatch& batch) {
+      for (const StreamedItem& item : batch.items) {
+        if (item.status.ok()) sizes.push_back(item.size.model_size);
+      }
+      return absl::OkStatus();
+    };
+    ListReader reader(inputs_.items, inputs_.positions, model_.inputs());
+    const StreamPass pass = {.on_batch = add,
+                             .stop = options_.stop,
+                             .only_prepare = [](std::string_view) { return true; }};
+    LAYERTAP_RETURN_IF_ERROR(stream.Run(reader, pass).status());
+    return sizes;
   }
-  ListReader reader(items, all, model.inputs());
-  const StreamPass pass = {
-      .on_batch =
-          [&](const StreamedBatch& batch) { return AddBatch(items, all, batch, options, gallery); },
-      .on_progress =
-          [&](int64_t done) {
-            options.on_progress(done, reader.size());
-            return absl::OkStatus();
-          },
-      .stop = options.stop};
-  return stream.WithBatchesOfAtMost(at_once / kBatchesInFlight).Run(reader, pass).status();
-}
+
+  // Checks the limits for photos of these sizes, and makes room for their values.
+  absl::Status Reserve(const std::vector<Shape>& sizes) {
+    int64_t pictures = 1;
+    for (const Gallery::Tap& tap : gallery_.taps) {
+      if (tap.layout.kind == Kind::kMap) pictures += 3;
+      if (tap.layout.kind == Kind::kAttention) pictures += 1;
+    }
+    std::vector<int64_t> of_taps(gallery_.taps.size());
+    int64_t values = 0;
+    int64_t pixels = 0;
+    for (const Shape& size : sizes) {
+      LAYERTAP_ASSIGN_OR_RETURN(const std::vector<TapLayout>* layouts, LayoutsAt(size));
+      for (size_t i = 0; i < of_taps.size(); ++i) {
+        const int64_t own = (*layouts)[i].cells() * (*layouts)[i].channels;
+        of_taps[i] += own;
+        values += own;
+      }
+      pixels += pictures * size[0] * size[1];
+    }
+    const std::string_view remedy =
+        gallery_.sizes_vary ? "fewer photos, fewer or smaller taps, or a smaller options.max_side"
+                            : "fewer photos, or fewer or smaller taps";
+    LAYERTAP_RETURN_IF_ERROR(CheckAmount(values, kMaxValues, "feature values", remedy));
+    LAYERTAP_RETURN_IF_ERROR(CheckAmount(pixels, kMaxPixels, "pixels", remedy));
+    for (size_t i = 0; i < of_taps.size(); ++i) gallery_.taps[i].values.reserve(of_taps[i]);
+    return absl::OkStatus();
+  }
+
+  absl::Status AddPhotos(const FeatureStream& stream) {
+    ListReader reader(inputs_.items, inputs_.positions, model_.inputs());
+    const auto add = [&](const StreamedBatch& batch) {
+      int64_t row = 0;
+      for (const StreamedItem& item : batch.items) {
+        std::string path = inputs_.items.ShownPath(inputs_.items[inputs_.positions[item.number]]);
+        if (item.status.ok()) {
+          LAYERTAP_RETURN_IF_ERROR(AddPhoto(std::move(path), batch, item, row++));
+        } else {
+          gallery_.skipped.emplace_back(std::move(path), options_.respell(item.status.message()));
+        }
+      }
+      return absl::OkStatus();
+    };
+    const auto show = [&](int64_t done) {
+      options_.on_progress(done, reader.size());
+      return absl::OkStatus();
+    };
+    const StreamPass pass = {
+        .on_batch = add, .on_progress = show, .stop = options_.stop, .keep_inputs = true};
+    return stream.Run(reader, pass).status();
+  }
+
+  // `row` is the item's in `batch`.
+  absl::Status AddPhoto(std::string path, const StreamedBatch& batch, const StreamedItem& item,
+                        int64_t row) {
+    const Shape size = gallery_.sizes_vary ? item.size.model_size : FixedSize();
+    LAYERTAP_ASSIGN_OR_RETURN(const std::vector<TapLayout>* layouts, LayoutsAt(size));
+    for (size_t i = 0; i < layouts->size(); ++i) {
+      const TapLayout& layout = (*layouts)[i];
+      Gallery::Tap& tap = gallery_.taps[i];
+      const Tensor* ragged = item.ragged.Find(layout.name);
+      LAYERTAP_ASSIGN_OR_RETURN(
+          const Tensor own,
+          ragged != nullptr ? *ragged : batch.features.Find(layout.name)->Rows(row, row + 1));
+      const size_t before = tap.values.size();
+      layout.Keep(own.ToFloats(), tap.values);
+      LAYERTAP_RETURN_IF_ERROR(
+          CheckValues(std::span(tap.values).subspan(before), layout.name, path));
+      tap.grids.push_back(layout.grid);
+      tap.starts.push_back(tap.starts.back() + layout.cells());
+    }
+    LAYERTAP_ASSIGN_OR_RETURN(
+        const Tensor pixels,
+        gallery_.sizes_vary ? item.input : batch.inputs.begin()->second.Rows(row, row + 1));
+    const auto height = static_cast<int>(size[0]);
+    const auto width = static_cast<int>(size[1]);
+    LAYERTAP_ASSIGN_OR_RETURN(std::string url, PhotoUrl(pixels.values<uint8_t>(), height, width));
+    gallery_.photos.push_back({std::move(path), std::move(url), height, width});
+    return absl::OkStatus();
+  }
+
+  const Model& model_;
+  const ViewOptions& options_;
+  const Recipes recipes_;
+  Gallery gallery_;
+  ListedInputs inputs_;
+  // By the height and width of a photo.
+  std::map<Shape, std::vector<TapLayout>> layouts_;
+};
 
 }  // namespace
 
-std::vector<std::string> UsualTaps(const Model& model) {
-  std::vector<std::string> taps;
-  for (const char* name : {"@block.-1", "@block.-1.attention"}) {
-    if (model.graph().aliases.contains(name)) taps.emplace_back(name);
-  }
-  taps.emplace_back("@embedding");
-  return taps;
-}
-
-absl::StatusOr<Gallery> MakeGallery(const Extractor& extractor, const GalleryOptions& options) {
-  const std::optional<Preprocessing>& preprocessing = extractor.model.preprocessing();
-  if (!preprocessing) {
-    return InvalidArgument(
-        "the model has no preprocessing: give options.preprocess_like=MODEL, or all of "
-        "options.mean, options.std, "
-        "options.interpolation and options.fit");
-  }
-  if (std::ssize(extractor.origins) > kMaxTaps) {
-    return InvalidArgument("a page shows at most ", kMaxTaps, " taps, and there are ",
-                           extractor.origins.size());
-  }
-  LAYERTAP_RETURN_IF_ERROR(CheckOneRowEach(extractor.model));
-  LAYERTAP_RETURN_IF_ERROR(FindImagePort(extractor.model).status());
-  LAYERTAP_ASSIGN_OR_RETURN(std::vector<TapLayout> layouts, LayOutTaps(extractor.model));
-  Gallery gallery = {.height = preprocessing->height, .width = preprocessing->width};
-  for (TapLayout& layout : layouts) gallery.taps.push_back({std::move(layout)});
-  LAYERTAP_ASSIGN_OR_RETURN(const ItemList items, ListPhotos(options));
-  LAYERTAP_RETURN_IF_ERROR(CheckSize(gallery, items.size()));
-  LAYERTAP_RETURN_IF_ERROR(AddPhotos(items, extractor.model, options, gallery));
-  if (gallery.photos.empty()) {
-    const auto& [path, reason] = gallery.skipped[0];
-    return InvalidArgument("no photo could be read; the first was ", Quote(path), ": ",
-                           Printable(reason));
-  }
-  return gallery;
+absl::StatusOr<Gallery> MakeGallery(const Model& extractor, const ViewOptions& options) {
+  LAYERTAP_RETURN_IF_ERROR(FindImagePort(extractor).status());
+  return GalleryMaker(extractor, options).Make();
 }
 
 }  // namespace layertap::pictures

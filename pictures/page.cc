@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <set>
+#include <span>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -12,6 +11,7 @@
 #include "layertap/data/paths.h"
 #include "layertap/pictures/analysis.h"
 #include "layertap/pictures/markup.h"
+#include "layertap/pictures/page_parts.h"
 #include "layertap/pictures/page_style.h"
 #include "layertap/pictures/paint.h"
 
@@ -20,10 +20,6 @@ namespace {
 
 using Kind = TapLayout::Kind;
 
-struct Topic {
-  std::string_view name;
-  std::string_view explanation;
-};
 constexpr Topic kComponents = {
     "components",
     "The first three principal components, as red, green and blue. Fitted to each photo, they show "
@@ -45,65 +41,40 @@ struct Column {
 
 // The columns of one tap.
 struct Section {
-  const TapLayout* layout;
+  const Gallery::Tap* tap;
   std::vector<Column> columns;
 };
 
-// Isolated, so that a name that runs from right to left reorders nothing around it.
-std::string Name(std::string_view text) { return absl::StrCat("<bdi>", Escape(text), "</bdi>"); }
-
-// A range below this part of the values' size is only the rounding of floats.
-constexpr float kRounding = 1e-5F;
-
-float Level(float value, float low, float high) {
-  return high > low ? std::clamp((value - low) / (high - low), 0.0F, 1.0F) : 0.5F;
+// One photo's part of values that all cells of `tap` have `channels` of.
+template <typename T>
+std::span<const T> PartOf(const std::vector<T>& all, const Gallery::Tap& tap, size_t photo,
+                          int64_t channels = 1) {
+  const int64_t start = tap.starts[photo];
+  return std::span(all).subspan(start * channels, (tap.starts[photo + 1] - start) * channels);
 }
 
-absl::StatusOr<std::string> Overlay(const Gallery& gallery, const TapLayout& layout, size_t photo,
+absl::StatusOr<std::string> Overlay(const Gallery& gallery, const Gallery::Tap& tap, size_t photo,
                                     std::span<const Colour> cells, const Topic& topic) {
+  const Gallery::Photo& own = gallery.photos[photo];
   LAYERTAP_ASSIGN_OR_RETURN(const std::string url,
-                            MapUrl(cells, layout.grid, gallery.height, gallery.width));
+                            MapUrl(cells, tap.grids[photo], own.height, own.width));
   return absl::StrFormat(R"(<div class="photo p%d"><img alt="%s" src="%s"/></div>)", photo,
                          topic.name, url);
 }
 
-std::vector<Colour> ComponentColours(const Components& components) {
-  std::vector<Colour> colours(components.scores[0].size());
-  for (int c = 0; c < 3; ++c) {
-    // A few extreme positions should not leave all others grey.
-    const std::vector<float>& scores = components.scores[c];
-    float low = Quantile(scores, 0.02);
-    float high = Quantile(scores, 0.98);
-    // Unless they are all that there is to see, as a small object on a plain ground is.
-    const auto [least, most] = std::ranges::minmax(scores);
-    if (high - low <= kRounding * (most - least)) {
-      low = least;
-      high = most;
-    }
-    for (size_t i = 0; i < scores.size(); ++i) {
-      colours[i][c] = std::lround(255 * Level(scores[i], low, high));
-    }
-  }
-  return colours;
-}
-
 // Each cell has both fits, and the style sheet shows one.
 absl::StatusOr<Column> ComponentColumn(const Gallery& gallery, const Gallery::Tap& tap) {
-  const TapLayout& layout = tap.layout;
-  const Components joint = PrincipalComponents(tap.values, layout.channels);
+  const int64_t channels = tap.layout.channels;
+  const Components joint = PrincipalComponents(tap.values, channels);
   const std::vector<Colour> joint_colours = ComponentColours(joint);
   Column column = {&kComponents, std::string(kComponents.name)};
   for (size_t photo = 0; photo < gallery.photos.size(); ++photo) {
-    const int64_t cells = layout.cells();
-    const int64_t size = cells * layout.channels;
-    const Components own =
-        PrincipalComponents(std::span(tap.values).subspan(photo * size, size), layout.channels);
+    const Components own = PrincipalComponents(PartOf(tap.values, tap, photo, channels), channels);
     LAYERTAP_ASSIGN_OR_RETURN(const std::string alone,
-                              Overlay(gallery, layout, photo, ComponentColours(own), kComponents));
+                              Overlay(gallery, tap, photo, ComponentColours(own), kComponents));
     LAYERTAP_ASSIGN_OR_RETURN(
         const std::string together,
-        Overlay(gallery, layout, photo, std::span(joint_colours).subspan(photo * cells, cells),
-                kComponents));
+        Overlay(gallery, tap, photo, PartOf(joint_colours, tap, photo), kComponents));
     column.cells.push_back(absl::StrFormat(
         R"(<div class="alone">%s<div class="caption">%.0f%% of the variance</div></div>)"
         R"(<div class="together">%s<div class="caption">%.0f%% of all variance</div></div>)",
@@ -112,17 +83,17 @@ absl::StatusOr<Column> ComponentColumn(const Gallery& gallery, const Gallery::Ta
   return column;
 }
 
-absl::StatusOr<Column> HeatColumn(const Gallery& gallery, const TapLayout& layout,
-                                  std::span<const float> values, const Topic& topic) {
+absl::StatusOr<Column> HeatColumn(const Gallery& gallery, const Gallery::Tap& tap,
+                                  const std::vector<float>& values, const Topic& topic) {
   Column column = {&topic, std::string(topic.name)};
   for (size_t photo = 0; photo < gallery.photos.size(); ++photo) {
-    const std::span<const float> own = values.subspan(photo * layout.cells(), layout.cells());
+    const std::span<const float> own = PartOf(values, tap, photo);
     auto [low, high] = std::ranges::minmax(own);
     if (high - low <= kRounding * std::abs(high)) low = high;
     std::vector<Colour> colours;
     for (const float value : own) colours.push_back(Heat(Level(value, low, high)));
     LAYERTAP_ASSIGN_OR_RETURN(const std::string overlay,
-                              Overlay(gallery, layout, photo, colours, topic));
+                              Overlay(gallery, tap, photo, colours, topic));
     column.cells.push_back(absl::StrFormat(
         R"(%s<div class="caption scale"><span>%.3g</span><i></i><span>%.3g</span></div>)", overlay,
         low, high));
@@ -145,11 +116,20 @@ Column NeighbourColumn(const Gallery& gallery, std::span<const float> vectors, i
   return column;
 }
 
-// The means over the middle axis of [any, count, inner].
-std::vector<float> Means(std::span<const float> values, int64_t count, int64_t inner) {
-  std::vector<float> means(values.size() / count);
-  for (size_t i = 0; i < values.size(); ++i)
-    means[i / (count * inner) * inner + i % inner] += values[i] / count;
+std::vector<float> MeanOfEachCell(const Gallery::Tap& tap) {
+  const int64_t channels = tap.layout.channels;
+  std::vector<float> means(tap.values.size() / channels);
+  for (size_t i = 0; i < tap.values.size(); ++i) means[i / channels] += tap.values[i] / channels;
+  return means;
+}
+
+std::vector<float> MeanOfEachPhoto(const Gallery::Tap& tap) {
+  const int64_t channels = tap.layout.channels;
+  std::vector<float> means;
+  for (size_t photo = 0; photo < tap.grids.size(); ++photo) {
+    const std::vector<float> mean = MeanRow(PartOf(tap.values, tap, photo, channels), channels);
+    means.insert(means.end(), mean.begin(), mean.end());
+  }
   return means;
 }
 
@@ -164,51 +144,58 @@ absl::StatusOr<std::vector<Section>> MakeSections(const Gallery& gallery) {
 
   std::vector<Section> sections;
   for (const Gallery::Tap& tap : gallery.taps) {
-    const auto& [layout, values] = tap;
-    std::vector<Column>& columns = sections.emplace_back(Section{&layout}).columns;
+    const TapLayout& layout = tap.layout;
+    const std::vector<float>& values = tap.values;
+    std::vector<Column>& columns = sections.emplace_back(Section{&tap}).columns;
     if (layout.kind == Kind::kVector) {
       columns.push_back(NeighbourColumn(gallery, values, layout.channels, "neighbours"));
     } else if (layout.kind == Kind::kAttention) {
-      LAYERTAP_ASSIGN_OR_RETURN(
-          columns.emplace_back(),
-          HeatColumn(gallery, layout, Means(values, layout.channels, 1), kAttention));
+      LAYERTAP_ASSIGN_OR_RETURN(columns.emplace_back(),
+                                HeatColumn(gallery, tap, MeanOfEachCell(tap), kAttention));
     } else {
       LAYERTAP_ASSIGN_OR_RETURN(columns.emplace_back(), ComponentColumn(gallery, tap));
       LAYERTAP_ASSIGN_OR_RETURN(
           columns.emplace_back(),
-          HeatColumn(gallery, layout, Lengths(values, layout.channels), kStrength));
+          HeatColumn(gallery, tap, Lengths(values, layout.channels), kStrength));
     }
     if (&tap == pooled) {
-      columns.push_back(NeighbourColumn(gallery, Means(values, layout.cells(), layout.channels),
-                                        layout.channels, "neighbours, by its mean"));
+      columns.push_back(NeighbourColumn(gallery, MeanOfEachPhoto(tap), layout.channels,
+                                        "neighbours, by its mean"));
     }
   }
   return sections;
 }
 
-std::string Head(const Gallery& gallery, std::string_view title) {
-  const auto rgb = [](std::string* text, const Colour& colour) {
-    absl::StrAppendFormat(text, "#%02x%02x%02x", colour[0], colour[1], colour[2]);
-  };
-  std::string head = absl::StrFormat(
-      R"(<head>
-<meta charset="utf-8"/>
-<meta name="viewport" content="width=device-width, initial-scale=1"/>
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'"/>
-<title>%s · Layertap</title>
-<style>%s:root { --shape: %d / %d; --heat: linear-gradient(to right, %s); }
-)",
-      Escape(title), kPageStyle, gallery.width, gallery.height, absl::StrJoin(kHeat, ", ", rgb));
+std::string Style(const Gallery& gallery) {
+  const auto hex = [](std::string* text, const Colour& colour) { *text += Hex(colour); };
+  const Gallery::Photo& first = gallery.photos[0];
+  std::string style = absl::StrFormat(
+      "%s:root { --shape: %s; --heat: linear-gradient(to right, %s); }\n", kPhotoStyle,
+      gallery.sizes_vary ? "1" : absl::StrCat(first.width, " / ", first.height),
+      absl::StrJoin(kHeat, ", ", hex));
   // As a class, each photo is stored once however often it is shown.
   for (size_t i = 0; i < gallery.photos.size(); ++i) {
-    absl::StrAppend(&head, ".p", i, " { background-image: url(", gallery.photos[i].url, "); }\n");
+    const auto& [path, url, height, width] = gallery.photos[i];
+    absl::StrAppend(&style, ".p", i, " { background-image: url(", url, "); }\n");
+    if (!gallery.sizes_vary) continue;
+    // A tall photo gets narrow, so that its row stays low.
+    absl::StrAppendFormat(
+        &style,
+        "div.p%d { aspect-ratio: %d / %d; max-width: calc(1.5 * var(--side) * %d / %d); }\n", i,
+        width, height, width, height);
   }
-  return head + "</style>\n</head>\n";
+  return style;
 }
 
-std::string Size(const TapLayout& layout) {
+std::string Size(const Gallery::Tap& tap) {
+  const TapLayout& layout = tap.layout;
   if (layout.kind == Kind::kVector) return Counted(layout.channels, "value");
-  const std::string grid = absl::StrCat(layout.grid[0].cells, " × ", layout.grid[1].cells);
+  const auto side = [&](int axis) {
+    const int64_t cells = tap.grids[0][axis].cells;
+    const auto is_alike = [&](const CellGrid& grid) { return grid[axis].cells == cells; };
+    return std::ranges::all_of(tap.grids, is_alike) ? absl::StrCat(cells) : "*";
+  };
+  const std::string grid = absl::StrCat(side(0), " × ", side(1));
   return layout.kind == Kind::kMap ? absl::StrCat(layout.channels, " × ", grid) : grid;
 }
 
@@ -218,14 +205,15 @@ std::string Table(const Gallery& gallery, const std::vector<Section>& sections) 
   std::vector<std::string> rows;
   rows.reserve(gallery.photos.size());
   for (size_t i = 0; i < gallery.photos.size(); ++i) {
-    const std::string& path = gallery.photos[i].path;
+    const auto& [path, url, height, width] = gallery.photos[i];
+    const std::string size = gallery.sizes_vary ? absl::StrCat("<br/>", height, " × ", width) : "";
     rows.push_back(absl::StrFormat(
-        R"(<tr id="p%d"><td><div class="photo p%d"></div><div class="caption" title="%s">%s</div></td>)",
-        i, i, Escape(path), Name(Shorten(BaseName(path), 52))));
+        R"(<tr id="p%d"><td><div class="photo p%d"></div><div class="caption" title="%s">%s%s</div></td>)",
+        i, i, Escape(path), Name(Shorten(BaseName(path), 52)), size));
   }
-  for (const auto& [layout, columns] : sections) {
+  for (const auto& [tap, columns] : sections) {
     absl::StrAppendFormat(&taps, R"(<th class="first" colspan="%d">%s <small>%s</small></th>)",
-                          columns.size(), Name(Shorten(layout->name, 96)), Size(*layout));
+                          columns.size(), Name(Shorten(tap->layout.name, 96)), Size(*tap));
     for (const Column& column : columns) {
       const std::string_view first = &column == columns.data() ? R"( class="first")" : "";
       absl::StrAppend(&kinds, "<th", first, ">", column.heading, "</th>");
@@ -239,46 +227,34 @@ std::string Table(const Gallery& gallery, const std::vector<Section>& sections) 
 }
 
 std::string Notes(const Gallery& gallery, const std::vector<Section>& sections) {
-  std::string notes = "<h2>What the columns show</h2>\n<dl>\n";
-  std::set<const Topic*> told;
+  std::vector<const Topic*> topics;
   for (const Section& section : sections) {
-    for (const Column& column : section.columns) {
-      if (!told.insert(column.topic).second) continue;
-      absl::StrAppend(&notes, "<dt>", column.topic->name, "</dt><dd>", column.topic->explanation,
-                      "</dd>\n");
-    }
+    for (const Column& column : section.columns) topics.push_back(column.topic);
   }
-  notes += "</dl>\n";
+  std::string notes = "<h2>What the columns show</h2>\n" + Explain(topics);
   if (gallery.photos.size() == 1) {
     notes += "<p>One photo has no neighbours.</p>\n";
-  } else if (!told.contains(&kNearest)) {
+  } else if (std::ranges::count(topics, &kNearest) == 0) {
     notes += "<p>For neighbours, also tap a map or a vector such as @embedding.</p>\n";
   }
-  if (gallery.skipped.empty()) return notes;
-  notes += "<h2>Skipped</h2>\n<ul>\n";
-  for (const auto& [path, reason] : gallery.skipped) {
-    absl::StrAppend(&notes, "<li>", Name(path), ": ", Escape(reason), "</li>\n");
-  }
-  return notes + "</ul>\n";
+  return notes + ListSkipped(gallery.skipped);
 }
 
 }  // namespace
 
 absl::StatusOr<std::string> RenderPage(const Gallery& gallery, std::string_view title) {
   LAYERTAP_ASSIGN_OR_RETURN(const std::vector<Section> sections, MakeSections(gallery));
-  return absl::StrFormat(R"(<!DOCTYPE html>
-<html lang="en">
-%s<body>
-<h1>%s</h1>
-<p>%s at %d × %d. Point at a map to see the photo under it.</p>
+  const Gallery::Photo& first = gallery.photos[0];
+  const std::string body = absl::StrFormat(
+      R"(<p>%s%s. Point at a map to see the photo under it.</p>
 <input type="checkbox" id="blend"/><label for="blend">Blend the maps with the photos</label>
 <input type="checkbox" id="joint"/><label for="joint">Fit the components to all photos together</label>
-%s%s</body>
-</html>
-)",
-                         Head(gallery, title), Name(title),
-                         Counted(std::ssize(gallery.photos), "photo"), gallery.height,
-                         gallery.width, Table(gallery, sections), Notes(gallery, sections));
+%s%s)",
+      Counted(std::ssize(gallery.photos), "photo"),
+      gallery.sizes_vary ? ", each at its own size"
+                         : absl::StrCat(" at ", first.height, " × ", first.width),
+      Table(gallery, sections), Notes(gallery, sections));
+  return Document(title, Style(gallery), body);
 }
 
 }  // namespace layertap::pictures

@@ -10,11 +10,7 @@
 
 namespace layertap::pictures {
 
-inline constexpr int kNeighbours = 4;
-// What every page has near its start.
-inline constexpr std::string_view kPageMark = " · Layertap</title>";
-
-// A table with a row for each photo. The page has no script, and refers to no other file.
+// A table with a row for each photo.
 absl::StatusOr<std::string> RenderPage(const Gallery& gallery, std::string_view title);
 
 }  // namespace layertap::pictures

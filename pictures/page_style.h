@@ -1,4 +1,4 @@
-// The style sheet of the page. The page itself sets --shape, --heat and each photo.
+// The style sheets of the pages. A page itself sets --heat, and for photos --shape and each photo.
 #ifndef LAYERTAP_PICTURES_PAGE_STYLE_H_
 #define LAYERTAP_PICTURES_PAGE_STYLE_H_
 
@@ -22,9 +22,14 @@ input { margin: 0 6px 0 0; vertical-align: -2px; accent-color: var(--accent); }
 dt { float: left; margin-right: 0.4em; color: var(--ink); font-weight: 600; }
 dd { margin: 0 0 4px; }
 table { margin-top: 10px; border-spacing: 0; }
+th { overflow-wrap: anywhere; }
+.scale { display: flex; gap: 6px; align-items: center; white-space: nowrap; }
+.scale i { flex: 1; height: 5px; border-radius: 3px; background: var(--heat); }
+)";
+
+inline constexpr std::string_view kPhotoStyle = R"(
 thead { position: sticky; top: 0; z-index: 2; background: var(--paper); }
 th, td { padding: 8px 8px 0 0; text-align: left; vertical-align: top; }
-th { overflow-wrap: anywhere; }
 .first { padding-left: 14px; }
 .taps th { color: var(--accent); vertical-align: bottom; }
 .kinds th { padding-top: 2px; padding-bottom: 6px; border-bottom: 1px solid var(--rule);
@@ -41,12 +46,34 @@ tr:target .caption { color: var(--accent); }
 #joint:checked ~ table .together { display: block; }
 .caption { width: var(--side); margin-top: 3px; color: var(--faint); font-size: 12px;
            overflow-wrap: anywhere; }
-.scale { display: flex; gap: 6px; align-items: center; white-space: nowrap; }
-.scale i { flex: 1; height: 5px; border-radius: 3px; background: var(--heat); }
 .near { display: grid; grid-template-columns: auto auto; gap: 4px; width: var(--side); }
-.near a { position: relative; width: calc(var(--side) / 2 - 2px); text-decoration: none; }
+.near a { position: relative; width: calc(var(--side) / 2 - 2px); text-decoration: none;
+          background-size: cover; background-position: center; }
 .near span { position: absolute; left: 0; bottom: 0; padding: 0 5px; border-top-right-radius: 6px;
              background: #000b; color: #fff; font-size: 11px; }
+)";
+
+inline constexpr std::string_view kTextStyle = R"(
+th, td { padding: 2px 14px 2px 0; text-align: left; vertical-align: baseline; }
+th { width: 16em; min-width: 9em; color: var(--accent); font-size: 13px; }
+small { color: var(--faint); font-size: 12px; font-weight: 400; }
+td { max-width: 70em; overflow-wrap: anywhere; }
+td:last-child { min-width: 10em; color: var(--faint); font-size: 12px; }
+.name th { padding: 18px 0 4px; border-bottom: 1px solid var(--rule); color: var(--ink); }
+.name + tr > * { padding-top: 8px; }
+tbody:target .name th { color: var(--accent); }
+.tokens { font-size: 15px; line-height: 1.6; white-space: pre-wrap; text-align: left; }
+.tokens [title] { padding: 1px 2px; border-radius: 3px; background: var(--all, #e2e8f0); color: #000;
+                  box-shadow: inset 0 0 0 0.5px #0003; }
+.tokens bdi { margin: 0 1px; font-size: 10px; }
+.tokens span:empty::before { content: "·"; }
+.tokens s { color: var(--faint); }
+kbd { margin: 0 1px; padding: 0 2px; border: 1px dotted; border-radius: 3px; font-size: 10px; }
+#each:checked ~ table .components [title] { background: var(--own); }
+.own, #each:checked ~ table .all, #weak:checked ~ table .strength { display: none; }
+#each:checked ~ table .own { display: inline; }
+.neighbours a { display: block; color: inherit; font-size: 13px; text-decoration: none; }
+.neighbours b { color: var(--faint); font-weight: 400; font-variant-numeric: tabular-nums; }
 )";
 
 }  // namespace layertap::pictures

@@ -5,6 +5,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/text.h"
 #include "layertap/extract/roles.h"
+#include "layertap/graph/sizes.h"
 
 namespace layertap::pictures {
 namespace {
@@ -25,7 +26,7 @@ absl::StatusOr<TapLayout> LayOutAttention(const Graph& graph, NodeId node) {
                    .channels = shape[1],
                    .offset = roles.prefix_tokens,
                    .cell_stride = 1,
-                   .channel_stride = shape[2] * shape[3]};
+                   .channel_stride = shape[3]};
 }
 
 absl::StatusOr<TapLayout> LayOutFeatures(const Graph& graph, NodeId node) {
@@ -75,6 +76,20 @@ absl::StatusOr<std::vector<TapLayout>> LayOutTaps(const Model& extractor) {
     layouts.push_back(*std::move(layout));
   }
   return layouts;
+}
+
+absl::StatusOr<Model> WithShownAttention(const Model& extractor) {
+  return AtEverySize(extractor, [](const Model& model) -> absl::StatusOr<Model> {
+    Graph graph = model.graph();
+    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+      const NodeId node = graph.outputs[i].node;
+      if (!IsAttention(graph, node)) continue;
+      LAYERTAP_ASSIGN_OR_RETURN(graph.outputs[i].node,
+                                graph.Add(absl::StrCat("layertap.shown_attention.", i),
+                                          op::Slice{.axis = 2, .start = 0, .stop = 1}, {node}));
+    }
+    return Model::FromGraph(std::move(graph));
+  });
 }
 
 }  // namespace layertap::pictures

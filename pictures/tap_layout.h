@@ -30,7 +30,7 @@ struct TapLayout {
   // A vector has one cell.
   CellGrid grid;
   int64_t channels = 0;
-  // Where a number lies in one photo's row of the output.
+  // Where a number lies in one photo's row of the output, after WithShownAttention.
   int64_t offset = 0;
   int64_t cell_stride = 0;
   int64_t channel_stride = 1;
@@ -39,6 +39,10 @@ struct TapLayout {
 // One for each output of `extractor`, which has one input of images. Fails for an output whose
 // positions are not known.
 absl::StatusOr<std::vector<TapLayout>> LayOutTaps(const Model& extractor);
+
+// `extractor`, with only the class token's row of each attention. The whole grows with the square
+// of a photo's area.
+absl::StatusOr<Model> WithShownAttention(const Model& extractor);
 
 }  // namespace layertap::pictures
 

@@ -7,9 +7,8 @@
 #include "layertap/core/own_file.h"
 #include "layertap/core/text.h"
 #include "layertap/pictures/drawing.h"
-#include "layertap/pictures/gallery.h"
 #include "layertap/pictures/graphviz.h"
-#include "layertap/pictures/page.h"
+#include "layertap/pictures/view.h"
 #include "layertap/python/module.h"
 #include "layertap/python/task.h"
 #include "layertap/python/values.h"
@@ -38,21 +37,19 @@ Task StartLayout(const nb::str& source) {
       {.about = About::kValues, .can_stop = false}};
 }
 
-absl::StatusOr<Task::Outcome> MakePage(const Extractor& extractor, pictures::GalleryOptions options,
-                                       const std::string& title, Mailbox& mailbox) {
+absl::StatusOr<Task::Outcome> View(const Extractor& extractor, pictures::ViewOptions options,
+                                   const std::string& title, Mailbox& mailbox) {
   options.on_message = [&](std::string_view line) { mailbox.Say(line); };
   options.on_progress = [&](int64_t done, int64_t all) { mailbox.Show("extracting", done, all); };
-  LAYERTAP_ASSIGN_OR_RETURN(const pictures::Gallery gallery,
-                            pictures::MakeGallery(extractor, options));
-  for (const auto& [path, reason] : gallery.skipped)
+  LAYERTAP_ASSIGN_OR_RETURN(pictures::Page page, pictures::MakePage(extractor, options, title));
+  for (const auto& [path, reason] : page.skipped)
     mailbox.Warn(absl::StrCat("skipped ", Quote(path), ": ", Printable(reason)));
-  LAYERTAP_ASSIGN_OR_RETURN(std::string page, pictures::RenderPage(gallery, title));
-  return [page = std::move(page)]() -> nb::object { return ToText(page); };
+  return [html = std::move(page.html)]() -> nb::object { return ToText(html); };
 }
 
-// `given` has the fields of GalleryOptions under their own names.
+// `given` has the fields of ViewOptions under their own names.
 Task StartView(const Narrowed& narrowed, const nb::str& title, const nb::dict& given) {
-  pictures::GalleryOptions options;
+  pictures::ViewOptions options;
   options.inputs = FromTexts(nb::cast<nb::list>(given["inputs"]));
   options.member = FromText(given["member"]);
   options.column = FromText(given["column"]);
@@ -64,7 +61,7 @@ Task StartView(const Narrowed& narrowed, const nb::str& title, const nb::dict& g
   return {[extractor = narrowed.extractor(), options = std::move(options), name = FromText(title)](
               Mailbox& mailbox, const std::stop_token& stop) mutable {
             options.stop = stop;
-            return MakePage(extractor, options, name, mailbox);
+            return View(extractor, options, name, mailbox);
           },
           {.about = About::kJob}};
 }

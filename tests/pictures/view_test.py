@@ -15,6 +15,7 @@ from tests.data.image_files import encode, noise
 from tests.job import harness as h
 from tests.job.conftest import in_a_new_folder  # noqa: F401
 from tests.models.onnx import onnx_writer as onnx
+from tests.pictures.pages import component_colours, run
 
 TINY = Path("tests/models/data/tiny").absolute()
 EXPORTS = Path("tests/models/onnx/data").absolute()
@@ -23,22 +24,8 @@ RESNET = TINY / "timm_resnet_d"
 AS_IS = ["--mean=0", "--std=1", "--interpolation=nearest", "--fit=crop"]
 
 
-def run(model, *arguments, out="page.html", status=0):
-    return h.run([h.LAYERTAP, "view", model, *arguments, "-o", out, "--devices=cpu"], status)
-
-
 def decode(url):
     return np.asarray(Image.open(io.BytesIO(base64.b64decode(url.split(",")[1]))))
-
-
-def component_colours(features):
-    centred = features - features.mean(0, dtype=float)
-    _, sizes, axes = np.linalg.svd(centred, full_matrices=False)
-    axes = np.stack([axis * np.sign(axis[np.abs(axis).argmax()]) for axis in axes[:3]])
-    scores = centred @ axes.T
-    low, high = np.quantile(scores, [0.02, 0.98], axis=0)
-    share = np.sum(sizes[:3] ** 2) / np.sum(sizes**2)
-    return 255 * np.clip((scores - low) / (high - low), 0, 1), share
 
 
 class Page:
@@ -174,6 +161,48 @@ def test_the_photo_is_the_models_input(fit):
     arguments = [PHOTOS / "rocket.jpg", "-timages", f"--fit={fit}", "--mean=0.5", "--std=1"]
     expected = (features(RESNET, *arguments)["images"][0].transpose(1, 2, 0) + 0.5) * 255
     assert np.abs(Page(RESNET, *arguments).photos[0] - expected).mean() < 4
+
+
+@pytest.mark.parametrize("max_side", [1024, 48])
+def test_each_photo_is_shown_at_its_own_size(max_side):
+    sizes = [(32, 48), (96, 24), (40, 40)]
+    for i, size in enumerate(sizes):
+        h.write(f"photos/{i}.png", encode(noise(*size, seed=i), "PNG"))
+    h.write("photos/1b.png", b"broken")
+    model, native = TINY / "timm_vit", ["photos", "--fit=native", f"--max-side={max_side}"]
+    page = Page(model, *native)
+    taps = ["-tmap=@block.-1:map", "-tattention=@block.-1.attention", "-tvector=@embedding"]
+    stored = features(model, *native, *taps, "-timages")
+
+    def row(name, i):
+        start, end = stored[f"{name}.offsets"][i : i + 2]
+        return stored[name][start:end].reshape(stored[f"{name}.shapes"][i])
+
+    shapes = [photo.shape[:2] for photo in page.photos]
+    assert shapes == [row("images", i).shape[1:] for i in range(3)]
+    assert (shapes == sizes) == (max_side == 1024) and "1b.png" in page.messages
+    page.assert_neighbours(4, stored["vector"])
+    patches = [row("map", i).reshape(len(row("map", i)), -1).T for i in range(3)]
+    joint = np.split(
+        component_colours(np.concatenate(patches))[0], np.cumsum(list(map(len, patches)))
+    )
+    for i, only in enumerate(list(page.rows)):
+        page.rows, grid = [only], row("map", i).shape[1]
+        assert page.pictures(1).shape[1:3] == shapes[i]
+        np.testing.assert_allclose(page.cells(1, grid, True, 1)[0], joint[i], atol=0.6)
+        alone = component_colours(patches[i])[0]
+        np.testing.assert_allclose(page.cells(1, grid, True)[0], alone, atol=0.6)
+        page.assert_heat(2, page.cells(2, grid, True), np.linalg.norm(patches[i], axis=1)[None])
+        page.assert_heat(3, page.cells(3, grid, True), row("attention", i)[:, 0, 1:].mean(0)[None])
+
+
+def test_photos_at_their_own_sizes_have_limits_too():
+    h.write("a.png", encode(np.zeros((1024, 1000, 3), np.uint8), "PNG"))
+    many = h.write("70.txt", b"a.png\n" * 70)
+    message = run(RESNET, many, "--fit=native", "-tlayer4:grid2", status=1).stderr
+    assert "286,720,000 pixels" in message and "--max-side" in message
+    flat = run(RESNET, "a.png", "--fit=native", "-tlayer4:flat", status=1).stderr
+    assert "length follows the photo's size" in flat
 
 
 def test_a_photo_is_turned_upright_unless_that_is_declined():
