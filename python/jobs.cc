@@ -41,7 +41,8 @@ JobOptions ToJobOptions(const nb::dict& given) {
       .model_files = texts("model_files"),
       .column = text("column"),
       .box = texts("box"),
-      .table_name = text("table_name")};
+      .table_name = text("table_name"),
+      .min_cosine = nb::cast<double>(given["min_cosine"])};
   if (!given["max_pixels"].is_none()) options.max_pixels = nb::cast<int64_t>(given["max_pixels"]);
   return options;
 }
@@ -62,8 +63,9 @@ JobObserver Observe(Mailbox& mailbox, const std::stop_token& stop) {
 nb::object ToDict(const JobReport& report) {
   nb::dict taps;
   for (const Column& column : report.layout.columns) {
-    taps[ToText(column.name)] =
-        nb::make_tuple(ToText(DTypeName(column.dtype)), nb::tuple(nb::cast(column.shape)));
+    nb::list shape;
+    for (const int64_t size : column.shape) shape.append(ToSize(size));
+    taps[ToText(column.name)] = nb::make_tuple(ToText(DTypeName(column.dtype)), shape);
   }
   nb::dict fields;
   fields["taps"] = taps;
@@ -73,6 +75,7 @@ nb::object ToDict(const JobReport& report) {
   fields["skipped"] = report.counts.skipped;
   fields["vanished"] = report.counts.vanished;
   fields["non_finite"] = report.counts.non_finite;
+  fields["cut"] = report.counts.cut;
   fields["computed"] = report.totals.rows;
   fields["seconds"] = report.seconds;
   fields["memory_bytes"] = report.weight_bytes + report.working_bytes;

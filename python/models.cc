@@ -4,7 +4,9 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <map>
+#include <memory>
 #include <set>
 
 #include "layertap/core/errors.h"
@@ -12,10 +14,13 @@
 #include "layertap/extract/extract.h"
 #include "layertap/extract/graft.h"
 #include "layertap/graph/model_file.h"
+#include "layertap/graph/size_rules.h"
+#include "layertap/graph/sizes.h"
 #include "layertap/models/load.h"
 #include "layertap/python/module.h"
 #include "layertap/python/task.h"
 #include "layertap/python/values.h"
+#include "layertap/stream/columns.h"
 #include "layertap/stream/image_recipe.h"
 
 namespace layertap::python {
@@ -46,45 +51,124 @@ absl::StatusOr<Task::Outcome> Load(const std::string& spec, LoadOptions options,
   };
 }
 
-Task StartLoad(const nb::str& spec, const nb::str& weights,
-               std::optional<std::array<int, 2>> image_size, const nb::str& preprocess_like,
-               const nb::dict& input_shapes, const nb::str& weights_key, const nb::dict& model_args,
-               std::array<bool, 3> replaced, bool graph_only) {
-  LoadOptions options = {.weights = FromText(weights),
-                         .preprocess_like = FromText(preprocess_like),
-                         .weights_key = FromText(weights_key),
-                         .graph_only = graph_only,
-                         .replaced = {replaced[0], replaced[1], replaced[2]}};
-  for (const auto [name, value] : model_args) options.model_args[FromText(name)] = FromText(value);
-  if (image_size) options.image_size = {(*image_size)[0], (*image_size)[1]};
-  for (const auto [name, shape] : input_shapes) {
-    options.input_shapes[FromText(name)] = nb::cast<Shape>(shape);
-  }
+// Sets `field` to convert(given[name]), if there is such a key.
+template <typename Field, typename Convert>
+void Take(const nb::dict& given, const char* name, Field& field, const Convert& convert) {
+  if (given.contains(name)) field = convert(given[name]);
+}
+
+template <typename T>
+T As(nb::handle value) {
+  return nb::cast<T>(value);
+}
+
+// `given` has some fields of LoadOptions under their own names.
+LoadOptions ToLoadOptions(const nb::dict& given) {
+  LoadOptions options;
+  Take(given, "weights", options.weights, FromText);
+  Take(given, "weights_key", options.weights_key, FromText);
+  Take(given, "preprocess_like", options.preprocess_like, FromText);
+  Take(given, "image_size", options.image_size, [](nb::handle size) {
+    const auto [height, width] = As<std::array<int, 2>>(size);
+    return ImageSize{height, width};
+  });
+  Take(given, "graph_only", options.graph_only, As<bool>);
+  Take(given, "any_size", options.any_size, As<bool>);
+  Take(given, "tower", options.tower, FromText);
+  Take(given, "max_tokens", options.max_tokens, As<int>);
+  Take(given, "prompt", options.prompt, FromText);
+  nb::dict arguments;
+  nb::dict shapes;
+  Take(given, "model_args", arguments, As<nb::dict>);
+  Take(given, "input_shapes", shapes, As<nb::dict>);
+  for (const auto [name, value] : arguments) options.model_args[FromText(name)] = FromText(value);
+  for (const auto [name, shape] : shapes) options.input_shapes[FromText(name)] = As<Shape>(shape);
+  return options;
+}
+
+Task StartLoad(const nb::str& spec, std::array<bool, 3> replaced, const nb::dict& given) {
+  LoadOptions options = ToLoadOptions(given);
+  options.replaced = {replaced[0], replaced[1], replaced[2]};
   return {[name = FromText(spec), options](Mailbox& mailbox, const std::stop_token&) {
             return Load(name, options, mailbox);
           },
           {.can_stop = false}};
 }
 
+Preprocessing::Fit ToFit(nb::handle name) {
+  using Fit = Preprocessing::Fit;
+  constexpr std::array kChoices = {Fit::kCrop, Fit::kStretch, Fit::kPad, Fit::kNative};
+  std::vector<std::string_view> names;
+  names.reserve(kChoices.size());
+  for (const Fit fit : kChoices) names.push_back(kFitNames[static_cast<int>(fit)]);
+  return kChoices[FindChoice("fit", name, names)];
+}
+
+// `given` has some fields of PreprocessingChanges under their own names.
+PreprocessingChanges ToChanges(const nb::dict& given) {
+  PreprocessingChanges changes;
+  Take(given, "fit", changes.fit, ToFit);
+  Take(given, "resize", changes.resize, As<int>);
+  Take(given, "interpolation", changes.interpolation, [](nb::handle name) {
+    return Choose<Preprocessing::Interpolation>("interpolation", name, kInterpolationNames);
+  });
+  Take(given, "mean", changes.mean, As<Colour>);
+  Take(given, "std", changes.std, As<Colour>);
+  Take(given, "channels", changes.channels, [](nb::handle name) {
+    return Choose<Preprocessing::Channels>("channels", name, std::span(kChannelNames).first(2));
+  });
+  Take(given, "pixel_range", changes.pixel_range,
+       [](nb::handle range) { return ValueOrRaise(ParsePixelRange(FromText(range))); });
+  Take(given, "background", changes.background,
+       [](nb::handle colour) { return ValueOrRaise(ParseBackground(FromText(colour))); });
+  Take(given, "max_side", changes.max_side, As<int>);
+  Take(given, "jpeg_draft", changes.jpeg_draft, As<bool>);
+  return changes;
+}
+
 Narrowed Narrow(const Model& model, const nb::list& taps, const nb::list& roles,
-                const std::optional<nb::str>& fit, std::optional<int> resize,
-                const std::optional<nb::str>& interpolation, std::optional<Colour> mean,
-                std::optional<Colour> std, const std::optional<nb::str>& channels,
-                const std::optional<nb::str>& pixel_range,
-                const std::optional<nb::str>& background) {
-  PreprocessingChanges changes = {.resize = resize, .mean = mean, .std = std};
-  if (fit) changes.fit = Choose<Preprocessing::Fit>("fit", *fit, std::span(kFitNames).first(3));
-  if (interpolation) {
-    changes.interpolation =
-        Choose<Preprocessing::Interpolation>("interpolation", *interpolation, kInterpolationNames);
+                const nb::dict& changes) {
+  return Narrowed(
+      ValueOrRaise(MakeExtractor(model, FromTexts(taps), ToChanges(changes), FromTexts(roles))));
+}
+
+// With kVaries on each axis that follows the size.
+std::vector<Port> InputsOf(const Model& model) {
+  const Graph& graph = model.graph();
+  std::vector<Port> ports = model.inputs();
+  if (graph.sizes == nullptr) return ports;
+  for (const auto [node, axis] : SizeAxes(graph, *graph.sizes)) {
+    std::ranges::find(ports, graph.nodes[node].name, &Port::name)->type.dims[axis].size = kVaries;
   }
-  if (channels) {
-    changes.channels =
-        Choose<Preprocessing::Channels>("channels", *channels, std::span(kChannelNames).first(2));
+  return ports;
+}
+
+std::vector<Port> OutputsOf(const Model& model) {
+  struct AnyArrays final : Recipe {
+    bool keeps_sizes() const override { return true; }
+  };
+  const std::vector<Column> columns =
+      ValueOrRaise(ColumnsOf(model, {std::make_shared<const AnyArrays>()}));
+  std::vector<Port> ports = model.outputs();
+  for (size_t i = 0; i < ports.size(); ++i) {
+    for (size_t axis = 0; axis < columns[i].shape.size(); ++axis) {
+      if (columns[i].shape[axis] == kVaries) ports[i].type.dims[axis + 1].size = kVaries;
+    }
   }
-  if (pixel_range) changes.pixel_range = ValueOrRaise(ParsePixelRange(FromText(*pixel_range)));
-  if (background) changes.background = ValueOrRaise(ParseBackground(FromText(*background)));
-  return Narrowed(ValueOrRaise(MakeExtractor(model, FromTexts(taps), changes, FromTexts(roles))));
+  return ports;
+}
+
+std::optional<int> MaxTokens(const Model& model) {
+  if (!model.text_preprocessing()) return std::nullopt;
+  return model.text_preprocessing()->max_tokens;
+}
+
+nb::dict Prompts(const Model& model) {
+  nb::dict prompts;
+  if (!model.text_preprocessing()) return prompts;
+  for (const auto& [name, text] : model.text_preprocessing()->prompts)
+    prompts[ToText(name)] = ToText(text);
+  return prompts;
 }
 
 nb::list Nodes(const Model& model, const std::optional<nb::str>& pattern) {
@@ -139,21 +223,21 @@ void BindModels(nb::module_& module) {
   using nb::literals::operator""_a;
   nb::class_<Model> models(module, "Model");
   const nb::class_<Narrowed, Model> narrowed(module, "Narrowed");
-  models.def("inputs", [](const Model& model) { return Describe(model.inputs()); })
-      .def("outputs", [](const Model& model) { return Describe(model.outputs()); })
+  models.def("inputs", [](const Model& model) { return Describe(InputsOf(model)); })
+      .def("outputs", [](const Model& model) { return Describe(OutputsOf(model)); })
       .def("takes_images", [](const Model& model) { return model.preprocessing().has_value(); })
+      .def("takes_texts", [](const Model& model) { return model.text_preprocessing().has_value(); })
+      .def("takes_any_size", [](const Model& model) { return !SizeRanges(model).empty(); })
+      .def("max_tokens", &MaxTokens)
+      .def("prompts", &Prompts)
       .def("nodes", &Nodes, "pattern"_a.none())
       .def("constants", &Constants)
       .def("integers", &Integers)
-      .def("narrow", &Narrow, "taps"_a, "roles"_a, "fit"_a.none(), "resize"_a.none(),
-           "interpolation"_a.none(), "mean"_a.none(), "std"_a.none(), "channels"_a.none(),
-           "pixel_range"_a.none(), "background"_a.none())
+      .def("narrow", &Narrow, "taps"_a, "roles"_a, "changes"_a)
       .def("graft", &GraftOnto, "head"_a, "scope"_a, "onto"_a, "under"_a)
       .def("save", &Save, "path"_a);
 
-  module.def("start_load", &StartLoad, "spec"_a, "weights"_a, "image_size"_a.none(),
-             "preprocess_like"_a, "input_shapes"_a, "weights_key"_a, "model_args"_a, "replaced"_a,
-             "graph_only"_a);
+  module.def("start_load", &StartLoad, "spec"_a, "replaced"_a, "options"_a);
 }
 
 }  // namespace layertap::python

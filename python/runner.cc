@@ -1,4 +1,4 @@
-// Running an extractor on arrays and on pictures.
+// Running an extractor on arrays, pictures and texts.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <unistd.h>
@@ -11,10 +11,36 @@
 #include "layertap/python/gpu_tensors.h"
 #include "layertap/python/module.h"
 #include "layertap/python/values.h"
+#include "layertap/stream/columns.h"
 #include "layertap/stream/image_recipe.h"
 
 namespace layertap::python {
 namespace {
+
+// An array for each column, or a list of arrays for one that varies.
+nb::dict RowsOf(const MemoryFeatures& result, const std::vector<Column>& columns) {
+  nb::dict all;
+  for (const Column& column : columns) {
+    const std::string& name = column.name;
+    if (!column.varies()) {
+      all[ToText(name)] = ToArray(name, *result.features.Find(name));
+      continue;
+    }
+    nb::list rows;
+    if (const auto found = result.ragged.find(name); found != result.ragged.end()) {
+      for (const Tensor& row : found->second) rows.append(ToArray(name, row));
+    }
+    all[ToText(name)] = rows;
+  }
+  return all;
+}
+
+nb::dict ReasonsOf(const MemoryFeatures& result) {
+  nb::dict reasons;
+  for (const auto& [number, why] : result.skipped)
+    reasons[nb::int_(number)] = ToText(WithKeywords(why.message()));
+  return reasons;
+}
 
 // An executor with one set of weights, which belongs to the process that started its threads.
 class Runner {
@@ -24,7 +50,13 @@ class Runner {
       : options_(std::move(options)), images_{apply_exif, max_pixels.value_or(kDefaultMaxPixels)} {
     // Each caller has only a few batches pending, and a wait for room could not be interrupted.
     options_.max_pending = 1 << 16;
-    Start(ValueOrRaise(WithoutGil([&] { return Executor::Create(model, options_); })));
+    Recipes recipes;
+    if (model.text_preprocessing()) {
+      recipes = {MakeRecipe(*model.text_preprocessing(), images_)};
+      // It leaves the model as it is, but reads the tokenizer and checks the limit.
+      ValueOrRaise(WithoutGil([&] { return recipes[0]->Adapt(model); }));
+    }
+    Start(ValueOrRaise(WithoutGil([&] { return Executor::Create(model, options_); })), recipes);
   }
   Runner(Runner&&) = default;
 
@@ -51,7 +83,8 @@ class Runner {
       return next;
     };
     Runner next(options_, images_);
-    next.Start(ValueOrRaise(WithoutGil(update)));
+    const absl::StatusOr<Items>& items = running().items;
+    next.Start(ValueOrRaise(WithoutGil(update)), items.ok() ? items->stream.recipes() : Recipes());
     return next;
   }
 
@@ -84,52 +117,86 @@ class Runner {
         })));
   }
 
+  // These give (the rows by column, the reasons for skipped items by number, the tokens of each
+  // text, the rows whose texts were cut).
   nb::tuple RunImages(const nb::list& images, int64_t first_number, bool skip_unreadable) const {
-    const FeatureStream stream = ValueOrRaise(running().stream);
+    const Items& items = this->items();
     Borrower borrower;
     std::vector<ImageInput> inputs;
     for (const nb::handle image : images) inputs.push_back(borrower.ToImage(image));
     const auto run = [&](const std::stop_token& stop) {
-      return RunOnImages(stream, inputs,
+      return RunOnImages(items.stream, inputs,
                          {first_number, skip_unreadable, options_.output_device, stop});
     };
     const MemoryFeatures result = ValueOrRaise(Interruptibly(run), About::kReading);
-    nb::dict skipped;
-    for (const auto& [number, why] : result.skipped)
-      skipped[nb::int_(number)] = ToText(WithKeywords(why.message()));
-    return nb::make_tuple(ToArrays(result.features), skipped);
+    return nb::make_tuple(RowsOf(result, items.columns), ReasonsOf(result), nb::list(), nb::list());
   }
 
-  // `parts` are the features of several calls, on the output device.
-  nb::dict Join(const nb::list& parts) const {
-    const std::vector<Port> ports = model().outputs();
-    std::vector<TensorMap> all;
-    for (const nb::handle part : parts) {
-      TensorMap& tensors = all.emplace_back();
-      for (const Port& port : ports) tensors.Set(port.name, FromGpuTensor(part[ToText(port.name)]));
+  nb::tuple RunTexts(const nb::list& texts, int64_t first_number, bool skip_unreadable) const {
+    const Items& items = this->items();
+    Borrower borrower;
+    std::vector<std::string_view> inputs;
+    for (const nb::handle text : texts) inputs.push_back(borrower.ToBytes(text));
+    const auto run = [&](const std::stop_token& stop) {
+      return RunOnTexts(items.stream, inputs,
+                        {first_number, skip_unreadable, options_.output_device, stop});
+    };
+    const MemoryFeatures result = ValueOrRaise(Interruptibly(run));
+    nb::list tokens;
+    nb::list cut;
+    for (const ItemSize& size : result.sizes) {
+      if (size.cut) cut.append(tokens.size());
+      tokens.append(size.tokens);
     }
-    return ToArrays(ValueOrRaise(Interruptibly(
-        [&](const std::stop_token&) { return JoinOnGpu(options_.output_device, ports, all); })));
+    return nb::make_tuple(RowsOf(result, items.columns), ReasonsOf(result), tokens, cut);
+  }
+
+  // `parts` are one tap's rows from several calls, on the output device.
+  nb::object Join(const nb::str& tap, const nb::list& parts) const {
+    const std::string name = FromText(tap);
+    std::vector<Port> ports = model().outputs();
+    std::erase_if(ports, [&](const Port& port) { return port.name != name; });
+    std::vector<TensorMap> all;
+    for (const nb::handle part : parts) all.emplace_back().Set(name, FromGpuTensor(part));
+    return ToArrays(ValueOrRaise(Interruptibly([&](const std::stop_token&) {
+      return JoinOnGpu(options_.output_device, ports, all);
+    })))[tap];
   }
 
  private:
+  // What runs pictures or texts.
+  struct Items {
+    FeatureStream stream;
+    std::vector<Column> columns;
+  };
   struct Running {
     std::shared_ptr<const Executor> executor;
     // For a model that takes only arrays, the reason.
-    absl::StatusOr<FeatureStream> stream;
+    absl::StatusOr<Items> items;
   };
 
   Runner(ExecutorOptions options, const RecipeOptions& images)
       : options_(std::move(options)), images_(images) {}
 
-  void Start(Executor started) {
+  // Without `recipes`, it takes pictures if the model does.
+  void Start(Executor started, Recipes recipes) {
     const auto shared = std::make_shared<const Executor>(std::move(started));
-    const auto start_stream = [&]() -> absl::StatusOr<FeatureStream> {
-      LAYERTAP_RETURN_IF_ERROR(CheckOneRowEach(shared->model()));
-      LAYERTAP_ASSIGN_OR_RETURN(auto recipe, MakeHostImageRecipe(shared->model(), images_));
-      return FeatureStream(shared, {std::move(recipe)}, options_.threads);
+    const auto start_items = [&]() -> absl::StatusOr<Items> {
+      const Model model = shared->model();
+      LAYERTAP_RETURN_IF_ERROR(CheckOneRowEach(model));
+      if (recipes.empty()) {
+        LAYERTAP_ASSIGN_OR_RETURN(recipes.emplace_back(), MakeHostImageRecipe(model, images_));
+      }
+      LAYERTAP_ASSIGN_OR_RETURN(std::vector<Column> columns, ColumnsOf(model, recipes));
+      return Items{FeatureStream(shared, recipes, options_.threads), std::move(columns)};
     };
-    running_ = std::make_unique<Running>(Running{shared, start_stream()});
+    running_ = std::make_unique<Running>(Running{shared, WithoutGil(start_items)});
+  }
+
+  const Items& items() const {
+    const absl::StatusOr<Items>& items = running().items;
+    if (!items.ok()) Raise(items.status(), About::kValues);
+    return *items;
   }
 
   const Executor& executor() const { return *running().executor; }
@@ -177,7 +244,8 @@ void BindRunner(nb::module_& module) {
       .def("devices", &Runner::devices)
       .def("run_arrays", &Runner::RunArrays, "arrays"_a)
       .def("run_images", &Runner::RunImages, "images"_a, "first_number"_a, "skip_unreadable"_a)
-      .def("join", &Runner::Join, "parts"_a);
+      .def("run_texts", &Runner::RunTexts, "texts"_a, "first_number"_a, "skip_unreadable"_a)
+      .def("join", &Runner::Join, "tap"_a, "parts"_a);
 }
 
 }  // namespace layertap::python

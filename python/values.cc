@@ -7,6 +7,7 @@
 #include "layertap/core/errors.h"
 #include "layertap/core/option_names.h"
 #include "layertap/core/text.h"
+#include "layertap/data/feature_layout.h"
 #include "layertap/python/calls.h"
 #include "layertap/python/gpu_tensors.h"
 
@@ -42,7 +43,7 @@ nb::tuple ToShape(const Dims& dims) {
     if (dim.batched) {
       shape.append(ToText(dim.size == 1 ? "batch" : absl::StrCat("batch*", dim.size)));
     } else {
-      shape.append(dim.size);
+      shape.append(ToSize(dim.size));
     }
   }
   return nb::tuple(shape);
@@ -98,29 +99,37 @@ Tensor Borrower::ToTensor(nb::handle array) {
 ImageInput Borrower::ToImage(nb::handle image) {
   if (nb::isinstance<nb::str>(image)) return ImageFile{FromText(image)};
   if (!nb::isinstance<nb::bytes>(image)) return Content(ToTensor(image));
-  const auto bytes = nb::borrow<nb::bytes>(image);
-  held_.push_back(bytes);
-  return Content(std::string_view(bytes.c_str(), bytes.size()));
+  return Content(ToBytes(image));
+}
+
+std::string_view Borrower::ToBytes(nb::handle bytes) {
+  const auto own = nb::cast<nb::bytes>(bytes);
+  held_.push_back(own);
+  return {own.c_str(), own.size()};
+}
+
+nb::object ToArray(std::string_view name, const Tensor& tensor) {
+  if (tensor.dtype() == DType::kBF16) {
+    Raise(Unimplemented(Quote(name), " is bf16, which NumPy cannot hold"), About::kValues);
+  }
+  if (!tensor.device().empty()) return ToGpuTensor(tensor);
+  const nb::capsule owner(new Tensor(tensor),
+                          [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  return nb::cast(nb::ndarray<nb::numpy>(const_cast<std::byte*>(tensor.address()), shape.size(),
+                                         shape.data(), owner, nullptr, ToArrayType(tensor.dtype())),
+                  nb::rv_policy::automatic_reference);
 }
 
 nb::dict ToArrays(const TensorMap& tensors) {
   nb::dict arrays;
-  for (const auto& [name, tensor] : tensors) {
-    if (tensor.dtype() == DType::kBF16) {
-      Raise(Unimplemented(Quote(name), " is bf16, which NumPy cannot hold"), About::kValues);
-    }
-    if (!tensor.device().empty()) {
-      arrays[ToText(name)] = ToGpuTensor(tensor);
-      continue;
-    }
-    const nb::capsule owner(new Tensor(tensor),
-                            [](void* held) noexcept { delete static_cast<Tensor*>(held); });
-    const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-    arrays[ToText(name)] =
-        nb::ndarray<nb::numpy>(const_cast<std::byte*>(tensor.address()), shape.size(), shape.data(),
-                               owner, nullptr, ToArrayType(tensor.dtype()));
-  }
+  for (const auto& [name, tensor] : tensors) arrays[ToText(name)] = ToArray(name, tensor);
   return arrays;
+}
+
+nb::object ToSize(int64_t size) {
+  if (size == kVaries) return ToText("*");
+  return nb::int_(size);
 }
 
 nb::dict Describe(const std::vector<Port>& ports) {

@@ -32,6 +32,7 @@ class Borrower {
   Tensor ToTensor(nb::handle array);
   // A str is a path, bytes are an encoded image, and an array is a picture.
   ImageInput ToImage(nb::handle image);
+  std::string_view ToBytes(nb::handle bytes);
 
  private:
   std::vector<nb::object> held_;
@@ -44,7 +45,10 @@ nb::dlpack::dtype ToArrayType(DType dtype);
 // Writable NumPy arrays that own the tensors, which nothing else may hold. A tensor on a GPU gives
 // a GpuTensor.
 nb::dict ToArrays(const TensorMap& tensors);
+nb::object ToArray(std::string_view name, const Tensor& tensor);
 
+// The length of an axis, or "*" for kVaries.
+nb::object ToSize(int64_t size);
 // {name: (dtype, shape)}
 nb::dict Describe(const std::vector<Port>& ports);
 // The fields of layertap.Node, in order.

@@ -11,6 +11,7 @@ from ._gpu import GpuArray
 from ._job import DryRun, extract
 from ._model import Model, Node, Port, load
 from ._pictures import Drawing, Page, draw, view
+from ._ragged import Ragged
 from ._ray import RayExtractor
 from ._result import Result
 from ._result import open as open
@@ -28,6 +29,7 @@ __all__ = [
     "Node",
     "Page",
     "Port",
+    "Ragged",
     "RayExtractor",
     "Result",
     "draw",

@@ -1,7 +1,9 @@
 """Checks of arguments, so that an error names the keyword and not a native signature."""
 
+import math
 import operator
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any, TypeAlias
@@ -13,6 +15,22 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 def wrong_type(keyword: str, expected: str, value: object) -> TypeError:
     return TypeError(f"{keyword} takes {expected}, not {type(value).__name__}")
+
+
+def is_null(value: object) -> bool:
+    """pandas has NaN or NA in an empty cell."""
+    pandas_null = getattr(sys.modules.get("pandas"), "NA", None)
+    is_nan = isinstance(value, float | np.floating) and math.isnan(value)
+    return value is None or value is pandas_null or is_nan
+
+
+def is_pandas(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.DataFrame)
+
+
+def is_table(value: object) -> bool:
+    return is_pandas(value) or (hasattr(value, "__arrow_c_stream__") and hasattr(value, "schema"))
 
 
 def text(keyword: str, value: object) -> str:
@@ -57,6 +75,12 @@ def count(keyword: str, value: Any, most: int = 2**31 - 1) -> int:
     if not 1 <= number <= most:
         raise ValueError(f"{keyword} must be from 1 to {most}, not {number}")
     return number
+
+
+def number(keyword: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise wrong_type(keyword, "a number", value)
+    return float(value)
 
 
 def counts(keyword: str, value: object) -> list[int]:

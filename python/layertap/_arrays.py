@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from . import _arguments, _torch_tensors
 
 Array: TypeAlias = NDArray[Any]
+# One array of all rows. Where the rows differ in shape, it is a sequence of arrays.
+Rows: TypeAlias = Array | Any
 
 # DLPack's numbers for plain memory, and for the pinned memory of CUDA and ROCm.
 _HOST_DEVICES = (1, 3, 11)

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array
+from ._arrays import Array, Rows
+from ._ragged import Ragged
 
 # A record has these only where they are true.
-_MARKS = ("non_finite", "vanished")
+_MARKS = ("non_finite", "vanished", "cut", "null")
 # These get their names before the table's columns do, so that all are named as in Parquet output.
-_ALSO_IN_PARQUET = ("vanished", "label", "table", "table_row")
+_ALSO_IN_PARQUET = ("vanished", "label", "table", "table_row", "line")
 
 
 def join(
-    records: Iterable[dict[str, Any]], features: Mapping[str, Array], all_taps: Iterable[str]
+    records: Iterable[dict[str, Any]], features: Mapping[str, Rows], all_taps: Iterable[str]
 ) -> Any:
     """The columns are the path, the taps, the table's other columns, and the rest of the record.
 
@@ -47,9 +48,10 @@ def join(
 
     columns = {free("path"): column(own.pop("path", []))}
     for name, array in features.items():
-        plain = np.asarray(array)
-        columns[name] = pandas.Series(plain if plain.ndim == 1 else _cells(plain))
+        columns[name] = pandas.Series(_cells(array))
     own.setdefault("vanished", [])
+    if "tokens" in own:
+        own.setdefault("cut", [])
     for name in _ALSO_IN_PARQUET:
         if name in own:
             columns[free(name)] = column(own.pop(name), name in _MARKS)
@@ -83,8 +85,12 @@ def _append(columns: dict[str, list[Any]], record: Mapping[str, Any], row: int) 
         values.append(value)
 
 
-def _cells(array: Array) -> Array:
-    return np.fromiter(array, object, len(array))
+def _cells(rows: Rows) -> Array:
+    """Plain views, since pandas has no use for the class of a mapped array."""
+    if isinstance(rows, Ragged):
+        return np.fromiter(map(np.asarray, rows), object, len(rows))
+    plain = np.asarray(rows)
+    return plain if plain.ndim == 1 else np.fromiter(plain, object, len(plain))
 
 
 def _is_utf8(text: str) -> bool:

@@ -1,7 +1,6 @@
 """What an extractor is called with, as the few kinds of value that the library reads."""
 
 import io
-import math
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,9 +8,10 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from . import _arguments, _gpu, _sources
+from . import _arguments, _gpu
 from ._arrays import Array, as_array, is_array
 from ._model import Port, describe
+from ._texts import Text
 
 
 class SupportsDLPack(Protocol):
@@ -25,7 +25,7 @@ class PillowImage(Protocol):
 Image: TypeAlias = (
     _arguments.PathLike | bytes | bytearray | memoryview | PillowImage | SupportsDLPack
 )
-Batch: TypeAlias = Image | Iterable[Image] | Mapping[str, SupportsDLPack]
+Batch: TypeAlias = Image | Iterable[Image | Text] | Mapping[str, SupportsDLPack]
 # A path, an encoded image, or u8[height, width, channels].
 NativeImage: TypeAlias = str | bytes | Array
 
@@ -53,7 +53,7 @@ def sort_out(
     if isinstance(batch, str | os.PathLike | bytes | bytearray | memoryview) or _is_pillow(batch):
         return [batch]
     # Iterating over a DataFrame gives its columns' names, which would pass for paths.
-    if _sources.is_table(batch):
+    if _arguments.is_table(batch):
         raise TypeError("an extractor takes one column of a table, such as table['path']")
     # Arrow's arrays offer DLPack even for strings, and then refuse it.
     if hasattr(batch, "to_pylist"):
@@ -148,7 +148,7 @@ def image_groups(
         try:
             native = _to_native(image, f"image {number}", apply_exif, borrowed)
         except (TypeError, ValueError) as error:
-            damaged = _is_null(image) or isinstance(image, str) or _is_pillow(image)
+            damaged = _arguments.is_null(image) or isinstance(image, str) or _is_pillow(image)
             if unreadable is None or not damaged:
                 raise
             native, unreadable[number] = b"", str(error)
@@ -161,12 +161,6 @@ def image_groups(
 def _is_view(native: NativeImage, image: object) -> bool:
     both_arrays = isinstance(native, np.ndarray) and isinstance(image, np.ndarray)
     return native is image or (both_arrays and np.may_share_memory(native, image))
-
-
-def _is_null(value: object) -> bool:
-    """pandas has NaN or NA in an empty cell."""
-    pandas_null = getattr(sys.modules.get("pandas"), "NA", None)
-    return value is None or value is pandas_null or (isinstance(value, float) and math.isnan(value))
 
 
 def _is_pillow(value: object) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, Literal, overload
 
 from . import _arguments, _native, _progress, _selection, _sources, _tasks
 from ._arguments import PathLike
+from ._choices import Exif, Precision
 from ._model import Model, Port
 from ._progress import OnProgress
 from ._result import Result
@@ -22,11 +23,11 @@ class DryRun:
     """What a job would do.
 
     Attributes:
-        taps: The type and shape of each tap's array.
+        taps: The type and shape of each tap's array, with "*" for an axis that varies.
         pending, done, skipped, vanished: How many inputs are to be computed, have a row already,
             are known to give none, and have a row but are found nowhere.
         memory_bytes: For the weights, the working memory and the queues.
-        output_bytes: Of the finished files.
+        output_bytes: Of the finished files. Where shapes vary, it is estimated from a sample.
         needed_bytes: The most that the job would add to the disk at any moment.
         free_bytes: On that disk.
     """
@@ -83,10 +84,11 @@ def extract(
     format: Literal["npy", "safetensors", "parquet"] = "npy",
     output_dtype: Literal["f32", "f16"] = "f32",
     on_error: Literal["skip", "fail"] = "skip",
-    exif: Literal["apply", "ignore"] = "apply",
+    exif: Exif = "apply",
     max_pixels: int | None = None,
     devices: str | Sequence[str] = "auto",
-    precision: Literal["f32", "tf32", "bf16", "f16"] = "f32",
+    precision: Precision = "f32",
+    min_cosine: float = 0.98,
     threads: int | None = None,
     batch_size: int | None = None,
     shard: tuple[int, int] | str | None = None,
@@ -105,15 +107,18 @@ def extract(
         model: A `Model`, or what to load.
         inputs: A path of an image, a folder, a path list, a tar archive, a table or an .npy file;
             a list of those; or a DataFrame. A list of nothing but images is read as a path list
-            is, so it may repeat a file, and a missing one is skipped.
+            is, so it may repeat a file, and a missing one is skipped. For a model of texts, the
+            strings in a list are the texts themselves, and a .txt file has one on each line.
         taps: As for `Extractor`.
         output: The result folder.
-        column: A table's column of paths or encoded images.
+        column: A table's column of paths, encoded images or texts.
         box: A table's four columns with the left, top, right and bottom of each row's crop.
-        member: Which picture of each sample in a tar archive, such as "jpg".
+        member: Which picture or text of each sample in a tar archive, such as "jpg".
         format, output_dtype: Of the feature files.
-        on_error: Whether an unreadable image is listed in `Result.skipped`, or ends the job.
+        on_error: Whether an unreadable input is listed in `Result.skipped`, or ends the job.
         exif, max_pixels, devices, precision, threads, batch_size: As for `Extractor`.
+        min_cosine: In another precision than f32, the job stops if one of its first rows has a
+            lower cosine to f32. With 0 it does not compare them.
         shard: `(k, n)` does part k, from 0, of n, and "auto" reads the launcher's rank. The call
             returns None while other shards have work left.
         overwrite: Whether to replace a result that is in the folder.
@@ -135,21 +140,23 @@ def extract(
         "apply_exif": running.apply_exif,
         "max_pixels": running.max_pixels,
         "fail_on_error": _arguments.choice("on_error", on_error, "skip", "fail") == "fail",
+        "min_cosine": _arguments.number("min_cosine", min_cosine),
         "shard": _shard(shard),
         "overwrite": _arguments.flag("overwrite", overwrite),
         "prune": _arguments.flag("prune", prune),
         "dry_run": _arguments.flag("dry_run", dry_run),
         "member": "" if member is None else _arguments.text("member", member),
-        "column": "" if column is None else _arguments.text("column", column),
         "box": [] if box is None else _arguments.texts("box", box),
     }
     if format == "parquet" and importlib.util.find_spec("pyarrow") is None:
         raise ImportError("reading a result in Parquet needs pyarrow: pip install pyarrow")
-    source = _sources.source_of(inputs)
-    shapes = _native.array_shapes(list(source.paths))
+    given = _sources.collect(inputs)
+    shapes = _native.array_shapes(_sources.array_files(given))
     whole = _selection.whole_model(model, options, array_shapes=shapes)
     narrowed = _selection.narrow(whole, taps, options)
+    source = _sources.source_of(given, narrowed.takes_texts(), column)
     job |= {
+        "column": source.column,
         "model_name": whole._origin.name,
         "model_files": list(whole._origin.files),
         "table_name": source.table_name,
@@ -211,6 +218,7 @@ def _summarise(report: Mapping[str, Any]) -> None:
         return
     for count, message in [
         ("skipped", "inputs skipped: %d; the result's `skipped` says why"),
+        ("cut", "texts cut to the limit of tokens: %d; the result's `cut` says which"),
         ("non_finite", 'rows with NaN or infinity: %d, marked "non_finite" in the records'),
         ("vanished", 'rows kept of vanished inputs: %d, marked "vanished"; prune=True drops them'),
     ]:

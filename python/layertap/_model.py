@@ -3,22 +3,28 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from . import _arguments, _native, _tasks, _torch_tensors
 from ._arguments import PathLike
+from ._choices import Tower
 from ._frozen import Frozen
 from ._weights import Keys
 
 
 @dataclass(frozen=True)
 class Port:
-    """An input or an output. A size is a number, "batch", or a multiple such as "batch*12"."""
+    """An input or an output.
+
+    A size is a number, "batch", a multiple such as "batch*12", or "*" where it follows the length
+    of a text or the size of a picture.
+    """
 
     dtype: str
     shape: tuple[int | str, ...]
@@ -91,12 +97,28 @@ class Model(Frozen):
 
     @property
     def outputs(self) -> dict[str, Port]:
+        return dict(self._outputs)
+
+    @cached_property
+    def _outputs(self) -> dict[str, Port]:
+        # Finding the axes that vary builds the graph at other sizes.
         return {name: Port(*port) for name, port in self._graph.outputs().items()}
+
+    @property
+    def max_tokens(self) -> int | None:
+        """The tokens past which a text is cut, or None for a model that takes no texts."""
+        return self._graph.max_tokens()
+
+    @property
+    def prompts(self) -> dict[str, str]:
+        """The prompts that `prompt=` can choose, by name."""
+        return self._graph.prompts()
 
     def nodes(self, pattern: str | None = None) -> list[Node]:
         """What can be tapped, in graph order. `pattern` is a tap's NODE, such as "blocks.*.mlp".
 
-        Weights count in their layers, and are listed only when nothing else matches.
+        Weights count in their layers, and are listed only when nothing else matches. A model of
+        any size shows the shapes at its usual size.
         """
         if pattern is not None:
             _arguments.text("pattern", pattern)
@@ -146,7 +168,7 @@ class Model(Frozen):
         return grafted
 
     def _trunk(self, tap: str) -> _native.Model:
-        return self._graph.narrow([tap], [], None, None, None, None, None, None, None, None)
+        return self._graph.narrow([tap], [], {})
 
     def _import_head(self, module: Any, onto: str) -> "Model":
         from ._torch import from_torch
@@ -155,7 +177,9 @@ class Model(Frozen):
         [joint, *others] = joints.values()
         sizes = [size for size in joint.shape[1:] if isinstance(size, int)]
         if others or joint.shape != ("batch", *sizes):
-            raise ValueError(f"onto must name one value with rows, not {describe(joints)}")
+            raise ValueError(
+                f"onto must name one value with rows of one shape, not {describe(joints)}"
+            )
         example = np.random.default_rng(0).standard_normal((2, *sizes), np.float32)
         try:
             return from_torch(module, _torch_tensors.example_for(module, example, joint.dtype))
@@ -166,7 +190,8 @@ class Model(Frozen):
             ) from error
 
     def __repr__(self) -> str:
-        return f"<layertap.Model from {describe(self.inputs)} to {describe(self.outputs)}>"
+        texts = "" if self.max_tokens is None else f"texts of up to {self.max_tokens} tokens as "
+        return f"<layertap.Model from {texts}{describe(self.inputs)} to {describe(self.outputs)}>"
 
     def __copy__(self) -> "Model":
         return self
@@ -210,6 +235,10 @@ def load(
     image_size: int | tuple[int, int] | None = None,
     preprocess_like: PathLike | None = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
+    fit: Literal["native"] | None = None,
+    tower: Tower | None = None,
+    max_tokens: int | None = None,
+    prompt: str | None = None,
 ) -> Model:
     """Loads a model, and downloads it to the Hugging Face cache if need be.
 
@@ -224,11 +253,29 @@ def load(
         image_size: The side, or the height and width, of the model's input.
         preprocess_like: For ONNX, a model whose preprocessing to take.
         input_shapes: For ONNX, shapes that fix the sizes which its inputs leave open.
+        fit: With "native", the model takes any size, and keeps each picture whole at its own.
+        tower: Which half of CLIP or SigLIP. By default "image".
+        max_tokens: Longer texts are cut. By default, the model's own limit.
+        prompt: The name of one of a sentence-transformers model's prompts, such as "query".
     """
+    if fit not in (None, "native"):
+        raise ValueError(f'load takes only fit="native": give fit={fit!r} to the extractor')
     options = check_load_options(
-        weights, weights_key, model_args, image_size, preprocess_like, input_shapes
+        weights,
+        weights_key,
+        model_args,
+        image_size,
+        preprocess_like,
+        input_shapes,
+        tower,
+        max_tokens,
+        prompt,
     )
-    return load_replacing(model, (False, False, False), **options)
+    loaded = load_replacing(model, (False, False, False), any_size=fit is not None, **options)
+    if fit is not None:
+        # This also refuses a model that cannot follow, such as one of texts.
+        loaded._graph = loaded._graph.narrow([], [], {"fit": fit})
+    return loaded
 
 
 def check_load_options(
@@ -238,6 +285,9 @@ def check_load_options(
     image_size: int | tuple[int, int] | None = None,
     preprocess_like: PathLike | None = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
+    tower: Tower | None = None,
+    max_tokens: int | None = None,
+    prompt: str | None = None,
 ) -> dict[str, Any]:
     """The keywords of `load` as those of `load_replacing`."""
     size = None
@@ -250,42 +300,36 @@ def check_load_options(
         raise _arguments.wrong_type("input_shapes", "a dict of shapes by input", input_shapes)
     if not isinstance(model_args, Mapping | None):
         raise _arguments.wrong_type("model_args", "a dict of values by name", model_args)
-    return {
-        "weights": "" if weights is None else _arguments.path("weights", weights),
-        "size": size,
-        "like": (
-            "" if preprocess_like is None else _arguments.path("preprocess_like", preprocess_like)
-        ),
-        "shapes": {
+    options: dict[str, Any] = {
+        "input_shapes": {
             _arguments.text("a key of input_shapes", name): _arguments.counts("input_shapes", shape)
             for name, shape in (input_shapes or {}).items()
         },
-        "key": "" if weights_key is None else _arguments.text("weights_key", weights_key),
-        "arguments": {
+        "model_args": {
             _arguments.text("a key of model_args", name): json.dumps(value)
             for name, value in (model_args or {}).items()
         },
     }
+    plain: list[tuple[str, object, Callable[[str, Any], object]]] = [
+        ("weights", weights, _arguments.path),
+        ("weights_key", weights_key, _arguments.text),
+        ("image_size", size, _arguments.counts),
+        ("preprocess_like", preprocess_like, _arguments.path),
+        ("tower", tower, _arguments.text),
+        ("max_tokens", max_tokens, _arguments.count),
+        ("prompt", prompt, _arguments.text),
+    ]
+    return options | {name: check(name, value) for name, value, check in plain if value is not None}
 
 
-def load_replacing(
-    model: PathLike,
-    replaced: tuple[bool, bool, bool],
-    weights: str = "",
-    size: Sequence[int] | None = None,
-    like: str = "",
-    shapes: dict[str, Any] | None = None,
-    key: str = "",
-    arguments: dict[str, str] | None = None,
-    graph_only: bool = False,
-) -> Model:
-    """`replaced` says whether the caller brings its own geometry, interpolation and colours."""
+def load_replacing(model: PathLike, replaced: tuple[bool, bool, bool], **options: Any) -> Model:
+    """`replaced` says whether the caller brings its own geometry, interpolation and colours.
+
+    `options` are fields of the library's LoadOptions, which have been checked.
+    """
     spec = _arguments.path("model", model)
-    graph, files, spellings = _tasks.finish(
-        _native.start_load(
-            spec, weights, size, like, shapes or {}, key, arguments or {}, replaced, graph_only
-        )
-    )
+    graph, files, spellings = _tasks.finish(_native.start_load(spec, replaced, options))
+    weights = options.get("weights")
     loaded = Model._wrap(graph, has_taps=spec.lower().endswith(".ltap"))
     name = f"{spec} with {weights}" if weights else spec
     # The process may move to another folder before a job looks at them.

@@ -4,10 +4,11 @@ import base64
 import html
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from . import _arguments, _native, _progress, _selection, _sources, _taps, _tasks
 from ._arguments import PathLike
+from ._choices import Exif, Precision
 from ._frozen import Frozen
 from ._model import Model
 from ._progress import OnProgress
@@ -23,7 +24,7 @@ def _name_with_ending(path: PathLike, *endings: str) -> str:
 
 
 class Page(Frozen):
-    """The features of some photos as pictures, from `view`.
+    """The features of some photos or texts as pictures, from `view`.
 
     Attributes:
         html: The whole page. It has no script, and refers to no other file.
@@ -99,37 +100,37 @@ def view(
     column: str | None = None,
     box: Sequence[str] | None = None,
     member: str | None = None,
-    exif: Literal["apply", "ignore"] = "apply",
+    exif: Exif = "apply",
     devices: str | Sequence[str] = "auto",
-    precision: Literal["f32", "tf32", "bf16", "f16"] = "f32",
+    precision: Precision = "f32",
     threads: int | None = None,
     batch_size: int | None = None,
     progress: bool | OnProgress = True,
     **options: Any,
 ) -> Page:
-    """Shows the features of up to 200 photos as pictures, on one page.
+    """Shows the features of up to 200 photos or texts as pictures, on one page.
 
     By default the taps are the last block, its attention and "@embedding", or those of a saved
-    extractor. The other arguments are as for `extract`.
+    extractor. `images` is as the `inputs` of `extract`, and so are the other arguments.
     """
     _selection.check_keywords("view", options, _selection.MODEL_KEYWORDS)
     running = _selection.Running.check(devices, precision, threads, batch_size, exif)
     display = _progress.display_for(progress)
     if isinstance(box, str):
         box = box.split(",")
-    source = _sources.source_of(images)
+    given = _sources.collect(images)
     gallery = {
         "executor": running.to_devices(),
         "apply_exif": running.apply_exif,
         "member": "" if member is None else _arguments.text("member", member),
-        "column": "" if column is None else _arguments.text("column", column),
         "box": [] if box is None else _arguments.texts("box", box),
-        "table_name": source.table_name,
     }
     whole = _selection.whole_model(model, options)
     if taps is None and options.get("return_nodes") is None and not whole._has_taps:
         taps = _native.usual_taps(whole._graph)
     narrowed = _selection.narrow(whole, taps, options)
+    source = _sources.source_of(given, narrowed.takes_texts(), column)
+    gallery |= {"column": source.column, "table_name": source.table_name}
     with _sources.in_temporary_folder(source) as paths:
         task = _native.start_view(narrowed, whole._origin.name, gallery | {"inputs": paths})
         return Page(_tasks.finish(task, display))

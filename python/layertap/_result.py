@@ -11,27 +11,24 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from . import _arguments, _frames
+from . import _arguments, _feature_files, _frames
 from ._arguments import PathLike
-from ._arrays import Array
+from ._arrays import Rows
+from ._feature_files import MAX_HEADER_BYTES, READERS, DamageError, ParquetColumn
 from ._frozen import Frozen
+from ._ragged import shape_text
 
 _FORMAT_VERSION = 2
 _SAMPLED_BLOCKS = 256
 _BLOCK_BYTES = 1 << 16
 _LINES_CHECKED_AT_ONCE = 1000
-_MAX_HEADER_BYTES = 100_000_000
-_DTYPES = {"f16": "<f2", "f32": "<f4", "f64": "<f8", "i32": "<i4", "i64": "<i8", "u8": "u1"}
-_DTYPES["bool"] = "?"
 
 
-class Result(Frozen, Mapping[str, Array]):
+class Result(Frozen, Mapping[str, Rows]):
     """A finished job, from `extract` or `open`: a read-only array of rows for each tap.
 
-    It keeps showing what was opened, even if a later job updates the folder. A pickle holds only
-    the folder's path.
+    A tap whose shape varies is a `Ragged`. The result keeps showing what was opened, even if a
+    later job updates the folder. A pickle holds only the folder's path.
 
     Attributes:
         manifest: The content of manifest.json.
@@ -46,6 +43,8 @@ class Result(Frozen, Mapping[str, Array]):
         version = self._manifest_version()
         try:
             self._read()
+        except DamageError as error:
+            raise self._damaged(str(error)) from error
         except (KeyError, TypeError, AttributeError, RecursionError, EOFError) as error:
             raise self._damaged(repr(error)) from error
         finally:
@@ -54,11 +53,11 @@ class Result(Frozen, Mapping[str, Array]):
                     f"a job is changing {str(self._folder)!r}: open it when it is done"
                 )
 
-    def __getitem__(self, tap: str) -> Array:
+    def __getitem__(self, tap: str) -> Rows:
         if tap not in self._arrays:
             raise KeyError(f"there is no tap {tap!r}, only {list(self._arrays)}")
         array = self._arrays[tap]
-        if isinstance(array, _ParquetColumn):
+        if isinstance(array, ParquetColumn):
             try:
                 array = self._arrays[tap] = array.read()
             except (ValueError, OSError) as error:
@@ -81,8 +80,13 @@ class Result(Frozen, Mapping[str, Array]):
 
     @cached_property
     def records(self) -> list[dict[str, Any]]:
-        """Each row's line of items.jsonl, with its path, size, crop and any label."""
+        """Each row's line of items.jsonl, with its path, its size or tokens, and any label."""
         return list(self._lines("items.jsonl", "rows"))
+
+    @cached_property
+    def cut(self) -> list[int]:
+        """The rows whose texts had more tokens than the model's limit."""
+        return [record["row"] for record in self._lines("items.jsonl", "rows") if record.get("cut")]
 
     @cached_property
     def skipped(self) -> list[dict[str, Any]]:
@@ -101,7 +105,9 @@ class Result(Frozen, Mapping[str, Array]):
         return _frames.join(self._lines("items.jsonl", "rows"), {n: self[n] for n in names}, self)
 
     def __repr__(self) -> str:
-        shapes = ", ".join(f"{name!r} {list(each.shape)}" for name, each in self._arrays.items())
+        shapes = ", ".join(
+            f"{name!r} {shape_text(each.shape)}" for name, each in self._arrays.items()
+        )
         return f"<layertap.Result in {str(self._folder)!r}: {shapes}>"
 
     def __reduce__(self) -> tuple[Callable[[PathLike], "Result"], tuple[str]]:
@@ -122,13 +128,13 @@ class Result(Frozen, Mapping[str, Array]):
 
     def _read(self) -> None:
         try:
-            manifest = json.loads(self._map("manifest.json")[:_MAX_HEADER_BYTES])
+            manifest = json.loads(self._map("manifest.json")[:MAX_HEADER_BYTES])
         except ValueError as error:
             raise self._damaged(f"manifest.json: {error}") from error
         name = repr(str(self._folder))
         if not isinstance(manifest, dict) or manifest.get("format") != "layertap-features":
             raise ValueError(f"the manifest.json in {name} is not Layertap's")
-        if manifest["format_version"] > _FORMAT_VERSION or manifest["file_format"] not in _READERS:
+        if manifest["format_version"] > _FORMAT_VERSION or manifest["file_format"] not in READERS:
             raise NotImplementedError(f"a newer Layertap wrote {name}: upgrade this one")
         if manifest["complete"] is not True:
             raise ValueError(
@@ -136,7 +142,10 @@ class Result(Frozen, Mapping[str, Array]):
             )
         self.manifest = manifest
         self._lists = {file: self._map(file) for file in ("items.jsonl", "skipped.jsonl")}
-        self._arrays = {tap["name"]: self._read_tap(tap) for tap in manifest["taps"]}
+        self._arrays = {
+            tap["name"]: _feature_files.read_tap(tap, manifest, self._file)
+            for tap in manifest["taps"]
+        }
         # Reading millions of lines can wait until someone asks for them.
         for _ in islice(self._lines("items.jsonl", "rows"), _LINES_CHECKED_AT_ONCE):
             pass
@@ -158,21 +167,6 @@ class Result(Frozen, Mapping[str, Array]):
             if os.fstat(file.fileno()).st_size == 0:
                 return b""
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-
-    def _read_tap(self, tap: dict[str, Any]) -> "Array | _ParquetColumn":
-        file = self._file(tap["file"])
-        shape, dtype = (self.manifest["rows"], *tap["shape"]), np.dtype(_DTYPES[tap["dtype"]])
-        try:
-            array = _READERS[self.manifest["file_format"]](file, tap["name"])
-        except ValueError as error:
-            raise self._damaged(f"{file.name}: {error}") from error
-        if dtype.kind == "b" and array.dtype == np.uint8:
-            array = array.view(dtype)
-        if array.shape != shape or array.dtype != dtype:
-            raise self._damaged(
-                f"{tap['name']!r} is {array.dtype}{list(array.shape)}, not {dtype}{list(shape)}"
-            )
-        return array
 
     def _lines(self, name: str, counter: str) -> Iterator[dict[str, Any]]:
         content, start, lines = self._lists[name], 0, 0
@@ -200,65 +194,6 @@ def _sample_checksum(content: mmap.mmap | bytes) -> int:
     for start in range(0, len(content), max(_BLOCK_BYTES, -(-len(content) // _SAMPLED_BLOCKS))):
         checksum = zlib.crc32(content[start : start + _BLOCK_BYTES], checksum)
     return checksum
-
-
-def _read_npy(file: Path, tap: str) -> Array:
-    return np.lib.format.open_memmap(file, mode="r")
-
-
-def _read_safetensors(file: Path, tap: str) -> Array:
-    with file.open("rb") as stream:
-        length = int.from_bytes(stream.read(8), "little")
-        if length > _MAX_HEADER_BYTES:
-            raise ValueError("its header is too long")
-        entry = json.loads(stream.read(length))[tap]
-        offset = 8 + length + entry["data_offsets"][0]
-        dtype = _DTYPES[entry["dtype"].lower()]
-        return np.memmap(stream, dtype, "r", offset, tuple(entry["shape"]))
-
-
-class _ParquetColumn:
-    """Parquet's pages cannot be mapped as one array, so a tap is read when it is first used."""
-
-    def __init__(self, file: Path, tap: str) -> None:
-        try:
-            import pyarrow.parquet
-        except ImportError as error:
-            raise ImportError(
-                f"reading {str(file)!r} needs pyarrow: pip install pyarrow"
-            ) from error
-        # The mapping outlives the file's name, which an update gives to another file.
-        with file.open("rb") as stream:
-            content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        self._open = lambda: pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
-        self._tap = tap
-        parquet = self._open()
-        field = parquet.schema_arrow.field(tap)
-        self.shape = (parquet.metadata.num_rows, *json.loads(field.metadata[b"shape"]))
-        self.dtype = pyarrow.array([], field.type.value_type).to_numpy().dtype
-
-    def view(self, dtype: Any) -> "_ParquetColumn":
-        self.dtype = dtype
-        return self
-
-    def read(self) -> Array:
-        parquet = self._open()
-        array = np.empty(self.shape, self.dtype)
-        start = 0
-        for group in range(parquet.num_row_groups):
-            for rows in parquet.read_row_group(group, [self._tap]).column(self._tap).chunks:
-                values = rows.flatten().to_numpy(zero_copy_only=False)
-                array[start : start + len(rows)] = values.reshape(len(rows), *self.shape[1:])
-                start += len(rows)
-        array.flags.writeable = False
-        return array
-
-
-_READERS: dict[str, Callable[[Path, str], Array | _ParquetColumn]] = {
-    "npy": _read_npy,
-    "safetensors": _read_safetensors,
-    "parquet": _ParquetColumn,
-}
 
 
 def open(folder: PathLike) -> Result:

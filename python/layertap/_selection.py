@@ -11,7 +11,7 @@ from ._model import Model, check_load_options, load_replacing
 from ._taps import Taps
 
 LOAD_KEYWORDS = tuple(inspect.signature(check_load_options).parameters)
-# With their checks, in the order in which `narrow` takes them.
+# With their checks.
 PREPROCESSING: dict[str, Callable[[str, Any], Any]] = {
     "fit": _arguments.text,
     "resize": _arguments.count,
@@ -21,6 +21,8 @@ PREPROCESSING: dict[str, Callable[[str, Any], Any]] = {
     "channels": _arguments.text,
     "pixel_range": _arguments.word_or_numbers,
     "background": _arguments.word_or_numbers,
+    "max_side": _arguments.count,
+    "jpeg_draft": _arguments.flag,
 }
 MODEL_KEYWORDS = (*LOAD_KEYWORDS, *PREPROCESSING, "return_nodes", "roles")
 
@@ -41,9 +43,12 @@ def whole_model(
     """Loads `model` unless it is loaded. `options` are among MODEL_KEYWORDS."""
     given = {name: value for name, value in options.items() if value is not None}
     loading = {name: value for name, value in given.items() if name in LOAD_KEYWORDS}
+    any_size = given.get("fit") == "native"
     if isinstance(model, Model):
         if loading:
             raise TypeError(f"the model is loaded already: give {next(iter(loading))}= to load()")
+        if any_size and model._graph.takes_images() and not model._graph.takes_any_size():
+            raise ValueError('the model was loaded for one size: give fit="native" to load()')
         return model
     if not isinstance(model, str | os.PathLike):
         error = _arguments.wrong_type("model", "a layertap.Model, a name or a path", model)
@@ -58,20 +63,26 @@ def whole_model(
         "mean" in given and "std" in given,
     )
     checked = check_load_options(**loading)
-    checked["shapes"] = {**(array_shapes or {}), **checked["shapes"]}
-    return load_replacing(model, replaced, graph_only=graph_only, **checked)
+    checked["input_shapes"] = {**(array_shapes or {}), **checked["input_shapes"]}
+    return load_replacing(model, replaced, any_size=any_size, graph_only=graph_only, **checked)
+
+
+def check_changes(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords about preprocessing that are given, as `_native.Model.narrow` takes them."""
+    return {
+        name: check(name, options[name])
+        for name, check in PREPROCESSING.items()
+        if options.get(name) is not None
+    }
 
 
 def narrow(whole: Model, taps: Taps | None, options: Mapping[str, Any]) -> _native.Narrowed:
     """The part of `whole` that the taps need, with the preprocessing in `options`."""
     listed = _taps.resolve(whole, taps, options.get("return_nodes"))
     roles = _arguments.texts("roles", options.get("roles", ()))
-    changes: list[Any] = [
-        None if options.get(name) is None else check(name, options[name])
-        for name, check in PREPROCESSING.items()
-    ]
+    changes = check_changes(options)
     try:
-        return whole._graph.narrow(listed, roles, *changes)
+        return whole._graph.narrow(listed, roles, changes)
     except ValueError as error:
         raise ValueError(f"{error}{_taps.hint(whole, taps)}") from None
 

@@ -1,23 +1,24 @@
 """A job's inputs as Python gives them, turned into what the library lists.
 
-A list of pictures and a DataFrame become a file, so that they are read, resumed and updated just as
-a path list and a table are. That file is named after its content, so that all runs and all shards
-of one job have the same input.
+A list of pictures or texts and a DataFrame become a file, which is read, resumed and updated
+just as a path list and a table are. That file is named after its content, so that all runs and all
+shards of one job have the same input.
 """
 
 import contextlib
 import hashlib
+import io
+import json
 import os
-import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-from . import _arguments
+from . import _arguments, _texts
 
-# Also a DataFrame of pandas or Polars, or an Arrow table.
+# Also texts, a DataFrame of pandas or Polars, or an Arrow table.
 Inputs: TypeAlias = _arguments.PathLike | Iterable[_arguments.PathLike] | Any
 
 # The files that give many rows each.
@@ -34,25 +35,89 @@ class Source:
     write: Callable[[IO[bytes]], object] | None = None
     suffix: str = ""
     table_name: str = ""
+    column: str = ""
 
 
-def source_of(inputs: Inputs) -> Source:
+def collect(inputs: Inputs) -> Source | list[Any]:
+    """A list stays one, since only the model tells whether its strings are paths or texts."""
     if isinstance(inputs, str | os.PathLike):
         return Source((_arguments.path("inputs", inputs),))
-    if is_table(inputs):
+    if _arguments.is_table(inputs):
         table = _to_arrow(inputs)
         if table.num_rows == 0:
             raise ValueError("the DataFrame has no rows")
         return Source((), lambda file: _write_parquet(table, file), ".parquet", "DataFrame")
     if hasattr(inputs, "to_pylist"):
         inputs = inputs.to_pylist()
-    # The order of a set changes from run to run.
-    if isinstance(inputs, bytes | Mapping | set | frozenset) or not isinstance(inputs, Iterable):
-        raise _arguments.wrong_type("inputs", "a path, a list of paths or a DataFrame", inputs)
-    paths = tuple(_arguments.path(f"input {number}", path) for number, path in enumerate(inputs))
-    if not paths:
+    # The order of a set changes from run to run, and a file's lines end in line breaks.
+    if isinstance(inputs, bytes | Mapping | set | frozenset | io.IOBase) or not isinstance(
+        inputs, Iterable
+    ):
+        expected = "a path, a list of paths or texts, or a DataFrame"
+        raise _arguments.wrong_type("inputs", expected, inputs)
+    if not (listed := list(inputs)):
         raise ValueError("the list of inputs is empty")
-    if any(map(_is_collection, paths)):
+    return listed
+
+
+def array_files(given: Source | list[Any]) -> list[str]:
+    """The inputs that may be .npy files, whose shapes an ONNX model is loaded for."""
+    return [
+        _arguments.path("inputs", each)
+        for each in (given.paths if isinstance(given, Source) else given)
+        if isinstance(each, str | os.PathLike) and os.fspath(each)[-4:].lower() == ".npy"
+    ]
+
+
+def source_of(given: Source | list[Any], takes_texts: bool, column: str | None) -> Source:
+    """`given` is from `collect`."""
+    if isinstance(given, Source):
+        source = given
+        if takes_texts and source.paths and not _names_file(source.paths[0]):
+            raise FileNotFoundError(
+                f"there is no file {source.paths[0][:200]!r}. If that is a text, put it in a list"
+            )
+    elif takes_texts and not all(isinstance(each, os.PathLike) for each in given):
+        return _of_texts(given, column)
+    else:
+        source = _of_paths(given, takes_texts)
+    return source if column is None else replace(source, column=_arguments.text("column", column))
+
+
+def _names_file(name: str) -> bool:
+    """Also as NAME=FILE.npy."""
+    is_array = name.lower().endswith(".npy")
+    return os.path.lexists(name) or (is_array and os.path.lexists(name.partition("=")[2]))
+
+
+def _of_texts(texts: list[Any], column: str | None) -> Source:
+    if all(isinstance(each, str) and _is_collection_file(each) for each in texts):
+        raise ValueError(
+            f"the strings in a list are texts, but each of these names a file, as {texts[0]!r} "
+            "does. Give files as pathlib.Path, or such texts in a DataFrame"
+        )
+    if column is not None:
+        raise ValueError("the strings in a list are texts: for tables, give each as pathlib.Path")
+
+    def write(file: IO[bytes]) -> None:
+        for number, text in enumerate(texts):
+            content = _texts.encoded(text, number)
+            try:
+                cell = None if content is None else content.decode()
+            except UnicodeDecodeError as error:
+                raise ValueError(f"text {number} is not UTF-8 at byte {error.start}") from None
+            file.write(json.dumps({"text": cell}, ensure_ascii=False).encode() + b"\n")
+
+    return Source((), write, ".jsonl", "list", "text")
+
+
+def _is_collection_file(name: str) -> bool:
+    return _has_collection_ending(name) and _names_file(name)
+
+
+def _of_paths(inputs: list[Any], takes_texts: bool) -> Source:
+    paths = tuple(_arguments.path(f"input {number}", path) for number, path in enumerate(inputs))
+    if takes_texts or any(_has_collection_ending(path) or os.path.isdir(path) for path in paths):
         return Source(paths)
     # A zero ends each path, so that any name stays as it is. The leading lines are passed over,
     # and keep a first name of one letter from looking like UTF-16.
@@ -60,19 +125,10 @@ def source_of(inputs: Inputs) -> Source:
     return Source((), lambda file: file.write(b"\n\0\0\n\0" + names), ".lst")
 
 
-def _is_collection(path: str) -> bool:
+def _has_collection_ending(path: str) -> bool:
     name = path.lower()
     in_tar = name.endswith(_COLLECTIONS_IN_TAR) or os.path.splitext(name)[0].endswith(".tar")
-    return in_tar or name.endswith(_COLLECTIONS) or os.path.isdir(path)
-
-
-def _is_pandas(value: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.DataFrame)
-
-
-def is_table(value: object) -> bool:
-    return _is_pandas(value) or (hasattr(value, "__arrow_c_stream__") and hasattr(value, "schema"))
+    return in_tar or name.endswith(_COLLECTIONS)
 
 
 def _to_arrow(frame: Any) -> Any:
@@ -80,7 +136,7 @@ def _to_arrow(frame: Any) -> Any:
         import pyarrow.parquet
     except ImportError as error:
         raise ImportError("a DataFrame as an input needs pyarrow: pip install pyarrow") from error
-    if not _is_pandas(frame):
+    if not _arguments.is_pandas(frame):
         return pyarrow.table(frame)
     frame = _with_index_as_columns(frame)
     for position, name in enumerate(frame.columns):

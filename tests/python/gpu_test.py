@@ -5,9 +5,10 @@ import pickle
 import layertap
 import numpy as np
 import pytest
-from layertap import _inputs
+from layertap import _inputs, _texts
 
 from tests.job import harness as h
+from tests.python import text_models
 from tests.python.simulated_dlpack import Consumer, OldProducer, Producer, download, is_allocated
 from tests.python.support import PHOTOS, TAPS, VIT
 
@@ -130,3 +131,16 @@ def test_what_cannot_be_shared_is_refused(to_host, to_gpu):
     for options in [{"copy": True}, {"dl_device": (1, 0)}]:
         with pytest.raises(BufferError, match="take it there"):
             y.__dlpack__(**options)
+
+
+def test_the_rows_of_texts_stay_on_the_gpu_and_their_ids_on_the_host(monkeypatch):
+    model, texts = layertap.load(text_models.make_bert("bert")), ["the cat", "", "the dog saw."]
+    taps = {"states": "@block.1", "mean": "@embedding"}
+    expected = layertap.Extractor(model, taps, devices="cpu")(texts)
+    monkeypatch.setattr(_texts, "_GROUP_BYTES", 4)
+    rows = layertap.Extractor(model, taps, devices="cuda", output_device="cuda:1")(texts)
+    np.testing.assert_allclose(download(rows["mean"]), expected["mean"], atol=1e-4)
+    for row, wanted in zip(rows["states"], expected["states"], strict=True):
+        assert (row.device, row.shape) == ("cuda:1", wanted.shape)
+        np.testing.assert_allclose(download(row), wanted, atol=1e-4)
+    assert rows["token_ids"][0].tolist() == text_models.ids_of("the", "cat")

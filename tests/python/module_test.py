@@ -57,6 +57,7 @@ def test_the_public_names_are_those_of_the_manual():
         "Node",
         "Page",
         "Port",
+        "Ragged",
         "RayExtractor",
         "Result",
         "draw",

@@ -9,7 +9,7 @@ from pathlib import Path
 import layertap
 import numpy as np
 import pytest
-from layertap import _result
+from layertap import _feature_files
 
 from tests.job import harness as h
 
@@ -75,14 +75,14 @@ def test_an_open_result_outlives_an_update():
 def test_an_update_in_the_middle_of_opening_is_noticed(monkeypatch):
     h.make_photos(2)
     h.extract("photos")
-    read = _result._READERS["npy"]
+    read = _feature_files.READERS["npy"]
 
     def update_and_read(file, tap):
         h.write("photos/000.png", h.photo(50))
         h.extract("photos")
         return read(file, tap)
 
-    monkeypatch.setitem(_result._READERS, "npy", update_and_read)
+    monkeypatch.setitem(_feature_files.READERS, "npy", update_and_read)
     with pytest.raises(ValueError, match="a job is changing"):
         layertap.open("out")
 

@@ -3,11 +3,12 @@
 import gc
 import importlib.util
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from .. import _selection
 from .._arguments import PathLike
+from .._choices import Background, Channels, FixedFit, Interpolation, PerChannel, PixelRange
 from .._model import Model
 
 _NEEDED = ("torch", "onnx", "onnxscript")
@@ -18,15 +19,15 @@ def from_torch(
     example: Any,
     *,
     preprocess_like: PathLike | Any | None = None,
-    fit: Literal["crop", "stretch", "pad"] | None = None,
+    fit: FixedFit | None = None,
     resize: int | None = None,
-    interpolation: Literal["bilinear", "bicubic", "nearest", "lanczos", "box", "hamming"]
-    | None = None,
-    mean: float | Sequence[float] | None = None,
-    std: float | Sequence[float] | None = None,
-    channels: Literal["rgb", "bgr"] | None = None,
-    pixel_range: Sequence[float] | Literal["image"] | None = None,
-    background: Sequence[int] | str | None = None,
+    interpolation: Interpolation | None = None,
+    mean: PerChannel | None = None,
+    std: PerChannel | None = None,
+    channels: Channels | None = None,
+    pixel_range: PixelRange | None = None,
+    background: Background | None = None,
+    jpeg_draft: bool | None = None,
 ) -> Model:
     """Makes a Model of a PyTorch module, in which each submodule that is called is a tap.
 
@@ -40,8 +41,8 @@ def from_torch(
             batch on their first axis. Their other sizes, and all other arguments, become fixed.
         preprocess_like: A model whose preprocessing to take: what `load` takes, or a timm module.
             A timm module has its own by default.
-        fit, resize, interpolation, mean, std, channels, pixel_range, background: The preprocessing,
-            or changes to it, as for `Extractor`.
+        fit, resize, interpolation, mean, std, channels, pixel_range, background, jpeg_draft: The
+            preprocessing, or changes to it, as for `Extractor`.
     """
     missing = [name for name in _NEEDED if importlib.util.find_spec(name) is None]
     if missing:
@@ -52,8 +53,20 @@ def from_torch(
         )
     from . import check, export, loading
 
-    changes = loading.Changes.of(
-        fit, resize, interpolation, mean, std, channels, pixel_range, background
+    if str(fit) == "native":
+        raise ValueError('a module is converted for its example\'s size, so it has no fit="native"')
+    changes = _selection.check_changes(
+        {
+            "fit": fit,
+            "resize": resize,
+            "interpolation": interpolation,
+            "mean": mean,
+            "std": std,
+            "channels": channels,
+            "pixel_range": pixel_range,
+            "background": background,
+            "jpeg_draft": jpeg_draft,
+        }
     )
     # The mapping of the weights outlives their file's name.
     with tempfile.TemporaryDirectory(prefix="layertap-", ignore_cleanup_errors=True) as folder:

@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from torch import nn
 
@@ -15,28 +15,6 @@ from .export import Exported
 
 # What timm's `pretrained_cfg` says about photos.
 _TIMM_FIELDS = ("input_size", "interpolation", "mean", "std", "crop_pct", "crop_mode")
-
-
-class Changes(NamedTuple):
-    """The keywords about preprocessing, in the order of `_native.Model.narrow`."""
-
-    fit: str | None
-    resize: int | None
-    interpolation: str | None
-    mean: Sequence[float] | None
-    std: Sequence[float] | None
-    channels: str | None
-    pixel_range: str | None
-    background: str | None
-
-    @classmethod
-    def of(cls, *values: Any) -> "Changes":
-        text, colour, either = _arguments.text, _arguments.colour, _arguments.word_or_numbers
-        readers: list[Any] = [text, _arguments.count, text, colour, colour, text, either, either]
-        return cls._make(
-            None if value is None else read(keyword, value)
-            for keyword, read, value in zip(cls._fields, readers, values, strict=True)
-        )
 
 
 def preprocessing_source(module: nn.Module, like: Any, folder: Path) -> str:
@@ -54,7 +32,7 @@ def preprocessing_source(module: nn.Module, like: Any, folder: Path) -> str:
     return _arguments.path("TMPDIR", folder)
 
 
-def load(exported: Exported, like: str, changes: Changes, is_optional: bool) -> Model:
+def load(exported: Exported, like: str, changes: Mapping[str, Any], is_optional: bool) -> Model:
     """With `is_optional`, a module that takes no pictures goes without the preprocessing."""
     shapes = [tuple(tensor.shape) for tensor in exported.reference.traced.values()]
     size = _picture_size(shapes[0]) if like and len(shapes) == 1 else None
@@ -64,17 +42,18 @@ def load(exported: Exported, like: str, changes: Changes, is_optional: bool) -> 
             f"unlike {', '.join(str(list(shape[1:])) for shape in shapes)} in each row"
         )
     replaced = (
-        changes.fit is not None or changes.resize is not None,
-        changes.interpolation is not None,
-        changes.mean is not None and changes.std is not None,
+        "fit" in changes or "resize" in changes,
+        "interpolation" in changes,
+        "mean" in changes and "std" in changes,
     )
+    options = {"image_size": size, "preprocess_like": like} if size else {}
     try:
-        graph = load_replacing(exported.path, replaced, size=size, like=like if size else "")._graph
+        graph = load_replacing(exported.path, replaced, **options)._graph
     except (ValueError, NotImplementedError) as error:
         # The file's name means nothing to the caller.
         reason = re.sub(r"^cannot load the model .*?: ", "", str(error))
         raise type(error)(f"cannot convert the module: {located(reason, exported)}") from None
-    return Model._wrap(graph.narrow([], [], *changes), has_taps=True)
+    return Model._wrap(graph.narrow([], [], dict(changes)), has_taps=True)
 
 
 def located(reasons: str, exported: Exported) -> str:
