@@ -1,16 +1,19 @@
-"""The manual's snippets and the worked examples, on published models."""
+"""The manual's snippets and the worked examples, on published models where those are small."""
 
 import itertools
+import runpy
 import shlex
 import sys
 from pathlib import Path
 
+import layertap
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 from PIL import Image, ImageDraw, ImageOps
 
 from tests.job import harness as h
+from tests.python import text_models
 from tests.python.support import ROOT, copy_photos, snippets
 
 
@@ -62,6 +65,52 @@ def test_image_search_finds_the_original_of_a_mirrored_grey_crop():
     assert [query for query, _, _ in hits] == ["query.jpg"] * 3
     assert hits[0][2] == "photos/cat.png"
     assert 1 > float(hits[0][1]) > 0.7 > float(hits[1][1]) >= float(hits[2][1])
+
+
+def test_text_search_ranks_the_photos_by_both_towers():
+    files = copy_photos()
+    # A folder wins over the hub id of the same spelling.
+    model = text_models.make_clip("google/siglip-base-patch16-224")
+    hits = run_usage("text_search.py")
+    photos = layertap.Extractor(model)(files)["@embedding"]
+    for query in ["a cat", "a cup of coffee"]:
+        ids = np.array([[256, *query.encode(), 257]])
+        [text] = layertap.Extractor(model, tower="text")(ids)["@embedding"]
+        cosines = photos @ text / np.linalg.norm(photos, axis=1) / np.linalg.norm(text)
+        best = np.argsort(-cosines)[:3]
+        own = [hit for hit in hits if hit[0] == query]
+        assert [path for _, _, path in own] == [str(files[row]) for row in best]
+        assert [float(cosine) for _, cosine, _ in own] == pytest.approx(cosines[best], abs=6e-4)
+
+
+def test_the_probe_reads_a_label_where_it_is_and_cannot_guess_it_from_words():
+    example = runpy.run_path(ROOT / "examples/probe_layers.py")
+    training, labels = example["make_sentences"](*example["TRAINING_WORDS"])
+    test, expected = example["make_sentences"](*example["TEST_WORDS"])
+    by_sentence = dict(zip(training, labels, strict=True))
+    assert by_sentence["The farmer was chased by the dog."]
+    assert not by_sentence["The farmer chased the dog."]
+    words = [set(" ".join(each).replace(".", "").split()) for each in (training, test)]
+    assert words[0] & words[1] == {"The", "the", "was", "by"}
+
+    def accuracy(signal):
+        random = np.random.default_rng(0)
+        rows = [
+            1000 * (random.normal(size=(len(each), 20)) + signal * each[:, None]) + 5000
+            for each in (labels, expected)
+        ]
+        return np.mean(example["probe"](rows[0], labels, rows[1]) == expected)
+
+    assert accuracy(2) == 1 and 0.35 < accuracy(0) < 0.65
+
+    model = text_models.make_gpt2("HuggingFaceTB/SmolLM2-135M-Instruct")
+    lines = run_usage("probe_layers.py")
+    assert len(lines) == 2
+    for block, (name, shown, _) in enumerate(lines):
+        tokens = layertap.Extractor(model, {"x": f"@block.{block}"})
+        rows = [np.stack([each[-1] for each in tokens(texts)["x"]]) for texts in (training, test)]
+        own = np.mean(example["probe"](rows[0], labels, rows[1]) == expected)
+        assert f"@block.{block}" in name and float(shown) == pytest.approx(own, abs=0.015)
 
 
 def fabric(seed):
