@@ -279,18 +279,20 @@ absl::StatusOr<Model> LoadOnnxAmong(const FindFile& find, const absl::Status& re
   return model.WithNote(absl::StrCat("loaded its ", folder, "model.onnx"));
 }
 
-// Whether the caller has arrays for inputs that no built-in model of texts has.
-bool NamesInputsOfOnnx(const LoadOptions& options) {
-  return std::ranges::any_of(options.input_shapes, [](const auto& input) {
-    return !input.first.empty() && input.first != "input_ids";
-  });
+// A built-in model of texts needs no shapes, so those of named inputs ask for the ONNX file. One
+// for input_ids alone does so only if there is such a file.
+bool AsksForOnnx(const FindFile& find, const LoadOptions& options) {
+  const auto& shapes = options.input_shapes;
+  if (shapes.size() > shapes.count("") + shapes.count("input_ids")) return true;
+  return shapes.contains("input_ids") && !ChangesWeights(options) &&
+         !absl::IsNotFound(find(OnnxNames()).status());
 }
 
 absl::StatusOr<Model> LoadFiles(const FindFile& find, const LoadOptions& options) {
   absl::StatusOr<Architecture> architecture =
       models::ReadArchitectureOf(find, options.model_args, options.on_file, options.tower);
   if (architecture.ok() && architecture->text) {
-    if (NamesInputsOfOnnx(options)) {
+    if (AsksForOnnx(find, options)) {
       return LoadOnnxAmong(find,
                            InvalidArgument("its one input is 'input_ids', in which -1 stands for "
                                            "padding, and it has no ONNX file with others"),
