@@ -276,7 +276,11 @@ class Lister {
     const bool lines = IsLinesName(path);
     has_table_ = has_table_ || !lines;
     const bool temporary = !options_.table_name.empty();
-    const TableOrigin table = {.path = AbsolutePath(path),
+    std::string absolute = AbsolutePath(path);
+    // The ending tells the format, and a link into a cache leads to a file that has none.
+    if (Extension(absolute) != Extension(path))
+      absolute = PathIn(AbsolutePath(std::string(FolderOf(path))), BaseName(path));
+    const TableOrigin table = {.path = absolute,
                                .shown_path = temporary ? options_.table_name : path,
                                .temporary = temporary,
                                .stamp = StampOf(path),

@@ -157,3 +157,14 @@ def test_nodes_bench_and_draw_take_a_model_of_texts():
     assert timed["texts_per_second"] > 0 and timed["tokens"] == 8
     layertap("draw", "-o", "graph.dot")
     assert "input_ids" in Path("graph.dot").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "flags"), [("a.txt", [], []), ("a.csv", ["text"], ["--column=text"])]
+)
+def test_a_link_to_a_file_without_an_ending_is_read_by_its_own_name(name, head, flags):
+    for texts, blob in [(["one", "two"], "blobs/1"), (["one", "new", "two"], "blobs/2")]:
+        Path(name).unlink(missing_ok=True)
+        os.symlink(v.write_texts(head + texts, blob), name)
+        extract(name, *flags)
+        v.assert_rows_are_of_texts(texts)
