@@ -1,6 +1,7 @@
 """A JPEG is decoded only as far as the crop needs, and gives the pixels of a whole one."""
 
 import io
+import struct
 
 import numpy as np
 import pytest
@@ -30,6 +31,32 @@ def jpeg(width, height, kind="4:2:0", orientation=1):
     return file.getvalue()
 
 
+def lossless_jpeg(pixels):
+    """Each sample is predicted by the one to its left, or in the first column by the one above."""
+
+    def segment(marker, body):
+        return struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body
+
+    samples = pixels.astype(int)
+    predicted = np.roll(samples, 1, axis=1)
+    predicted[1:, 0], predicted[0, 0] = samples[:-1, 0], 128
+    bits = ""
+    for difference in (samples - predicted).ravel().tolist():
+        size = abs(difference).bit_length()
+        bits += f"{size:04b}"
+        if size > 0:
+            bits += f"{(difference - (difference < 0)) % 2**size:0{size}b}"
+    bits += "1" * (-len(bits) % 8)
+    return (
+        b"\xff\xd8"
+        + segment(0xC3, struct.pack(">BHHB", 8, *pixels.shape) + b"R\x11\0G\x11\0B\x11\0")
+        + segment(0xC4, bytes([0, 0, 0, 0, 9, *[0] * 12, *range(9)]))
+        + segment(0xDA, b"\3R\0G\0B\0\1\0\0")
+        + int(bits, 2).to_bytes(len(bits) // 8, "big").replace(b"\xff", b"\xff\0")
+        + b"\xff\xd9"
+    )
+
+
 def cut(image, resize, size):
     top, left = (resize[0] - size[0]) // 2, (resize[1] - size[1]) // 2
     resized = image.resize(resize[::-1], Image.Resampling.BICUBIC)
@@ -47,6 +74,13 @@ def test_any_part_has_pillows_pixels(tool, kind):
         size = tuple(int(rng.integers(1, side + 1)) for side in resize)
         pixels = tool.preprocess(data, size, STRETCH_CROP, resize, floor=1)
         assert_same(pixels, cut(whole, resize, size))
+
+
+@pytest.mark.parametrize("draft", [0, 1])
+def test_a_lossless_jpeg_is_decoded_whole(tool, draft):
+    pixels = np.random.default_rng(0).integers(0, 256, (40, 80, 3), np.uint8)
+    ours = tool.preprocess(lossless_jpeg(pixels), (6, 6), CROP, (10, 10), floor=1, draft=draft)
+    assert_same(ours, cut(Image.fromarray(pixels), (10, 20), (6, 6)))
 
 
 def test_a_turned_picture_is_made_grey_before_it_is_resized(tool):

@@ -50,6 +50,8 @@ class JpegReader {
   }
   // Whether libjpeg holds all coefficients at once.
   bool has_many_scans() const { return has_many_scans_; }
+  // libjpeg can neither scale nor crop such a picture.
+  bool is_lossless() const { return is_lossless_; }
 
   // Will decode at 1 / `scale` of the size, and at least these columns of that.
   absl::Status Start(int scale, int64_t left, int64_t right) {
@@ -105,11 +107,13 @@ class JpegReader {
     jpeg_save_markers(&info_, JPEG_APP0 + 1, 0xffff);
     jpeg_read_header(&info_, TRUE);
     has_many_scans_ = jpeg_has_multiple_scans(&info_) != 0;
+    // Where a sequential scan has 0, a lossless one has its predictor.
+    is_lossless_ = info_.progressive_mode == 0 && info_.Ss != 0;
   }
 
   bool has_inks() const { return info_.num_components == 4; }
   // Files of other kinds spend their time before the first row, and may smooth across blocks.
-  bool may_skip() const { return !has_many_scans_ && info_.arith_code == 0; }
+  bool may_skip() const { return !has_many_scans_ && !is_lossless_ && info_.arith_code == 0; }
 
   void PassTo(int64_t row) {
     if (may_skip() && info_.output_scanline < row) {
@@ -198,6 +202,7 @@ class JpegReader {
   // Whether libjpeg has read past the end of the file, where it finds an end marker of its own.
   bool ran_out_ = false;
   bool has_many_scans_ = false;
+  bool is_lossless_ = false;
   JDIMENSION first_column_ = 0;
   std::vector<uint8_t> spare_row_;
 };
@@ -220,6 +225,7 @@ class JpegRows final : public PictureRows {
   }
 
   void Shrink(int64_t least_width, int64_t least_height) override {
+    if (reader_.is_lossless()) return;
     const int64_t most = std::min(width() / least_width, height() / least_height);
     while (scale_ < 8 && 2 * int64_t{scale_} <= most) scale_ *= 2;
     columns_ = (columns_ + scale_ - 1) / scale_;
