@@ -156,7 +156,10 @@ absl::Status Loader::Load(Task& task, StreamedItem& item) {
                             std::exchange(task.fetch, nullptr)());
   read.unlock();
   for (const Content& content : contents) {
-    const Digest digest = DigestOfContent(content);
+    Digest digest = DigestOfContent(content);
+    // Where sizes vary, the same bytes in another shape are another item.
+    if (const auto* row = std::get_if<Tensor>(&content); row != nullptr && options_.prepare_alone)
+      digest = Combine(digest, DigestOf(ToString(row->shape())));
     item.content = item.content.known() ? Combine(item.content, digest) : digest;
   }
   reading_seconds_ += reading.seconds();

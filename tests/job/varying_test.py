@@ -243,3 +243,14 @@ def test_a_job_whose_sample_does_not_fit_the_disk_is_refused():
     assert "needs about" in of_texts(model=v.WIDE_TEXT_MODEL, status=1)
     assert "needs about" in dry_run("texts.txt", model=v.WIDE_TEXT_MODEL, status=1).stderr
     assert h.contents() == {}
+
+
+def test_the_same_values_in_another_shape_are_computed_again():
+    values = np.random.default_rng(0).random((2, 3, 32), np.float32)
+    weight = np.sin(np.arange(48)).reshape(4, 3, 2, 2)
+    for height, width in [(4, 8), (8, 4)]:
+        np.save("x.npy", values.reshape(2, 3, height, width))
+        assert h.computed(h.extract("x.npy", model=v.NATIVE_MODEL)) == 2
+        patches = values.reshape(2, 3, height // 2, 2, width // 2, 2)
+        expected = np.einsum("ncyixj,ocij->noyx", patches, weight)
+        np.testing.assert_allclose(np.stack(list(read_features()["map"])), expected, atol=1e-4)
