@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "layertap/core/errors.h"
+#include "layertap/graph/graph.h"
 #include "layertap/stream/columns.h"
 #include "layertap/stream/gpu_rows.h"
 #include "layertap/stream/loader.h"
@@ -330,13 +331,17 @@ absl::StatusOr<StreamWaits> Window::Run(Reader& reader, int threads) {
   // Texts are loaded many at a time, which saves waking this thread for each, and photos singly.
   const int64_t at_once =
       std::clamp<int64_t>((64 << 10) / RowBytes(executor_.model().inputs()), 1, 32);
+  const Model model = executor_.model();
+  const auto prepare = [&](const Content& content, StreamedItem& item) -> absl::Status {
+    LAYERTAP_RETURN_IF_ERROR(grouping_.Prepare(content, item));
+    if (!grouping_.takes_padding) return absl::OkStatus();
+    // A tokenizer may have more tokens than its model, and one of those would fail a whole batch.
+    return CheckIndices(model.graph(), TensorMap{{grouping_.input.name, item.input}});
+  };
   Loader loader(reader, {.batch_items = at_once,
                          .threads = threads,
                          .only_prepare = pass_.only_prepare,
-                         .prepare_alone =
-                             [this](const Content& content, StreamedItem& item) {
-                               return grouping_.Prepare(content, item);
-                             },
+                         .prepare_alone = prepare,
                          .on_ready = ring});
   const std::stop_callback wake(pass_.stop, ring);
   StreamWaits waits;

@@ -54,13 +54,14 @@ absl::StatusOr<Model> NativeModel() {
 }
 
 // Each letter from a to z is a token, with the ids 1 to 26. Any other word is 0. There are no
-// special tokens, so a blank text has none at all.
+// special tokens, so a blank text has none at all. The models lack "<new>", which is 27.
 std::string LetterTokenizer() {
   std::string vocabulary = R"("[UNK]": 0)";
   for (int i = 0; i < 26; ++i)
     absl::StrAppend(&vocabulary, ", \"", std::string(1, 'a' + i), "\": ", i + 1);
   return absl::StrCat(
-      R"({"version": "1.0", "added_tokens": [], "normalizer": null, "post_processor": null,)",
+      R"({"version": "1.0", "added_tokens": [{"id": 27, "content": "<new>"}],)",
+      R"( "normalizer": null, "post_processor": null,)",
       R"( "pre_tokenizer": {"type": "BertPreTokenizer"}, "decoder": null, "model": {"type":)",
       R"( "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "",)",
       R"( "max_input_chars_per_word": 100, "vocab": {)", vocabulary, "}}}");

@@ -67,6 +67,12 @@ def test_a_text_that_is_not_utf8_is_skipped():
     assert "no text in 'empty.txt'" in extract(h.write("empty.txt", b""), out="third", status=1)
 
 
+def test_a_text_with_a_token_that_the_model_lacks_is_skipped():
+    extract(v.write_texts(["a b", "a <new>", "c d"]))
+    v.assert_rows_are_of_texts(["a b", "c d"])
+    assert "the index 27" in h.skipped()["texts.txt/1"]
+
+
 def test_an_update_computes_only_new_texts():
     extract(v.write_texts(["one", "two", "three", "four"]))
     texts = ["first", "one", "two", "changed", "four", "five"]
