@@ -43,10 +43,13 @@ absl::StatusOr<PendingRows> Sample(const Assignment& assignment, const Plan& pla
   const auto add = [&](const StreamedBatch& batch, const auto& /*results*/) -> absl::Status {
     for (const StreamedItem& item : batch.items) {
       if (!item.status.ok()) continue;
-      LAYERTAP_ASSIGN_OR_RETURN(const std::vector<Shape> shapes,
-                                ShapesOfItem(assignment.model, layout.columns, item.size));
-      for (size_t i = 0; i < shapes.size(); ++i)
-        rows.column_bytes[i] += ElementCount(shapes[i]) * ByteSize(layout.columns[i].dtype);
+      const absl::StatusOr<std::vector<Shape>> shapes =
+          ShapesOfItem(assignment.model, layout.columns, item.size);
+      // The job skips an item whose size the model refuses, or pads it if it is a short text.
+      if (absl::IsInvalidArgument(shapes.status())) continue;
+      LAYERTAP_RETURN_IF_ERROR(shapes.status());
+      for (size_t i = 0; i < shapes->size(); ++i)
+        rows.column_bytes[i] += ElementCount((*shapes)[i]) * ByteSize(layout.columns[i].dtype);
     }
     return absl::OkStatus();
   };

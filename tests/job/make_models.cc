@@ -70,7 +70,7 @@ std::string LetterTokenizer() {
 // `add_outputs` gets each token's three numbers, with zeros for the padding. Those of y are too
 // large for f16, and z has a NaN.
 template <typename AddOutputs>
-absl::StatusOr<Model> TextModel(int max_tokens, const AddOutputs& add_outputs) {
+absl::StatusOr<Model> TextModel(int max_tokens, const AddOutputs& add_outputs, int least = 1) {
   std::vector<float> table(27 * 3);
   for (size_t i = 0; i < table.size(); ++i) table[i] = std::sin(i + 1);
   table[25 * 3] = 70000;
@@ -83,7 +83,8 @@ absl::StatusOr<Model> TextModel(int max_tokens, const AddOutputs& add_outputs) {
     add_outputs(builder, Mask(Embedding(builder.root() / "letters", ids, 27, 3), real));
     return std::move(builder).Build({{"letters.weight", weight}});
   };
-  LAYERTAP_ASSIGN_OR_RETURN(const Model model, ForAnySize({{.most = 4096}}, {8}, build));
+  const SizeRange tokens = {.least = least, .most = 4096};
+  LAYERTAP_ASSIGN_OR_RETURN(const Model model, ForAnySize({tokens}, {8}, build));
   return model.WithTextPreprocessing(
       {.tokenizer = std::make_shared<const std::string>(LetterTokenizer()),
        .max_tokens = max_tokens,
@@ -138,6 +139,7 @@ absl::Status WriteModels(const std::string& folder) {
       {"sideways", ArrayModel({kBatch, 1}, [](const Value& x) { return Transpose(x, {1, 0}); })},
       {"native", NativeModel()},
       {"text", TextModel(24, AddSmallOutputs)},
+      {"padded_text", TextModel(24, AddSmallOutputs, /*least=*/4)},
       {"wide_text", TextModel(4096, AddLargeOutput)},
       {"pair", PairModel()},
       {"triple", TripleModel()}};

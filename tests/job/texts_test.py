@@ -73,6 +73,12 @@ def test_a_text_with_a_token_that_the_model_lacks_is_skipped():
     assert "the index 27" in h.skipped()["texts.txt/1"]
 
 
+def test_a_text_that_is_shorter_than_the_model_takes_has_a_row():
+    texts = ["ab", "abcdef", "", "c"]
+    extract(v.write_texts(texts), model=h.MODELS / "padded_text.ltap")
+    v.assert_rows_are_of_texts(texts)
+
+
 def test_an_update_computes_only_new_texts():
     extract(v.write_texts(["one", "two", "three", "four"]))
     texts = ["first", "one", "two", "changed", "four", "five"]
