@@ -12,6 +12,7 @@
 #include "layertap/core/text.h"
 #include "layertap/data/number_text.h"
 #include "layertap/graph/marks.h"
+#include "layertap/stream/columns.h"
 
 namespace layertap {
 namespace {
@@ -23,7 +24,7 @@ using Rows = std::map<int32_t, TensorMap>;
 
 absl::Status AddRows(const Assignment& assignment, const FeatureStream& stream,
                      const ItemList& items, std::span<const int32_t> positions, Rows& rows) {
-  ListReader reader(items, positions, assignment.model.inputs());
+  ListReader reader(items, positions, ArrayPorts(assignment.model));
   const auto keep = [&](const StreamedBatch& batch) -> absl::Status {
     int64_t row = 0;
     for (const StreamedItem& item : batch.items) {

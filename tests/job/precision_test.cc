@@ -7,7 +7,9 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
+#include "layertap/data/npy.h"
 #include "layertap/graph/layers.h"
+#include "layertap/graph/sizes.h"
 #include "layertap/job/job.h"
 #include "layertap/kernels/cpu/cpu_backend.h"
 #include "layertap/tests/support/scratch.h"
@@ -121,6 +123,20 @@ TEST_F(PrecisionCheck, TheLimitCanBeChosen) {
   EXPECT_TRUE(FailsWith(Run({"good"}), {"from 0 to 1"}));
   options_.min_cosine = 0;
   EXPECT_TRUE(Must(Run({"chaotic"})).complete);
+}
+
+TEST_F(PrecisionCheck, ArraysOfAnotherSizeThanTheUsualAreCompared) {
+  const auto build = [](const Shape& size) {
+    GraphBuilder b;
+    b.Output("y", Sin(b.Input("x", DType::kF32, {kBatch, size[0]})));
+    return std::move(b).Build();
+  };
+  const Model model = Must(ForAnySize({{.most = 64}}, {8}, build));
+  options_.inputs = {folder_ + "/x.npy"};
+  // Each value is about 0.75.
+  testing::WriteFile(options_.inputs[0], NpyHeader(DType::kF32, {2, 5}) + std::string(40, '?'));
+  EXPECT_TRUE(Must(RunJob(Must(MakeExtractor(model, {}, {})), options_)).complete);
+  EXPECT_THAT(said_, HasSubstr("lowest cosine of int8 to f32 in 2 rows"));
 }
 
 TEST_F(PrecisionCheck, UnreadableItemsDoNotHideALowCosine) {
