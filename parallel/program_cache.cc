@@ -1,11 +1,10 @@
 #include "layertap/parallel/program_cache.h"
 
 #include <algorithm>
-#include <chrono>
 #include <set>
 
-#include "absl/cleanup/cleanup.h"
 #include "layertap/core/status_macros.h"
+#include "layertap/parallel/planning_timer.h"
 
 namespace layertap {
 namespace {
@@ -18,9 +17,7 @@ constexpr int64_t kMostBytes = 128 << 20;
 
 absl::StatusOr<std::shared_ptr<const BoundProgram>> ProgramCache::Get(
     const Variant& variant, int64_t rows, const std::shared_ptr<const Snapshot>& snapshot) {
-  const absl::Cleanup count = [&, start = std::chrono::steady_clock::now()] {
-    seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  };
+  const PlanningTimer timer(seconds_, device_.info().discrete);
   const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
     return entry.size == variant.size && entry.program->rows() == rows;
   });

@@ -1,6 +1,7 @@
 #ifndef LAYERTAP_PARALLEL_PROGRAM_CACHE_H_
 #define LAYERTAP_PARALLEL_PROGRAM_CACHE_H_
 
+#include <atomic>
 #include <list>
 #include <memory>
 #include <vector>
@@ -54,7 +55,7 @@ class ProgramCache {
   const int threads_;
   // The latest first.
   std::list<Entry> entries_;
-  double seconds_ = 0;
+  std::atomic<double> seconds_ = 0;
   int64_t compiled_ = 0;
 };
 

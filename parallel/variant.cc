@@ -1,11 +1,11 @@
 #include "layertap/parallel/variant.h"
 
 #include <algorithm>
-#include <chrono>
 #include <numeric>
 
 #include "layertap/core/status_macros.h"
 #include "layertap/graph/sizes.h"
+#include "layertap/parallel/planning_timer.h"
 #include "layertap/runtime/passes.h"
 #include "layertap/runtime/program.h"
 
@@ -49,9 +49,8 @@ absl::StatusOr<std::shared_ptr<const Variant>> RecentVariants::Get(const Model& 
     return variants_.front();
   }
   lock.unlock();
-  const auto start = std::chrono::steady_clock::now();
+  const PlanningTimer timer(seconds_, false);
   LAYERTAP_ASSIGN_OR_RETURN(auto made, Variant::Make(model, size, options, device));
-  seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   lock.lock();
   variants_.push_front(made);
   const size_t nodes = made->graph.size() + made->lowered.size();

@@ -26,10 +26,9 @@ ConstantFolder::ConstantFolder(const Graph& graph, const TensorMap& sources)
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!invariant[id]) continue;
     const Node& node = graph.nodes[id];
-    std::string text = ToString(node.op);
-    if (node.As<op::Constant>() != nullptr) {
-      absl::StrAppend(&text, " ", absl::Hex(sources.Find(node.name)->identity()));
-    }
+    std::string text = node.As<op::Constant>() != nullptr
+                           ? absl::StrCat(absl::Hex(sources.Find(node.name)->identity()))
+                           : ToString(node.op);
     for (const NodeId operand : node.operands) absl::StrAppend(&text, " ", digests_[operand]);
     digests_[id] = HexDigest(text);
   }

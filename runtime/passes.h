@@ -10,9 +10,9 @@
 
 namespace layertap {
 
-// Runs the passes down to FuseEpilogues in order, pruning and verifying after each. Without
-// `optimize`, only those that backends rely on. The result's constants keep their names and lose
-// their tensors.
+// Runs the passes down to FuseEpilogues in order, pruning after each, and verifies the result.
+// Without `optimize`, only those that backends rely on. The result's constants keep their names and
+// lose their tensors.
 absl::StatusOr<Graph> Lower(const Graph& graph, bool optimize);
 
 // Drops what no output needs, inputs aside.

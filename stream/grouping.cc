@@ -16,8 +16,9 @@ namespace {
 // another axis, or leaves some out, does not say where the padding lies.
 bool HasWholeTokenAxes(const Model& model, std::span<const Column> taps, const SizeRange& range) {
   const int64_t usual = UsualSize(model)[0];
-  const int64_t most = range.most / range.multiple * range.multiple;
-  for (const int64_t tokens : {range.least, usual, most}) {
+  // At the very end of a long range, a map of attention may be too large to describe.
+  const int64_t many = std::min(range.most, 8 * usual) / range.multiple * range.multiple;
+  for (const int64_t tokens : {range.least, usual, many}) {
     const absl::StatusOr<Model> sized = AtSize(model, {tokens});
     if (!sized.ok()) return false;
     const std::vector<Port> ports = sized->outputs();

@@ -17,7 +17,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "layertap/core/errors.h"
-#include "layertap/extract/extract.h"
+#include "layertap/job/extractor.h"
 #include "layertap/models/load.h"
 #include "layertap/stream/feature_stream.h"
 #include "layertap/stream/stopwatch.h"
@@ -62,7 +62,11 @@ class MadeUpItems final : public Reader {
 
 absl::Status Measure(const Settings& settings) {
   LAYERTAP_ASSIGN_OR_RETURN(const Model whole, LoadModel(settings.model, {.any_size = true}));
-  LAYERTAP_ASSIGN_OR_RETURN(const Model model, Extract(whole, {settings.tap}));
+  PreprocessingChanges changes;
+  if (whole.preprocessing()) changes.fit = Preprocessing::Fit::kNative;
+  LAYERTAP_ASSIGN_OR_RETURN(const Extractor extractor,
+                            MakeExtractor(whole, {settings.tap}, changes));
+  const Model& model = extractor.model;
   InputRecipe recipe = ReadyArrays();
   if (model.preprocessing()) recipe = *model.preprocessing();
   LAYERTAP_ASSIGN_OR_RETURN(const FeatureStream stream,

@@ -7,6 +7,7 @@
 #include "layertap/kernels/cpu/cpu_backend.h"
 #include "layertap/stream/columns.h"
 #include "layertap/stream/size_window.h"
+#include "layertap/stream/text_extractor.h"
 #include "layertap/tests/stream/any_size.h"
 #include "layertap/tests/support/small_models.h"
 #include "layertap/tests/support/status.h"
@@ -162,6 +163,32 @@ TEST(NativeFit, NeedsAModelOfAnySize) {
   EXPECT_TRUE(FailsWith(
       FeatureStream::Start(model, {MakeRecipe(*model.preprocessing(), {})}, {.devices = "cpu:0"}),
       {"needs a model of any size"}));
+}
+
+TEST(TextExtractor, TakesStrings) {
+  const std::vector<std::string> taps = {"mean", "states"};
+  const TextExtractor extractor = Must(TextExtractor::Create(AnyEncoder(taps), {.devices = "cpu"}));
+  std::string endless;
+  for (int i = 0; i <= kLongestText; ++i) endless += "d ";
+  const TextFeatures result = Must(extractor.Run({"b  é f", "", endless}));
+  EXPECT_EQ(result.tokens, (std::vector{3, 0, kLongestText}));
+  EXPECT_EQ(result.cut, (std::vector{false, false, true}));
+  EXPECT_EQ(result.ragged.at("token_ids")[0].ToFloats(), (std::vector<float>{2, 0, 6}));
+  EXPECT_EQ(result.ragged.at("token_spans")[0].ToFloats(), (std::vector<float>{0, 1, 3, 4, 5, 6}));
+  EXPECT_EQ(result.ragged.at("token_spans")[1].shape(), (Shape{0, 2}));
+  const TensorMap expected =
+      ExpectedRow(Encoder(3, taps), Must(Tensor::FromVector<int32_t>({3}, {2, 0, 6})));
+  EXPECT_TRUE(IsClose(result.ragged.at("states")[0], Must(expected.Get("states"))));
+  const Tensor means = Must(result.features.Get("mean"));
+  ASSERT_EQ(means.shape(), (Shape{3, 8}));
+  EXPECT_TRUE(IsClose(Must(Must(means.Rows(0, 1)).Reshaped({8})), Must(expected.Get("mean"))));
+
+  const Tensor ids = Must(Must(extractor.Tokenize({"a", "b c"})).Get("input_ids"));
+  EXPECT_EQ(ids.shape(), (Shape{2, 2}));
+  EXPECT_EQ(ids.ToFloats(), (std::vector<float>{1, -1, 2, 3}));
+  EXPECT_EQ(Must(Must(extractor.Run({})).features.Get("mean")).shape(), (Shape{0, 8}));
+  EXPECT_TRUE(FailsWith(extractor.Run({"a", "\xff"}), {"text 1", "UTF-8"}));
+  EXPECT_TRUE(FailsWith(TextExtractor::Create(SmallMlp()), {"no tokenizer"}));
 }
 
 // The CPU's backend, which counts the constants that it is given.
