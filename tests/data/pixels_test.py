@@ -14,7 +14,7 @@ from tests.data.pixels_harness import FILTERS, assert_same, pillow
 PHOTO = Image.fromarray(noise(37, 53))
 RGBA = Image.fromarray(noise(37, 53, 4))
 INKS = Image.frombytes("CMYK", (53, 37), noise(37, 53, 4).tobytes())
-CROP, STRETCH, PAD, STRETCH_CROP = range(4)
+CROP, STRETCH, PAD, STRETCH_CROP, NATIVE = range(5)
 
 
 def samples():
@@ -288,6 +288,14 @@ def test_stretching_may_be_followed_by_a_crop(tool):
     pixels = noise(100, 130)
     expected = resize(pixels, 39, 39)[3:35, 3:35]
     assert_same(tool.preprocess(pixels, (32, 32), STRETCH_CROP, (39, 39), floor=1), expected)
+
+
+@pytest.mark.parametrize("name", EACH_FORMAT)
+def test_the_native_fit_takes_the_whole_picture(tool, name):
+    image = pillow(SAMPLES[name])
+    for size in [image.size, (56, 42), (image.width, 14)]:
+        pixels = tool.ask("preprocess", SAMPLES[name], *size[::-1], NATIVE, 1, 1, 1, 0, 1, 0, 0)
+        assert_same(pixels, resize(np.asarray(image), *size[::-1]))
 
 
 def test_padding_centres_the_whole_picture_on_the_mean_colour(tool):
