@@ -113,6 +113,7 @@ absl::StatusOr<Rows> InF32(const Assignment& assignment, const ItemList& items, 
   LAYERTAP_ASSIGN_OR_RETURN(const FeatureStream stream,
                             FeatureStream::Start(assignment.model, own.recipes(), options));
   std::vector<int32_t> positions;
+  positions.reserve(rows.size());
   for (const auto& [item, taps] : rows) positions.push_back(item);
   Rows exact;
   LAYERTAP_RETURN_IF_ERROR(AddRows(assignment, stream, items, positions, exact));
