@@ -56,13 +56,13 @@ absl::StatusOr<Rows> FirstRows(const Assignment& assignment, const ItemList& ite
   return rows;
 }
 
-// Nothing for a row of whole numbers: zeros have no direction, and rounding decides the near ties
-// behind indices. NaN if only `reduced` has values that are not finite.
+// Nothing for one number or for whole numbers: zeros have no direction, and rounding decides the
+// near ties behind indices. But NaN whenever only `reduced` has values that are not finite.
 std::optional<double> Cosine(const Tensor& reduced, const Tensor& exact) {
   if (exact.dtype() != DType::kF32 && exact.dtype() != DType::kF16) return std::nullopt;
   const std::vector<float> a = reduced.ToFloats();
   const std::vector<float> b = exact.ToFloats();
-  if (b.size() < 2 || a.size() != b.size()) return std::nullopt;
+  if (a.size() != b.size()) return std::nullopt;
   // What is not finite in f32 may spread further when it is rounded.
   const bool is_finite = std::ranges::all_of(b, [](float x) { return std::isfinite(x); });
   double ab = 0, aa = 0, bb = 0;
@@ -74,7 +74,7 @@ std::optional<double> Cosine(const Tensor& reduced, const Tensor& exact) {
     bb += double{b[i]} * b[i];
     is_whole = is_whole && std::abs(b[i]) <= kMaxExactInteger && b[i] == std::floor(b[i]);
   }
-  if (is_whole && std::isfinite(aa)) return std::nullopt;
+  if ((is_whole || b.size() < 2) && std::isfinite(aa)) return std::nullopt;
   return aa == 0 ? 0 : ab / std::sqrt(aa * bb);
 }
 

@@ -53,9 +53,11 @@ Extractor ModelWith(const std::vector<std::string>& taps) {
   const Value y = LinearWith(b.root() / "fc", x, weight);
   // Rounding takes the inputs' length, and with it the results, out of range.
   const Value huge = LinearWith(b.root() / "huge", x * 1e25F, weight);
-  const std::map<std::string, Value> all = {
+  std::map<std::string, Value> all = {
       {"good", y},        {"chaotic", Sin(y * 1000)},    {"zeros", y * 0},
       {"overflow", huge}, {"some_nan", Sqrt(y) * 0 + y}, {"integers", ArgSort(y, 1, false)}};
+  all.emplace("score", Sum(y, {.axes = {1}, .keep_axes = true}));
+  all.emplace("huge_score", Sum(huge, {.axes = {1}, .keep_axes = true}));
   for (const std::string& tap : taps) b.Output(tap, all.at(tap));
   return Must(MakeExtractor(Must(std::move(b).Build()), {}, {}));
 }
@@ -104,6 +106,12 @@ TEST_F(PrecisionCheck, ALowCosineStopsTheJobAndAnotherPrecisionMayFollow) {
 
 TEST_F(PrecisionCheck, ValuesThatOnlyRoundingSpoilsStopTheJob) {
   EXPECT_TRUE(FailsWith(Run({"overflow"}), {"the tap 'overflow' to f32 is not finite"}));
+}
+
+TEST_F(PrecisionCheck, OneNumberHasNoCosineButMustStayFinite) {
+  EXPECT_TRUE(FailsWith(Run({"huge_score"}), {"the tap 'huge_score' to f32 is not finite"}));
+  EXPECT_TRUE(Must(Run({"score"})).complete);
+  EXPECT_THAT(said_, HasSubstr("'score' not compared"));
 }
 
 TEST_F(PrecisionCheck, AResultThatWasToBeReplacedIsKept) {
