@@ -36,6 +36,10 @@ absl::StatusOr<Encoding> Choose(const TextChoices& choices, const Tokenizer& tok
     LAYERTAP_ASSIGN_OR_RETURN(texts.prompt, PromptNamed(texts, *choices.prompt));
   }
   texts.max_tokens = choices.max_tokens.value_or(texts.max_tokens);
+  if (texts.fill_id && texts.max_tokens != positions) {
+    return InvalidArgument("this model was trained on texts that are filled up to ", positions,
+                           " tokens, so options.max_tokens cannot be ", texts.max_tokens);
+  }
   LAYERTAP_ASSIGN_OR_RETURN(Encoding empty, tokenizer.Encode(texts.prompt));
   const int64_t least = std::ssize(empty.ids) + 1;
   if (texts.max_tokens >= least && texts.max_tokens <= positions) return empty;
@@ -89,6 +93,10 @@ absl::Status ReadTextsOf(const FindFile& find, const TextChoices& choices, const
   if (texts.fill_id) {
     if (!files.pad_id)
       return InvalidArgument("it fills its texts, but its tokenizer has no pad_token");
+    if (files.pads_left) {
+      return Unimplemented(
+          "it fills its texts, and its tokenizer's padding_side 'left' is not implemented");
+    }
     texts.fill_id = files.pad_id;
   }
   LAYERTAP_ASSIGN_OR_RETURN(const Encoding empty,

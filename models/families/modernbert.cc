@@ -70,6 +70,10 @@ Architecture ReadModernBert(Config& config) {
     for (int64_t i = 0; i < t.depth; ++i) design.windowed.push_back(i % period != 0);
   }
   Config ropes = config.Child("rope_parameters");
+  // transformers 4 then takes the base of the other blocks, and 5 has none.
+  if (config.IsNull("local_rope_theta") && !ropes.Child("sliding_attention").Has("rope_theta")) {
+    config.Refuse("local_rope_theta");
+  }
   design.whole_rope = ReadRope(config, ropes.Child("full_attention"),
                                {"global_rope_theta", 160000, t.HeadWidth(), design.positions});
   design.near_rope = ReadRope(config, ropes.Child("sliding_attention"),

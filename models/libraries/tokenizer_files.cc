@@ -154,6 +154,7 @@ struct Limits {
   std::optional<int> model_max_length;
   bool keep_end = false;
   std::optional<int32_t> pad_id;
+  bool pads_left = false;
 };
 
 // Changes a document as transformers changes the tokenizer.
@@ -198,6 +199,11 @@ class Rebuilder {
     const std::string direction = side.String(file_["truncation"]["direction"].String("right"));
     limits.keep_end = direction == "left" || direction == "Left";
     if (side.exists() && direction != "left" && direction != "right") side.Refuse();
+    const bool usually_left =
+        class_.kind == Kind::kLlama || class_.kind == Kind::kGemma || class_.kind == Kind::kSiglip2;
+    const std::string padding = config_["padding_side"].String(
+        file_["padding"]["direction"].String(usually_left ? "left" : "right"));
+    limits.pads_left = padding == "left" || padding == "Left";
     if (roles_.contains("pad_token")) limits.pad_id = added_.IdOf(roles_["pad_token"]);
     LAYERTAP_RETURN_IF_ERROR(status());
     return limits;
@@ -497,8 +503,8 @@ absl::StatusOr<TokenizerFiles> ReadTokenizerFiles(const FindTokenizerFile& find,
       Tokenizer::Share(std::move(document));
   LAYERTAP_RETURN_IF_ERROR(WithContext(text.status(), "tokenizer.json"));
   LAYERTAP_ASSIGN_OR_RETURN(Tokenizer tokenizer, Tokenizer::Shared(*text));
-  return TokenizerFiles{*text, std::move(tokenizer), limits.model_max_length, limits.keep_end,
-                        limits.pad_id};
+  return TokenizerFiles{*text,           std::move(tokenizer), limits.model_max_length,
+                        limits.keep_end, limits.pad_id,        limits.pads_left};
 }
 
 }  // namespace layertap::models

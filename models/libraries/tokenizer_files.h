@@ -24,6 +24,8 @@ struct TokenizerFiles {
   // Whether `truncation_side` is left.
   bool keep_end = false;
   std::optional<int32_t> pad_id;
+  // Whether `padding_side` is left.
+  bool pads_left = false;
 };
 
 struct TokenizerFilesOptions {

@@ -315,6 +315,23 @@ def test_an_argument_of_timm_that_is_not_followed_is_refused_by_name(name, argum
         layertap.load(f"timm:{name}", weights="unread.pth", model_args=arguments)
 
 
+def test_siglip_takes_no_other_length_than_that_of_its_training(tmp_path):
+    save_siglip(tmp_path)
+    layertap.Extractor(tmp_path, tower="text").save(tmp_path / "text.ltap")
+    for model in (tmp_path, tmp_path / "text.ltap"):
+        assert layertap.load(model, tower="text", max_tokens=64).max_tokens == 64
+        with pytest.raises(ValueError, match="filled up to 64 tokens"):
+            layertap.load(model, tower="text", max_tokens=16)
+
+
+def test_a_siglip_that_fills_on_the_left_is_refused(tmp_path):
+    save_siglip(tmp_path)
+    path = tmp_path / "tokenizer_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"padding_side": "left"}))
+    with pytest.raises(NotImplementedError, match="padding_side"):
+        layertap.load(tmp_path, tower="text")
+
+
 def test_siglips_naflex_variant_is_refused_by_name(tmp_path):
     hf.Siglip2Config().save_pretrained(tmp_path)
     with pytest.raises(NotImplementedError, match="NaFlex"):

@@ -177,3 +177,9 @@ def test_the_fields_of_older_configs_are_followed(saved, name, members, tmp_path
 def test_what_is_not_implemented_is_refused_by_name(saved, name, members, named, tmp_path):
     with pytest.raises((NotImplementedError, ValueError), match=named):
         layertap.load(edited(saved(name), tmp_path / "other", {"config.json": members}))
+
+
+def test_a_null_rotary_base_is_not_taken_for_the_usual_one(saved):
+    arguments = {"rope_parameters": None, "local_rope_theta": None}
+    with pytest.raises(NotImplementedError, match="local_rope_theta"):
+        layertap.load(saved("modernbert"), model_args=arguments)
