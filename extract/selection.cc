@@ -67,7 +67,10 @@ class NameTable {
       const Node& node = graph.nodes[id];
       exact_[node.name] = {id};
       const bool is_constant = node.operands.empty() && node.As<op::Input>() == nullptr;
-      if (!is_constant) listed_.push_back({node.name, {id}});
+      // As GPT-2's are.
+      const bool is_turned_weight = node.As<op::Transpose>() != nullptr &&
+                                    graph.nodes[node.operands[0]].As<op::Constant>() != nullptr;
+      if (!is_constant && !is_turned_weight) listed_.push_back({node.name, {id}});
     }
     for (const auto& [name, alias] : graph.aliases) {
       if (MarkOf(name) || unavailable_.names.contains(name)) continue;

@@ -22,6 +22,22 @@ absl::Status CheckRange(std::string_view what, int64_t value, int64_t least, int
   return InvalidArgument(what, " must be from ", least, " to ", most, ", not ", value);
 }
 
+// Positions count from the start of a row, so a token after the padding would get a wrong one.
+absl::Status CheckPadding(const Model& model, const TensorMap& inputs) {
+  for (const auto& [name, recipe] : model.graph().recipes) {
+    const Tensor* tensor = inputs.Find(name);
+    if (!std::holds_alternative<TextPreprocessing>(recipe) || tensor == nullptr) continue;
+    const std::span<const int32_t> ids = tensor->values<int32_t>();
+    for (int64_t i = 1; i < std::ssize(ids); ++i) {
+      const int64_t length = tensor->shape().back();
+      if (ids[i - 1] != kPaddingId || ids[i] == kPaddingId || i % length == 0) continue;
+      return InvalidArgument("in row ", i / length, " of ", Quote(name),
+                             ", a token follows the padding (", kPaddingId, "): pad on the right");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckOptions(const ExecutorOptions& options) {
   LAYERTAP_RETURN_IF_ERROR(CheckRange("the number of threads", options.threads, 0, kMaxDevices));
   LAYERTAP_RETURN_IF_ERROR(CheckRange("the batch size", options.batch_size, 0, kMaxBatchSize));
@@ -127,6 +143,7 @@ class Team {
     LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch,
                               Batch::Create(snapshot, variant, inputs, memory_));
     LAYERTAP_RETURN_IF_ERROR(CheckIndices(variant->graph, inputs));
+    LAYERTAP_RETURN_IF_ERROR(CheckPadding(snapshot->model, inputs));
     const int64_t limit = workload_.batch_size;
     if (!obstacle_.empty() && batch->rows() == 0) {
       return InvalidArgument("the batch is empty, but ", obstacle_);

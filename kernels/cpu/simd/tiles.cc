@@ -1,8 +1,6 @@
 #include "layertap/kernels/cpu/simd/tiles.h"
 
-// As in simd.cc.
-#define HWY_DISABLED_TARGETS \
-  (HWY_AVX10_2 | HWY_AVX3_SPR | HWY_AVX3_ZEN4 | HWY_AVX3_DL | HWY_SSE4 | HWY_SSSE3 | HWY_ALL_SVE)
+#include "layertap/kernels/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd/tiles.cc"

@@ -60,6 +60,16 @@ def test_ids_give_the_same_with_any_padding_and_with_none(saved, name):
     assert not together["@block.1.attention"][1][:, : len(ids[1]), len(ids[1]) :].any()
 
 
+def test_ids_that_are_padded_on_the_left_are_refused(saved):
+    with pytest.raises(ValueError, match="in row 1 of 'input_ids', a token follows the padding"):
+        on_cpu(saved("roberta"), ["@embedding"])(np.int32([[5, 6, -1], [-1, 5, 6]]))
+
+
+def test_a_pattern_leaves_out_the_weights_that_gpt2_stores_transposed(saved):
+    rows = on_cpu(saved("gpt2"), ["h.0.mlp.*"])(TEXTS[:1])
+    assert {"h.0.mlp.c_fc", "h.0.mlp.c_proj"} <= set(rows)
+
+
 @pytest.mark.parametrize("devices", ["reference", "cuda"])
 @pytest.mark.parametrize("name", ["mpnet", "modernbert", "mistral"])
 def test_the_reference_backend_and_simulated_gpus_agree(saved, name, devices):
