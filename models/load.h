@@ -65,8 +65,8 @@ struct LoadOptions {
   // call for a key is the one that counts.
   std::function<void(const std::string& key, const std::string& constant)> on_weight_key;
 
-  // Whether a model of pictures takes any size (graph/sizes.h), and keeps each picture whole. A
-  // model of texts always takes any length.
+  // Whether a model of pictures takes any size (graph/sizes.h), as Fit::kNative needs. Its
+  // preprocessing stays its own. A model of texts always takes any length.
   bool any_size = false;
   // Of CLIP and SigLIP: "image", which is the default, or "text".
   std::string tower;
@@ -86,7 +86,7 @@ struct LoadOptions {
 //   path/to/model.onnx          an ONNX file
 //
 // A hub id or a folder that does not load as a built-in family gives its onnx/model.onnx or
-// model.onnx, if it has one.
+// model.onnx, if it has one. So does a model of texts for which `input_shapes` names inputs.
 //
 // Downloads go to the standard Hugging Face cache, and a cached model needs no network. Weights
 // stay mapped from their files. Any thread may call this.
