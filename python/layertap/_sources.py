@@ -65,7 +65,8 @@ def array_files(given: Source | list[Any]) -> list[str]:
     return [
         _arguments.path("inputs", each)
         for each in (given.paths if isinstance(given, Source) else given)
-        if isinstance(each, str | os.PathLike) and os.fspath(each)[-4:].lower() == ".npy"
+        if isinstance(each, str | os.PathLike)
+        and os.fspath(each)[-4:].lower() == ".npy"
         # A text may hold one, and no path does.
         and "\0" not in os.fspath(each)
     ]

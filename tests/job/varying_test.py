@@ -15,8 +15,9 @@ from PIL import Image
 from tests.data.image_files import encode, noise
 from tests.job import harness as h
 from tests.job import varying as v
-from tests.job.make_format_fixture import FORMATS
 from tests.job.reading import read_features
+
+FORMATS = ["npy", "safetensors", "parquet"]
 
 
 def of_texts(*flags, model=v.TEXT_MODEL, **options):

@@ -75,7 +75,7 @@ class Page:
         cosines = unit @ unit.T - 9 * np.eye(len(unit))
         for row, own in zip(self.rows, cosines, strict=True):
             links = row[column].findall(".//a")
-            nearest = np.argsort(-own)[:4]
+            nearest = np.argsort(-own)[: min(4, len(own) - 1)]
             assert [link.get("href") for link in links] == [f"#p{i}" for i in nearest]
             assert [link.get("class") for link in links] == [f"photo p{i}" for i in nearest]
             np.testing.assert_allclose([float(a[0].text) for a in links], own[nearest], atol=6e-4)

@@ -144,3 +144,10 @@ def test_the_rows_of_texts_stay_on_the_gpu_and_their_ids_on_the_host(monkeypatch
         assert (row.device, row.shape) == ("cuda:1", wanted.shape)
         np.testing.assert_allclose(download(row), wanted, atol=1e-4)
     assert rows["token_ids"][0].tolist() == text_models.ids_of("the", "cat")
+
+
+def test_a_text_without_tokens_has_zeros_on_the_gpu():
+    model, taps = layertap.load(text_models.make_gpt2("gpt2")), ["@embedding", "@block.0"]
+    rows = layertap.Extractor(model, taps, devices="cuda", output_device="cuda:1")(["a", "", "b"])
+    assert download(rows["@embedding"]).any(axis=1).tolist() == [True, False, True]
+    assert [row.shape[0] for row in rows["@block.0"]] == [1, 0, 1]

@@ -22,22 +22,6 @@ class MixedSizes : public BackendTest {
     options.batch_size = 4;
     return options;
   }
-
-  // A model that returns its input brings it from a GPU.
-  static TensorMap OnHost(const TensorMap& tensors) {
-    TensorMap copies;
-    for (const auto& [name, tensor] : tensors) {
-      if (tensor.size() == 0) {
-        copies.Set(name, Floats(tensor.shape(), {}));
-        continue;
-      }
-      GraphBuilder b;
-      b.Output("y", b.Input("x", DType::kF32, ToDims(tensor.shape())) * 1.0);
-      const Executor copier = Must(Executor::Create(Seeded(b), GetParam().Options()));
-      copies.Set(name, Must(Must(copier.Run({{"x", tensor}})).Get("y")));
-    }
-    return copies;
-  }
 };
 
 TEST_P(MixedSizes, EachTextHasTheValuesOfItsOwnLength) {
@@ -61,25 +45,15 @@ TEST_P(MixedSizes, OddTextsKeepTheirPlaces) {
       ids({-1, -1}),   ids({3, 1, -1, -1}),
       ids({-1, 3, 1}), ids(std::vector<int32_t>(kLongestText + 1, 2)),
       ids({}),         longest};
-  std::vector<std::string> places = {""};
-  if (GetParam().kind == "cuda") places.emplace_back("cuda:1");
-  for (const std::string& place : places) {
-    ExecutorOptions options = Options();
-    options.output_device = place;
-    const auto results = RunAll(ArrayStream(AnyEncoder(taps), options), texts);
-    const auto values = [&](int i) {
-      for (const auto& [name, tensor] : Must(results[i])) EXPECT_EQ(tensor.device(), place);
-      return place.empty() ? Must(results[i]) : OnHost(Must(results[i]));
-    };
-    const TensorMap nothing = {{"mean", Floats({8}, std::vector<float>(8))},
-                               {"states", Floats({0, 8}, {})}};
-    EXPECT_TRUE(HasSameBytes(values(0), nothing));
-    EXPECT_TRUE(IsClose(values(1), ExpectedRow(Encoder(2, taps), ids({3, 1}))));
-    EXPECT_TRUE(FailsWith(results[2], {"pad on the right"}));
-    EXPECT_TRUE(FailsWith(results[3], {"[71]", "takes 1 to 70"}));
-    EXPECT_TRUE(HasSameBytes(values(4), nothing));
-    EXPECT_TRUE(IsClose(values(5), ExpectedRow(Encoder(kLongestText, taps), longest)));
-  }
+  const auto results = RunAll(ArrayStream(AnyEncoder(taps), Options()), texts);
+  const TensorMap nothing = {{"mean", Floats({8}, std::vector<float>(8))},
+                             {"states", Floats({0, 8}, {})}};
+  EXPECT_TRUE(HasSameBytes(Must(results[0]), nothing));
+  EXPECT_TRUE(IsClose(Must(results[1]), ExpectedRow(Encoder(2, taps), ids({3, 1}))));
+  EXPECT_TRUE(FailsWith(results[2], {"pad on the right"}));
+  EXPECT_TRUE(FailsWith(results[3], {"[71]", "takes 1 to 70"}));
+  EXPECT_TRUE(HasSameBytes(Must(results[4]), nothing));
+  EXPECT_TRUE(IsClose(Must(results[5]), ExpectedRow(Encoder(kLongestText, taps), longest)));
 }
 
 TEST_P(MixedSizes, OnlyTheCpuPlansEachLength) {
