@@ -7,7 +7,6 @@ dependencies:
   - libprotobuf=6.33.5
   - gtest=1.17.0
   - gmock=1.17.0
-  - onednn=3.13.4=threadpool*
   - libhwy=1.4.0
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59

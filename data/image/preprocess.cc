@@ -63,16 +63,6 @@ void FillBackground(const Preprocessing& p, uint8_t* target) {
   }
 }
 
-absl::Status CopyRows(PictureRows& picture, uint8_t* target) {
-  const int64_t stride = 3 * picture.width();
-  LAYERTAP_RETURN_IF_ERROR(picture.Start(0, picture.width()));
-  for (int64_t y = 0; y < picture.height(); ++y) {
-    LAYERTAP_ASSIGN_OR_RETURN(const PictureRows::Band row, picture.Read(y, 1));
-    std::memcpy(target + y * stride, row.pixels, stride);
-  }
-  return picture.Finish();
-}
-
 }  // namespace
 
 Preprocessing ForPicture(Preprocessing preprocessing, int64_t width, int64_t height) {
@@ -98,11 +88,6 @@ absl::Status Preprocess(PictureRows& picture, const Preprocessing& preprocessing
                    crops ? preprocessing.resize_height : preprocessing.height);
   }
   const auto [x, y] = Place(picture.width(), picture.height(), preprocessing);
-  if (x.size == picture.width() && x.size == preprocessing.width && y.size == picture.height() &&
-      y.size == preprocessing.height && picture.turn() == Turn() &&
-      preprocessing.channels != Preprocessing::Channels::kGrey) {
-    return CopyRows(picture, target);
-  }
   if (x.size < preprocessing.width || y.size < preprocessing.height) {
     FillBackground(preprocessing, target);
   }
