@@ -41,8 +41,8 @@ HALF = (0.5, 0.5, 0.5)
 SUBJECTS = {
     "resnet18": Subject("ResNet-18", "timm/resnet18.a1_in1k", STAGES),
     "resnet50": Subject("ResNet-50", "timm/resnet50.a1_in1k", STAGES, "layer4"),
-    "efficientnet": Subject("EfficientNet-B0", "efficientnet_b0", EMBEDDING),
-    "mobilenet": Subject("MobileNetV3-Large", "mobilenetv3_large_100", EMBEDDING),
+    "efficientnet": Subject("EfficientNet-B0", "timm/efficientnet_b0.ra_in1k", EMBEDDING),
+    "mobilenet": Subject("MobileNetV3-Large", "timm/mobilenetv3_large_100.ra_in1k", EMBEDDING),
     "convnext": Subject("ConvNeXt-T", "convnext_tiny", EMBEDDING),
     "convnext_atto": Subject("ConvNeXt-Atto", "convnext_atto", EMBEDDING),
     "swin": Subject("Swin-T", "swin_tiny_patch4_window7_224", {"out0": ""}, through_onnx=True),
@@ -86,7 +86,7 @@ def timm_vit(hub_id: str) -> torch.nn.Module:
 
 
 def seeded(subject: Subject) -> tuple[torch.nn.Module, str]:
-    """The module, and the file of its weights. Its norms have the statistics of real photos."""
+    """The module, and the file of its weights."""
     torch.manual_seed(0)
     model = timm.create_model(subject.source, num_classes=0)
 
@@ -96,7 +96,6 @@ def seeded(subject: Subject) -> tuple[torch.nn.Module, str]:
                 # Layer scales start near 0, where they would hide any error in their block.
                 if name.endswith("gamma"):
                     weight.uniform_(0.2, 1)
-            torch.optim.swa_utils.update_bn([subject.photos()[:16]], model)
         save_file(model.state_dict(), path)
 
     weights = files.made(f"{subject.source}.safetensors", write)
@@ -115,6 +114,10 @@ class Pooled(torch.nn.Module):
             self.body, self.weights = seeded(subject)
         elif subject.source.startswith("facebook/"):
             self.body = transformers.AutoModel.from_pretrained(subject.source)
+        elif subject.taps == EMBEDDING:
+            self.body = timm.create_model(
+                f"hf-hub:{subject.source}", pretrained=True, num_classes=0
+            )
         else:
             if subject.source.startswith("timm/"):
                 model = timm.create_model(f"hf-hub:{subject.source}", pretrained=True)
