@@ -148,11 +148,7 @@ class CpuDevice final : public Device {
   void SetBusy(bool busy) override { busy ? pool_->TakeCore() : pool_->ReturnCore(); }
 
  private:
-  Context context() const {
-    const bool pair =
-        BestSimd().paired.multiply != nullptr && options_.pair.value_or(HasSpareAdders());
-    return WithInt8({BestSimd(), *pool_, precision_, pair}, options_);
-  }
+  Context context() const { return WithInt8({BestSimd(), *pool_, precision_}, options_); }
 
   absl::StatusOr<std::unique_ptr<Kernel>> Observed(absl::StatusOr<std::unique_ptr<Kernel>> kernel,
                                                    Chain chain) const {

@@ -15,9 +15,7 @@ using KernelObserver = std::function<void(Chain, double seconds)>;
 
 struct CpuOptions {
   KernelObserver observer;
-  // For tests of what this processor would not choose. Whether f32 products are paired where the
-  // instruction set can, and whether bf16 is imitated where it is not AVX-512.
-  std::optional<bool> pair;
+  // For tests: whether bf16 is imitated where the instruction set is not AVX-512.
   bool imitate_bf16 = false;
   // If set, int8 runs on any processor and without VNNI: true in VNNI's loops with a stand-in for
   // its instruction, and false in the loops for processors that lack it.

@@ -59,8 +59,6 @@ struct Context {
   const Simd& simd;
   ThreadPool& pool;
   Precision precision;
-  // Whether the paired product is there, and is faster on this processor.
-  bool may_pair = false;
   // Only in int8. `precision` is then f32, which the products that do not suit bytes follow.
   const Int8Loops* int8 = nullptr;
 };

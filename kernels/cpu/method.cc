@@ -83,15 +83,9 @@ Method ChooseMethod(const KernelSpec& spec, const Context& context) {
     const bool transform = conv != nullptr && SuitsWinograd(*conv, weight, out);
     return {transform ? kInt8Winograd : kInt8, kInt8Format};
   }
-  // Weights that the graph computes are packed in each launch, which leaves no time to pair them.
-  // Winograd's products have too few rows to gain from pairs.
-  const bool pair = context.may_pair && context.precision == Precision::kF32 &&
-                    spec.operands[1].constant &&
-                    std::min(weight[0], ElementCount(weight) / weight[0]) >= 128;
   const auto* conv = std::get_if<op::Conv>(&spec.op);
   if (conv == nullptr) {
-    return DirectIfNarrow({kGemm, pair ? simd.paired : LayerFormat(context, weight[1], weight[0])},
-                          weight, simd);
+    return DirectIfNarrow({kGemm, LayerFormat(context, weight[1], weight[0])}, weight, simd);
   }
 
   if (conv->groups > 1) {
@@ -103,8 +97,7 @@ Method ChooseMethod(const KernelSpec& spec, const Context& context) {
   }
   const int64_t window = weight[2] * weight[3];
   const bool reads_picture = weight[1] <= 4;
-  const NumberFormat& format =
-      pair ? simd.paired : LayerFormat(context, weight[1] * window, weight[0], reads_picture);
+  const NumberFormat& format = LayerFormat(context, weight[1] * window, weight[0], reads_picture);
   if (reads_picture && SuitsStrips(*conv, weight, out)) return {kStrips, format};
   // Where windows overlap, it saves work to round the images first, and copy the windows as words.
   const bool overlap = window > conv->stride[0] * conv->stride[1];

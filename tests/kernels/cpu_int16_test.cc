@@ -31,8 +31,7 @@ class Int16 : public InBF16 {
   bool CheckElements(const Tensor& x, const Tensor& weight) const {
     const std::vector<float> y = Multiply(x, weight);
     ExpectElements(y, x, weight, kTolerance);
-    const ExecutorOptions plain = {.devices = "cpu:0",
-                                   .backends = {NewCpuBackend({.pair = false})}};
+    const ExecutorOptions plain = {.devices = "cpu:0"};
     return y != Must(RunWith(Product(weight), {{"x", x}}, plain).Get("y")).ToFloats();
   }
 };

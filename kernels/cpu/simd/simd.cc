@@ -10,7 +10,6 @@
 #include "layertap/kernels/cpu/simd/compact-inl.h"
 #include "layertap/kernels/cpu/simd/int16-inl.h"
 #include "layertap/kernels/cpu/simd/multiply-inl.h"
-#include "layertap/kernels/cpu/simd/paired-inl.h"
 #include "layertap/kernels/cpu/simd/winograd-inl.h"
 // clang-format on
 
@@ -50,25 +49,11 @@ constexpr NumberFormat kInt16 = {.name = "int16",
                                  .winograd_in = WinogradIn<false>,
                                  .winograd_filters = WinogradFilters<false>};
 
-#if HWY_TARGET == HWY_AVX2
-constexpr NumberFormat kPaired = {.name = "paired",
-                                  .bytes = 4,
-                                  .pass_depth = kPassDepth,
-                                  .block_rows = 264,
-                                  .pack_panel = PackPanel,
-                                  .scale_slab = PairSlab,
-                                  .convert_rows = PairRows,
-                                  .multiply = MultiplyPaired};
-#else
-constexpr NumberFormat kPaired = {};
-#endif
-
 const Simd* Loops() {
   static constexpr Simd kLoops = {.panel_columns = kPanelColumns,
                                   .f32 = kF32,
                                   .bf16 = kBF16,
                                   .int16 = kInt16,
-                                  .paired = kPaired,
                                   .copy_rows = CopyRows,
                                   .winograd_out = WinogradOut,
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
@@ -101,11 +86,8 @@ bool HasBF16() {
   return HasAvx512() && __builtin_cpu_supports("avx512bf16") &&
          __builtin_cpu_supports("avx512vnni");
 }
-// Without AVX-512 this family is Zen 3, the one processor on which the gain is measured.
-bool HasSpareAdders() { return __builtin_cpu_is("amdfam19h"); }
 #else
 bool HasBF16() { return false; }
-bool HasSpareAdders() { return false; }
 #endif
 
 }  // namespace layertap::cpu

@@ -139,8 +139,6 @@ struct Simd {
   // With AVX-512, the 16-bit formats need instructions of their own: see HasBF16. The other
   // instruction sets imitate those, for tests.
   NumberFormat f32, bf16, int16;
-  // Scaled f32 with fewer multiplications. Its loops are null unless the instruction set is AVX2.
-  NumberFormat paired;
 
   void (*copy_rows)(Block from, int64_t rows, int64_t count, Word* to, int64_t stride);
 
@@ -177,8 +175,6 @@ const Simd& BestSimd();
 bool HasAvx512();
 // Whether BestSimd() multiplies bf16 with instructions made for it.
 bool HasBF16();
-// Whether this processor adds vectors beside its multipliers, so that the paired product is faster.
-bool HasSpareAdders();
 
 }  // namespace layertap::cpu
 
