@@ -181,7 +181,7 @@ class ImageRecipe : public Recipe {
       LAYERTAP_ASSIGN_OR_RETURN(picture, OpenImage(BytesOf(content), decoding));
     }
     // Before a draft makes it smaller.
-    const ItemSize size = SizeOf(*picture, std::nullopt);
+    ItemSize size = SizeOf(*picture, std::nullopt);
     LAYERTAP_RETURN_IF_ERROR(use(*picture));
     return size;
   }

@@ -35,7 +35,7 @@ class TextRecipe final : public Recipe {
                                    std::span<std::byte> row) const override {
     const int room = row.size() / sizeof(int32_t);
     LAYERTAP_ASSIGN_OR_RETURN(Encoding encoding, Encode(content, room));
-    const ItemSize size = SizeOf(encoding);
+    ItemSize size = SizeOf(encoding);
     encoding.ids.resize(room, kPaddingId);
     std::ranges::copy(std::as_bytes(std::span(encoding.ids)), row.begin());
     return size;

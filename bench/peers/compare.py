@@ -99,7 +99,7 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
 
     has_bf16 = ours.has_bf16()
-    charted = {}
+    charted: dict[str, list[float]] = {}
     for part in filter(options.parts.__contains__, ENGINE_PARTS):
         if part == "bf16" and not has_bf16:
             print("\nbf16 is skipped, since this processor has no instructions for it.")

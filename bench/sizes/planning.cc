@@ -57,7 +57,7 @@ class MadeUpItems final : public Reader {
  private:
   const Settings settings_;
   const int most_tokens_;
-  std::mt19937 random_{1};
+  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): it must be repeatable.
 };
 
 absl::Status Measure(const Settings& settings) {

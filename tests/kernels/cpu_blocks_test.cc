@@ -1,6 +1,7 @@
 // The CPU's depthwise and direct kernels, and the chains of ops that it runs as one kernel.
 #include <map>
 
+#include "absl/strings/str_cat.h"
 #include "layertap/tests/kernels/cpu_methods.h"
 
 namespace layertap::testing {

@@ -68,7 +68,7 @@ TEST_P(MixedSizes, OnlyTheCpuPlansEachLength) {
 }
 
 TEST_P(MixedSizes, EachPictureKeepsItsSize) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   std::vector<Tensor> pictures;
   for (const Shape& size :
        std::vector<Shape>{{6, 10}, {16, 16}, {40, 4}, {6, 10}, {10, 6}, {6, 10}}) {

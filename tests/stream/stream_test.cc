@@ -44,6 +44,7 @@ TEST(Window, TextsOfOneLengthShareABatch) {
     most_rows = std::max<int64_t>(most_rows, chain[0].rows);
   };
   std::vector<Tensor> texts;
+  texts.reserve(32);
   for (int i = 0; i < 32; ++i)
     texts.push_back(Must(Tensor::FromVector({3 + i % 4}, std::vector<int32_t>(3 + i % 4, 1))));
   RunAll(ArrayStream(AnyEncoder({"mean"}),
@@ -63,6 +64,7 @@ Lead LeadUnder(const WindowLimits& limits) {
   const Grouping grouping = Must(Grouping::Find(stream.executor(), stream.recipes()));
   // Four lengths in turn, of about 160 bytes in and 1,300 out.
   std::vector<Tensor> texts;
+  texts.reserve(800);
   for (int i = 0; i < 800; ++i)
     texts.push_back(Must(Tensor::FromVector({40 + i % 4}, std::vector<int32_t>(40 + i % 4, 1))));
   TensorReader reader(texts);
