@@ -63,6 +63,9 @@ def _texts(package: Package, environment: Environment) -> dict[Path, Path]:
         )
     folder = package.unpacked / "info/licenses"
     texts = {file.relative_to(folder): file for file in folder.rglob("*") if file.is_file()}
+    if package.name == "pcre2":
+        # The file that its package gives as the licence only points to this one.
+        texts[Path("LICENCE.md")] = environment.prefix / "share/doc/pcre2/LICENCE.md"
     if not texts:
         raise PackagingError(
             f"the licence of {package.name} is not in {folder}. If conda's cache was cleaned, "

@@ -152,7 +152,7 @@ def test_it_hides_its_symbols(package):
             visible |= {line.split()[0].split("@")[0] for line in lines if line.split()[1] != "A"}
     visible = {name for name in visible if not name.endswith(".layertap")}
     # The linker gives each library its own _init and _fini, which nothing looks up.
-    assert visible - {"_init", "_fini", "LayertapCudaV1"} == {"PyInit__native", "LayertapParquetV3"}
+    assert visible - {"_init", "_fini", "LayertapCudaV1"} == {"PyInit__native", "LayertapParquetV4"}
 
 
 def test_it_holds_its_libraries_licences_types_and_completion(package, python):
