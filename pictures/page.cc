@@ -32,7 +32,7 @@ constexpr Topic kNearest = {
     "neighbours",
     "The most similar of the other photos, with the cosine of the two feature vectors."};
 
-struct Column {
+struct PageColumn {
   const Topic* topic;
   std::string heading;
   // Markup for each photo.
@@ -42,7 +42,7 @@ struct Column {
 // The columns of one tap.
 struct Section {
   const Gallery::Tap* tap;
-  std::vector<Column> columns;
+  std::vector<PageColumn> columns;
 };
 
 // One photo's part of values that all cells of `tap` have `channels` of.
@@ -63,11 +63,11 @@ absl::StatusOr<std::string> Overlay(const Gallery& gallery, const Gallery::Tap& 
 }
 
 // Each cell has both fits, and the style sheet shows one.
-absl::StatusOr<Column> ComponentColumn(const Gallery& gallery, const Gallery::Tap& tap) {
+absl::StatusOr<PageColumn> ComponentColumn(const Gallery& gallery, const Gallery::Tap& tap) {
   const int64_t channels = tap.layout.channels;
   const Components joint = PrincipalComponents(tap.values, channels);
   const std::vector<Colour> joint_colours = ComponentColours(joint);
-  Column column = {&kComponents, std::string(kComponents.name)};
+  PageColumn column = {&kComponents, std::string(kComponents.name)};
   for (size_t photo = 0; photo < gallery.photos.size(); ++photo) {
     const Components own = PrincipalComponents(PartOf(tap.values, tap, photo, channels), channels);
     LAYERTAP_ASSIGN_OR_RETURN(const std::string alone,
@@ -83,9 +83,9 @@ absl::StatusOr<Column> ComponentColumn(const Gallery& gallery, const Gallery::Ta
   return column;
 }
 
-absl::StatusOr<Column> HeatColumn(const Gallery& gallery, const Gallery::Tap& tap,
-                                  const std::vector<float>& values, const Topic& topic) {
-  Column column = {&topic, std::string(topic.name)};
+absl::StatusOr<PageColumn> HeatColumn(const Gallery& gallery, const Gallery::Tap& tap,
+                                      const std::vector<float>& values, const Topic& topic) {
+  PageColumn column = {&topic, std::string(topic.name)};
   for (size_t photo = 0; photo < gallery.photos.size(); ++photo) {
     const std::span<const float> own = PartOf(values, tap, photo);
     auto [low, high] = std::ranges::minmax(own);
@@ -101,9 +101,9 @@ absl::StatusOr<Column> HeatColumn(const Gallery& gallery, const Gallery::Tap& ta
   return column;
 }
 
-Column NeighbourColumn(const Gallery& gallery, std::span<const float> vectors, int64_t channels,
-                       std::string heading) {
-  Column column = {&kNearest, std::move(heading)};
+PageColumn NeighbourColumn(const Gallery& gallery, std::span<const float> vectors, int64_t channels,
+                           std::string heading) {
+  PageColumn column = {&kNearest, std::move(heading)};
   for (const std::vector<Neighbour>& nearest : NearestNeighbours(vectors, channels, kNeighbours)) {
     std::string links;
     for (const auto& [row, cosine] : nearest) {
@@ -146,7 +146,7 @@ absl::StatusOr<std::vector<Section>> MakeSections(const Gallery& gallery) {
   for (const Gallery::Tap& tap : gallery.taps) {
     const TapLayout& layout = tap.layout;
     const std::vector<float>& values = tap.values;
-    std::vector<Column>& columns = sections.emplace_back(Section{&tap}).columns;
+    std::vector<PageColumn>& columns = sections.emplace_back(Section{&tap}).columns;
     if (layout.kind == Kind::kVector) {
       columns.push_back(NeighbourColumn(gallery, values, layout.channels, "neighbours"));
     } else if (layout.kind == Kind::kAttention) {
@@ -214,7 +214,7 @@ std::string Table(const Gallery& gallery, const std::vector<Section>& sections) 
   for (const auto& [tap, columns] : sections) {
     absl::StrAppendFormat(&taps, R"(<th class="first" colspan="%d">%s <small>%s</small></th>)",
                           columns.size(), Name(Shorten(tap->layout.name, 96)), Size(*tap));
-    for (const Column& column : columns) {
+    for (const PageColumn& column : columns) {
       const std::string_view first = &column == columns.data() ? R"( class="first")" : "";
       absl::StrAppend(&kinds, "<th", first, ">", column.heading, "</th>");
       for (size_t i = 0; i < rows.size(); ++i)
@@ -229,7 +229,7 @@ std::string Table(const Gallery& gallery, const std::vector<Section>& sections) 
 std::string Notes(const Gallery& gallery, const std::vector<Section>& sections) {
   std::vector<const Topic*> topics;
   for (const Section& section : sections) {
-    for (const Column& column : section.columns) topics.push_back(column.topic);
+    for (const PageColumn& column : section.columns) topics.push_back(column.topic);
   }
   std::string notes = "<h2>What the columns show</h2>\n" + Explain(topics);
   if (gallery.photos.size() == 1) {

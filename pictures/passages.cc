@@ -18,7 +18,7 @@
 namespace layertap::pictures {
 namespace {
 
-using Kind = Passages::Tap::Kind;
+using TextKind = Passages::Tap::Kind;
 
 constexpr std::string_view kRemedy = "fewer texts, fewer taps, or a smaller options.max_tokens";
 // Attention is far larger than what is kept of it, so texts run in groups of this many values.
@@ -27,11 +27,13 @@ constexpr int64_t kValuesAtOnce = int64_t{1} << 22;
 // A tap, and how many values its output has for each text, token or pair of tokens.
 struct Output {
   int64_t ValuesFor(int64_t tokens) const {
-    return values * (kind == Kind::kVector ? 1 : kind == Kind::kTokens ? tokens : tokens * tokens);
+    return values * (kind == TextKind::kVector   ? 1
+                     : kind == TextKind::kTokens ? tokens
+                                                 : tokens * tokens);
   }
 
   std::string name;
-  Kind kind = Kind::kVector;
+  TextKind kind = TextKind::kVector;
   int64_t values = 0;
 };
 
@@ -47,11 +49,11 @@ absl::StatusOr<Output> DescribeOutput(const Model& model, size_t index, const Co
            (sizes_vary ? column.shape[axis - 1] == kVaries : shape.size() > 2);
   };
   if (shape.size() == 4 && has_tokens(2) && has_tokens(3) && IsAttention(graph, node))
-    return Output{column.name, Kind::kAttention, shape[1]};
+    return Output{column.name, TextKind::kAttention, shape[1]};
   if (has_tokens(1) && varying <= 1)
-    return Output{column.name, Kind::kTokens, ElementCount(shape) / tokens};
+    return Output{column.name, TextKind::kTokens, ElementCount(shape) / tokens};
   if (varying == 0 && std::ranges::max(shape) == ElementCount(shape))
-    return Output{column.name, Kind::kVector, ElementCount(shape)};
+    return Output{column.name, TextKind::kVector, ElementCount(shape)};
   return InvalidArgument("cannot show the tap ", Quote(column.name), ": a text's part of it is ",
                          ShapeText(column.shape),
                          ", which is not a vector, a vector for each token, or attention");
@@ -127,15 +129,15 @@ int64_t ValuesOf(const Passages::Text& text, const std::vector<Output>& outputs)
 // Checks the limits, and adds the taps with room for their values.
 absl::Status AddTaps(const std::vector<Output>& outputs, Passages& passages) {
   const int64_t tokens = passages.starts.back();
-  const auto rows_of = [&](Kind kind) {
-    return kind == Kind::kVector ? std::ssize(passages.texts) : tokens;
+  const auto rows_of = [&](TextKind kind) {
+    return kind == TextKind::kVector ? std::ssize(passages.texts) : tokens;
   };
   int64_t kept = 0;
   int64_t lines = 1;
   for (const auto& [name, kind, values] : outputs) {
-    passages.taps.push_back({name, kind, kind == Kind::kAttention ? 1 : values});
+    passages.taps.push_back({name, kind, kind == TextKind::kAttention ? 1 : values});
     kept += rows_of(kind) * passages.taps.back().channels;
-    lines += kind == Kind::kTokens ? 2 : kind == Kind::kAttention ? 1 : 0;
+    lines += kind == TextKind::kTokens ? 2 : kind == TextKind::kAttention ? 1 : 0;
   }
   LAYERTAP_RETURN_IF_ERROR(CheckAmount(kept, kMaxValues, "feature values", kRemedy));
   LAYERTAP_RETURN_IF_ERROR(CheckAmount(lines * tokens, kMaxShownTokens, "tokens", kRemedy));
@@ -157,7 +159,7 @@ absl::Status KeepRows(const MemoryFeatures& features, std::span<const Passages::
         fixed != nullptr ? fixed->Rows(row, row + 1) : features.ragged.at(tap.name)[row]);
     std::vector<float> values = own.ToFloats();
     LAYERTAP_RETURN_IF_ERROR(CheckValues(values, tap.name, texts[row].path));
-    if (tap.kind == Kind::kAttention) values = MeanRow(values, std::ssize(texts[row].tokens));
+    if (tap.kind == TextKind::kAttention) values = MeanRow(values, std::ssize(texts[row].tokens));
     tap.values.insert(tap.values.end(), values.begin(), values.end());
   }
   return absl::OkStatus();

@@ -17,20 +17,20 @@
 namespace layertap::pictures {
 namespace {
 
-using Kind = Passages::Tap::Kind;
+using TextKind = Passages::Tap::Kind;
 
-constexpr Topic kComponents = {
+constexpr Topic kTokenComponents = {
     "components",
     "The first three principal components of the tokens' directions, as red, green and blue. "
     "Fitted "
     "to all texts together, one colour means alike features in all of them."};
-constexpr Topic kStrength = {
+constexpr Topic kTokenStrength = {
     "strength", "The length of each token's feature vector, on a logarithmic scale for each text."};
-constexpr Topic kAttention = {
+constexpr Topic kTokenAttention = {
     "attention",
     "The attention that each token receives, averaged over the heads and over all tokens of its "
     "text, on a logarithmic scale for each text."};
-constexpr Topic kNearest = {
+constexpr Topic kNearestTexts = {
     "neighbours",
     "The most similar of the other texts, with the cosine of the two feature vectors."};
 
@@ -69,18 +69,18 @@ class TextPage {
     // Without any vector, the last tap of tokens stands in for one.
     const Passages::Tap* pooled = nullptr;
     for (const Passages::Tap& tap : passages.taps) {
-      if (tap.kind == Kind::kTokens) pooled = &tap;
+      if (tap.kind == TextKind::kTokens) pooled = &tap;
     }
-    if (std::ranges::count(passages.taps, Kind::kVector, &Passages::Tap::kind) > 0)
+    if (std::ranges::count(passages.taps, TextKind::kVector, &Passages::Tap::kind) > 0)
       pooled = nullptr;
     for (const Passages::Tap& tap : passages.taps) {
-      if (tap.kind == Kind::kVector) {
+      if (tap.kind == TextKind::kVector) {
         AddNeighbours(tap, tap.values, "");
-      } else if (tap.kind == Kind::kAttention) {
-        AddHeat(tap, kAttention, tap.values);
+      } else if (tap.kind == TextKind::kAttention) {
+        AddHeat(tap, kTokenAttention, tap.values);
       } else {
         AddComponents(tap);
-        AddHeat(tap, kStrength, Lengths(tap.values, tap.channels));
+        AddHeat(tap, kTokenStrength, Lengths(tap.values, tap.channels));
       }
       if (&tap == pooled) AddNeighbours(tap, MeanOfEachText(tap), "by its mean");
     }
@@ -93,13 +93,13 @@ class TextPage {
     std::string body = absl::StrCat("<p>", Counted(std::ssize(markups_), "text"), " with ",
                                     Counted(passages_.starts.back(), "token"),
                                     ". Point at a token to see its id.</p>\n");
-    if (has(kComponents)) {
+    if (has(kTokenComponents)) {
       body +=
           R"(<input type="checkbox" id="each"/><label for="each">Fit the components to each text alone</label>
 <input type="checkbox" id="weak"/><label for="weak">Hide the strength</label>
 )";
     }
-    const bool has_tokens = has(kComponents) || has(kAttention);
+    const bool has_tokens = has(kTokenComponents) || has(kTokenAttention);
     body += "<table>\n";
     for (size_t i = 0; i < markups_.size(); ++i) body += Block(i, has_tokens);
     std::vector<const Topic*> topics;
@@ -138,7 +138,7 @@ class TextPage {
     const std::vector<float> directions = Directions(tap.values, tap.channels);
     const Components joint = PrincipalComponents(directions, tap.channels);
     const std::vector<Colour> joint_colours = ComponentColours(joint);
-    Line& line = lines_.emplace_back(Line{&tap, &kComponents});
+    Line& line = lines_.emplace_back(Line{&tap, &kTokenComponents});
     for (size_t i = 0; i < markups_.size(); ++i) {
       const Components own = PrincipalComponents(PartOf(directions, i, tap.channels), tap.channels);
       const std::vector<Colour> alone = ComponentColours(own);
@@ -177,7 +177,7 @@ class TextPage {
   void AddNeighbours(const Passages::Tap& tap, std::span<const float> vectors,
                      std::string_view caption) {
     if (markups_.size() == 1) return;
-    Line& line = lines_.emplace_back(Line{&tap, &kNearest});
+    Line& line = lines_.emplace_back(Line{&tap, &kNearestTexts});
     for (const auto& nearest : NearestNeighbours(vectors, tap.channels, kNeighbours)) {
       std::string& links = line.contents.emplace_back();
       for (const auto& [row, cosine] : nearest) {

@@ -27,7 +27,7 @@ struct Bert final : TextTransformer {
   std::optional<int64_t> pad_id;
 };
 
-Bert ReadFields(Config& config, int64_t vocabulary) {
+Bert ReadBertFields(Config& config, int64_t vocabulary) {
   Bert bert;
   bert.blocks = {.names = {.block = "encoder.layer.",
                            .norm1 = "attention.output.LayerNorm",
@@ -48,21 +48,21 @@ Bert ReadFields(Config& config, int64_t vocabulary) {
 }
 
 Architecture ReadBert(Config& config) {
-  const Bert bert = ReadFields(config, 30522);
+  const Bert bert = ReadBertFields(config, 30522);
   return ForTexts(bert, bert.positions);
 }
 
 Architecture ReadRoberta(Config& config) {
-  Bert bert = ReadFields(config, 50265);
+  Bert bert = ReadBertFields(config, 50265);
   bert.pad_id = config.Integer("pad_token_id", 1, 0);
   return ForTexts(bert, bert.positions - *bert.pad_id - 1, "roberta.");
 }
 
-constexpr ModelType kModelTypes[] = {
+constexpr ModelType kBertTypes[] = {
     {"bert", ReadBert}, {"roberta", ReadRoberta}, {"xlm-roberta", ReadRoberta}};
 
 }  // namespace
 
-extern const Family kBert = {.transformers = kModelTypes};
+extern const Family kBert = {.transformers = kBertTypes};
 
 }  // namespace layertap::models

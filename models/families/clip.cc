@@ -71,7 +71,7 @@ int64_t ReadProjection(Config& config) {
   return projects ? config.Integer("projection_dim", 512) : 0;
 }
 
-Architecture ReadImages(Config& config) {
+Architecture ReadClipImages(Config& config) {
   ClipImages clip;
   clip.names = {.patch_conv = "embeddings.patch_embedding",
                 .patches = "",
@@ -93,7 +93,7 @@ Architecture ReadImages(Config& config) {
   return architecture;
 }
 
-Architecture ReadTexts(Config& config) {
+Architecture ReadClipTexts(Config& config) {
   ClipTexts tower;
   tower.blocks = {.width = 512,
                   .heads = 8,
@@ -108,20 +108,20 @@ Architecture ReadTexts(Config& config) {
   return tower.Read(config);
 }
 
-Config ImageTowerOf(Config& top) {
+Config ClipImageTowerOf(Config& top) {
   return TowerOf(top, "vision_config", {"architectures", "projection_dim"});
 }
-Config TextTowerOf(Config& top) {
+Config ClipTextTowerOf(Config& top) {
   return TowerOf(top, "text_config", {"architectures", "projection_dim"});
 }
 
-constexpr ModelType kModelTypes[] = {{"clip", ReadImages, ImageTowerOf, "image"},
-                                     {"clip", ReadTexts, TextTowerOf, "text"},
-                                     {"clip_vision_model", ReadImages, nullptr, "image"},
-                                     {"clip_text_model", ReadTexts, nullptr, "text"}};
+constexpr ModelType kClipTypes[] = {{"clip", ReadClipImages, ClipImageTowerOf, "image"},
+                                    {"clip", ReadClipTexts, ClipTextTowerOf, "text"},
+                                    {"clip_vision_model", ReadClipImages, nullptr, "image"},
+                                    {"clip_text_model", ReadClipTexts, nullptr, "text"}};
 
 }  // namespace
 
-extern const Family kClip = {.transformers = kModelTypes};
+extern const Family kClip = {.transformers = kClipTypes};
 
 }  // namespace layertap::models

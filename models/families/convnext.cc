@@ -233,7 +233,7 @@ absl::Status ConvNext::Adapt(Evidence& evidence) {
 // timm
 
 // convnext[v2]_SIZE[_ols|_hnf|_mlp]
-std::shared_ptr<Design> Named(const Architecture& architecture) {
+std::shared_ptr<Design> ConvNextNamed(const Architecture& architecture) {
   const std::string_view name = architecture.name;
   if (!name.starts_with("convnext")) return nullptr;
   struct Size {
@@ -293,7 +293,7 @@ void ConvNext::ReadTimmArguments(Config& arguments, const Architecture& /*archit
 
 // transformers
 
-Architecture ReadDinov3(Config& config) {
+Architecture ReadDinov3ConvNext(Config& config) {
   ConvNext net;
   net.names = {.stem = "stages.0.downsample_layers",
                .downsample = "downsample_layers",
@@ -312,10 +312,10 @@ Architecture ReadDinov3(Config& config) {
           .preprocessing = Stretching(Preprocessing::Interpolation::kBilinear)};
 }
 
-constexpr ModelType kModelTypes[] = {{"dinov3_convnext", ReadDinov3}};
+constexpr ModelType kConvNextTypes[] = {{"dinov3_convnext", ReadDinov3ConvNext}};
 
 }  // namespace
 
-extern const Family kConvNext = {.named = Named, .transformers = kModelTypes};
+extern const Family kConvNext = {.named = ConvNextNamed, .transformers = kConvNextTypes};
 
 }  // namespace layertap::models

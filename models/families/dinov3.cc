@@ -112,7 +112,7 @@ void SetTimmMlp(Dinov3& net) {
 }
 
 // vit_SIZE[_plus]_patch16_dinov3[_qkvb]
-std::shared_ptr<Design> Named(const Architecture& architecture) {
+std::shared_ptr<Design> Dinov3Named(const Architecture& architecture) {
   std::string_view name = architecture.name;
   const bool has_bias = absl::ConsumeSuffix(&name, "_qkvb");
   if (!name.ends_with("_dinov3")) return nullptr;
@@ -215,10 +215,10 @@ Architecture ReadDinov3(Config& config) {
           .preprocessing = Stretching(Preprocessing::Interpolation::kBilinear)};
 }
 
-constexpr ModelType kModelTypes[] = {{"dinov3_vit", ReadDinov3}};
+constexpr ModelType kDinov3Types[] = {{"dinov3_vit", ReadDinov3}};
 
 }  // namespace
 
-extern const Family kDinov3 = {.named = Named, .transformers = kModelTypes};
+extern const Family kDinov3 = {.named = Dinov3Named, .transformers = kDinov3Types};
 
 }  // namespace layertap::models

@@ -44,10 +44,10 @@ Architecture ReadDistilBert(Config& config) {
   return ForTexts(design, design.positions);
 }
 
-constexpr ModelType kModelTypes[] = {{"distilbert", ReadDistilBert}};
+constexpr ModelType kDistilBertTypes[] = {{"distilbert", ReadDistilBert}};
 
 }  // namespace
 
-extern const Family kDistilBert = {.transformers = kModelTypes};
+extern const Family kDistilBert = {.transformers = kDistilBertTypes};
 
 }  // namespace layertap::models

@@ -58,11 +58,11 @@ void ScaleDepth(std::span<Run> stage, double factor) {
 }
 
 // The width that squeeze and excitation has, from the block's input and inner widths.
-using Squeeze = int64_t (*)(int64_t in, int64_t inner);
-constexpr Squeeze kQuarterOfInput = [](int64_t in, int64_t) { return in / 4; };
+using SqueezeRule = int64_t (*)(int64_t in, int64_t inner);
+constexpr SqueezeRule kQuarterOfInput = [](int64_t in, int64_t) { return in / 4; };
 
 // The network must have its stem.
-void AddStages(Net& net, Runs runs, const Scale& scale, Squeeze squeeze = kQuarterOfInput) {
+void AddStages(Net& net, Runs runs, const Scale& scale, SqueezeRule squeeze = kQuarterOfInput) {
   int64_t in = net.stem_width;
   for (auto first = runs.begin(); first != runs.end();) {
     const auto end = std::find_if(first + 1, runs.end(),
@@ -286,7 +286,7 @@ std::shared_ptr<Design> OfTorchvision(std::string_view name) {
   return net.Clone();
 }
 
-std::shared_ptr<Design> Named(const Architecture& architecture) {
+std::shared_ptr<Design> EfficientNetNamed(const Architecture& architecture) {
   return architecture.library == Library::kTimm ? OfTimm(architecture.name)
                                                 : OfTorchvision(architecture.name);
 }
@@ -298,7 +298,7 @@ constexpr Releases Bicubic(std::string_view names, int size, int resize) {
           .resize = resize};
 }
 
-constexpr Releases kTorchvision[] = {
+constexpr Releases kTorchvisionEfficientNets[] = {
     Bicubic("*efficientnet_b0.IMAGENET1K_V1", 224, 256),
     Bicubic("efficientnet_b1.IMAGENET1K_V1", 240, 256),
     {.names = "*efficientnet_b1.IMAGENET1K_V2", .size = 240, .resize = 255},
@@ -321,6 +321,6 @@ constexpr Releases kTorchvision[] = {
 
 }  // namespace
 
-extern const Family kEfficientNet = {Named, kTorchvision};
+extern const Family kEfficientNet = {EfficientNetNamed, kTorchvisionEfficientNets};
 
 }  // namespace layertap::models

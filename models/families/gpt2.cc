@@ -46,10 +46,10 @@ Architecture ReadGpt2(Config& config) {
   return ForTexts(design, design.positions, "transformer.");
 }
 
-constexpr ModelType kModelTypes[] = {{"gpt2", ReadGpt2}};
+constexpr ModelType kGpt2Types[] = {{"gpt2", ReadGpt2}};
 
 }  // namespace
 
-extern const Family kGpt2 = {.transformers = kModelTypes};
+extern const Family kGpt2 = {.transformers = kGpt2Types};
 
 }  // namespace layertap::models

@@ -40,7 +40,7 @@ struct Defaults {
 };
 
 // Without biases and windows.
-Llama ReadFields(Config& config, const Defaults& defaults) {
+Llama ReadLlamaFields(Config& config, const Defaults& defaults) {
   Llama design;
   Transformer& t = design.blocks;
   t.names = {.block = "layers.",
@@ -82,14 +82,14 @@ int64_t ReadWindow(Config& config, bool causal) {
 }
 
 Architecture ReadLlama(Config& config) {
-  Llama design = ReadFields(config, {});
+  Llama design = ReadLlamaFields(config, {});
   design.blocks.qkv_bias = design.blocks.out_bias = config.Flag("attention_bias", false);
   design.blocks.mlp_bias = config.Flag("mlp_bias", false);
   return ForTexts(design, design.positions, "model.");
 }
 
 Architecture ReadMistral(Config& config) {
-  Llama design = ReadFields(config, {.positions = 131072, .mlp_width = 14336, .key_heads = 8});
+  Llama design = ReadLlamaFields(config, {.positions = 131072, .mlp_width = 14336, .key_heads = 8});
   design.windows.assign(design.blocks.depth, ReadWindow(config, design.blocks.causal));
   // With these, transformers builds another model.
   config.Require("layer_types", {});
@@ -97,7 +97,7 @@ Architecture ReadMistral(Config& config) {
 }
 
 Llama ReadQwen(Config& config, int64_t head_width) {
-  Llama design = ReadFields(config, {151936, 32768, 22016, 32, head_width});
+  Llama design = ReadLlamaFields(config, {151936, 32768, 22016, 32, head_width});
   if (!config.Flag("use_sliding_window", false)) return design;
   const int64_t window = ReadWindow(config, design.blocks.causal);
   const int64_t first = config.Integer("max_window_layers", 28, 0);
@@ -121,11 +121,11 @@ Architecture ReadQwen3(Config& config) {
   return ForTexts(design, design.positions, "model.");
 }
 
-constexpr ModelType kModelTypes[] = {
+constexpr ModelType kLlamaTypes[] = {
     {"llama", ReadLlama}, {"mistral", ReadMistral}, {"qwen2", ReadQwen2}, {"qwen3", ReadQwen3}};
 
 }  // namespace
 
-extern const Family kLlama = {.transformers = kModelTypes};
+extern const Family kLlama = {.transformers = kLlamaTypes};
 
 }  // namespace layertap::models

@@ -82,10 +82,10 @@ Architecture ReadModernBert(Config& config) {
   return ForTexts(design, design.positions, "model.");
 }
 
-constexpr ModelType kModelTypes[] = {{"modernbert", ReadModernBert}};
+constexpr ModelType kModernBertTypes[] = {{"modernbert", ReadModernBert}};
 
 }  // namespace
 
-extern const Family kModernBert = {.transformers = kModelTypes};
+extern const Family kModernBert = {.transformers = kModernBertTypes};
 
 }  // namespace layertap::models

@@ -62,10 +62,10 @@ Architecture ReadMpNet(Config& config) {
   return ForTexts(design, design.positions - kPadId - 1);
 }
 
-constexpr ModelType kModelTypes[] = {{"mpnet", ReadMpNet}};
+constexpr ModelType kMpNetTypes[] = {{"mpnet", ReadMpNet}};
 
 }  // namespace
 
-extern const Family kMpNet = {.transformers = kModelTypes};
+extern const Family kMpNet = {.transformers = kMpNetTypes};
 
 }  // namespace layertap::models

@@ -215,7 +215,7 @@ constexpr ResNetNames kTimmNames = {
     .pool = "global_pool",
     .pool_flattens = true};
 
-constexpr Releases kTorchvision[] = {
+constexpr Releases kTorchvisionResNets[] = {
     {"*resnet18.IMAGENET1K_V1 *resnet34.IMAGENET1K_V1 resnet50.IMAGENET1K_V1 "
      "resnet101.IMAGENET1K_V1 resnet152.IMAGENET1K_V1 resnext50_32x4d.IMAGENET1K_V1 "
      "resnext101_32x8d.IMAGENET1K_V1 wide_resnet50_2.IMAGENET1K_V1 wide_resnet101_2.IMAGENET1K_V1"},
@@ -226,7 +226,7 @@ constexpr Releases kTorchvision[] = {
      .resize = 232}};
 
 // [wide_]resne[x]tDEPTH[STEM][_GROUPSxWIDTHd]
-std::shared_ptr<Design> Named(const Architecture& architecture) {
+std::shared_ptr<Design> ResNetNamed(const Architecture& architecture) {
   const std::string_view name = architecture.name;
   if (!name.starts_with("resne") && !name.starts_with("wide_resnet")) return nullptr;
   struct Depth {
@@ -331,10 +331,10 @@ Architecture ReadResNet(Config& config) {
   return {.design = resnet.Clone(), .preprocessing = Cropping(256, 224)};
 }
 
-constexpr ModelType kModelTypes[] = {{"resnet", ReadResNet}};
+constexpr ModelType kResNetTypes[] = {{"resnet", ReadResNet}};
 
 }  // namespace
 
-extern const Family kResNet = {Named, kTorchvision, kModelTypes};
+extern const Family kResNet = {ResNetNamed, kTorchvisionResNets, kResNetTypes};
 
 }  // namespace layertap::models

@@ -56,7 +56,7 @@ struct SiglipTexts final : TextTower {
   int64_t projection = 0;
 };
 
-Architecture ReadImages(Config& config) {
+Architecture ReadSiglipImages(Config& config) {
   SiglipImages tower;
   tower.names = {.patch_conv = "embeddings.patch_embedding",
                  .patches = "",
@@ -77,7 +77,7 @@ Architecture ReadImages(Config& config) {
   return architecture;
 }
 
-Architecture ReadTexts(Config& config) {
+Architecture ReadSiglipTexts(Config& config) {
   SiglipTexts tower;
   tower.blocks.activation = kGeluTanh;
   tower.vocabulary = 32000;
@@ -96,21 +96,21 @@ Architecture RefuseNaFlex(Config& config) {
   return {};
 }
 
-Config ImageTowerOf(Config& top) {
+Config SiglipImageTowerOf(Config& top) {
   return TowerOf(top, "vision_config", {"architectures", "id2label", "num_labels"});
 }
-Config TextTowerOf(Config& top) { return TowerOf(top, "text_config", {}); }
+Config SiglipTextTowerOf(Config& top) { return TowerOf(top, "text_config", {}); }
 
-constexpr ModelType kModelTypes[] = {{"siglip", ReadImages, ImageTowerOf, "image"},
-                                     {"siglip", ReadTexts, TextTowerOf, "text"},
-                                     {"siglip_vision_model", ReadImages, nullptr, "image"},
-                                     {"siglip_text_model", ReadTexts, nullptr, "text"},
-                                     {"siglip2", RefuseNaFlex, nullptr, "image"},
-                                     {"siglip2", RefuseNaFlex, nullptr, "text"},
-                                     {"siglip2_vision_model", RefuseNaFlex, nullptr, "image"}};
+constexpr ModelType kSiglipTypes[] = {{"siglip", ReadSiglipImages, SiglipImageTowerOf, "image"},
+                                      {"siglip", ReadSiglipTexts, SiglipTextTowerOf, "text"},
+                                      {"siglip_vision_model", ReadSiglipImages, nullptr, "image"},
+                                      {"siglip_text_model", ReadSiglipTexts, nullptr, "text"},
+                                      {"siglip2", RefuseNaFlex, nullptr, "image"},
+                                      {"siglip2", RefuseNaFlex, nullptr, "text"},
+                                      {"siglip2_vision_model", RefuseNaFlex, nullptr, "image"}};
 
 }  // namespace
 
-extern const Family kSiglip = {.transformers = kModelTypes};
+extern const Family kSiglip = {.transformers = kSiglipTypes};
 
 }  // namespace layertap::models

@@ -206,7 +206,7 @@ constexpr Releases Swag(std::string_view names, int size) {
           .resize = size};
 }
 
-constexpr Releases kTorchvision[] = {
+constexpr Releases kTorchvisionVits[] = {
     {"*vit_b_16.IMAGENET1K_V1 *vit_b_32.IMAGENET1K_V1 *vit_l_32.IMAGENET1K_V1"},
     {.names = "*vit_l_16.IMAGENET1K_V1", .resize = 242},
     Swag("vit_b_16.IMAGENET1K_SWAG_E2E_V1", 384),
@@ -289,7 +289,7 @@ void MakeTower(std::string_view name, Vit& vit) {
 
 // timm's (vit|deit|deit3)_SIZE[_distilled]_patchN[_reg4][_clip...|_siglip...]_(SIDE|dinov2), and
 // torchvision's vit_S_N.
-std::shared_ptr<Design> Named(const Architecture& architecture) {
+std::shared_ptr<Design> VitNamed(const Architecture& architecture) {
   const std::string_view name = architecture.name;
   if (!name.starts_with("vit_") && !name.starts_with("deit")) return nullptr;
   if (absl::StrContains(name, "dinov3")) return nullptr;
@@ -478,13 +478,13 @@ Architecture ReadDinov2(Config& config) {
   return {.design = vit.Clone(), .preprocessing = Cropping(256, 224)};
 }
 
-constexpr ModelType kModelTypes[] = {{"vit", ReadVit},
-                                     {"deit", ReadDeit},
-                                     {"dinov2", ReadDinov2},
-                                     {"dinov2_with_registers", ReadDinov2}};
+constexpr ModelType kVitTypes[] = {{"vit", ReadVit},
+                                   {"deit", ReadDeit},
+                                   {"dinov2", ReadDinov2},
+                                   {"dinov2_with_registers", ReadDinov2}};
 
 }  // namespace
 
-extern const Family kVit = {Named, kTorchvision, kModelTypes};
+extern const Family kVit = {VitNamed, kTorchvisionVits, kVitTypes};
 
 }  // namespace layertap::models

@@ -28,8 +28,6 @@ constexpr std::time_t kAbandonedSeconds = 15 * 60;
 constexpr std::string_view kOwnMark = ".layertap-";
 constexpr std::string_view kPartialEnding = ".incomplete";
 
-bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
-
 // Holds an exclusive lock until the descriptor closes. It is -1 if there is no lock to be had: the
 // file system has none, or the lock's file is another user's.
 Descriptor Lock(const std::string& path, const RemoteFile& file, const HubOptions& options) {

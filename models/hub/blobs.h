@@ -6,12 +6,16 @@
 #ifndef LAYERTAP_MODELS_HUB_BLOBS_H_
 #define LAYERTAP_MODELS_HUB_BLOBS_H_
 
+#include <unistd.h>
+
 #include <string>
 
 #include "absl/status/status.h"
 #include "layertap/models/hub/download.h"
 
 namespace layertap::models {
+
+inline bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 // Makes the folders that hold `path`. The error says how to move the cache.
 absl::Status MakeCacheFolders(const std::string& path);

@@ -39,8 +39,6 @@ bool IsCommit(std::string_view text) {
 }
 
 // Follows links, so a link to a deleted blob does not count.
-bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
-
 absl::Status WriteSmallFile(const std::string& path, std::string_view content) {
   LAYERTAP_RETURN_IF_ERROR(MakeCacheFolders(path));
   return WriteFileAtomically(path, content);

@@ -26,7 +26,7 @@ Numbers Strided(const Numbers& source, int64_t at, const Shape& strides, const S
   return out;
 }
 
-Numbers Spread(const FoldOperand& x, const Shape& shape) {
+Numbers Repeated(const FoldOperand& x, const Shape& shape) {
   return Strided(x.numbers, 0, BroadcastStrides(x.shape, shape), shape);
 }
 
@@ -37,8 +37,8 @@ Numbers Compute(const op::Unary& op, const Operands& in, const Shape&) {
 }
 
 Numbers Compute(const op::Binary& op, const Operands& in, const Shape& shape) {
-  Numbers out = Spread(in[0], shape);
-  const Numbers right = Spread(in[1], shape);
+  Numbers out = Repeated(in[0], shape);
+  const Numbers right = Repeated(in[1], shape);
   for (size_t i = 0; i < out.size(); ++i) out[i] = reference::Apply(op.kind, out[i], right[i]);
   return out;
 }
@@ -46,7 +46,7 @@ Numbers Compute(const op::Binary& op, const Operands& in, const Shape& shape) {
 Numbers Compute(const op::Reshape&, const Operands& in, const Shape&) { return in[0].numbers; }
 
 Numbers Compute(const op::Broadcast&, const Operands& in, const Shape& shape) {
-  return Spread(in[0], shape);
+  return Repeated(in[0], shape);
 }
 
 Numbers Compute(const op::Transpose& op, const Operands& in, const Shape& shape) {

@@ -7,7 +7,7 @@ namespace layertap::testing {
 namespace {
 
 // A tenth of bf16's error.
-constexpr double kTolerance = 2e-4;
+constexpr double kInt16Tolerance = 2e-4;
 
 std::vector<ConvCase> ConvCases() {
   return {{{64, 13, 12}, {.out = 256, .bias = true}},
@@ -30,7 +30,7 @@ class Int16 : public InBF16 {
   // Returns whether the product was rounded.
   bool CheckElements(const Tensor& x, const Tensor& weight) const {
     const std::vector<float> y = Multiply(x, weight);
-    ExpectElements(y, x, weight, kTolerance);
+    ExpectElements(y, x, weight, kInt16Tolerance);
     const ExecutorOptions plain = {.devices = "cpu:0"};
     return y != Must(RunWith(Product(weight), {{"x", x}}, plain).Get("y")).ToFloats();
   }
@@ -75,7 +75,7 @@ TEST_P(Int16, AnInputThatOnlyEmptiedColumnsUseDoesNotDrownTheRest) {
   });
   const TensorMap inputs = {{"x", x}};
   EXPECT_TRUE(IsClose(RunWith(Product(weight), inputs, options_), Expected(Product(weight), inputs),
-                      kTolerance));
+                      kInt16Tolerance));
 }
 
 TEST_P(Int16, NoColumnIsSpoiledByTheOthersSizes) {
@@ -88,7 +88,7 @@ TEST_P(Int16, NoColumnIsSpoiledByTheOthersSizes) {
         return n == 0 && k < used ? noise * large : noise;
       });
       // The limit is bf16's error.
-      ExpectElements(Multiply(x, weight), x, weight, 10 * kTolerance);
+      ExpectElements(Multiply(x, weight), x, weight, 10 * kInt16Tolerance);
     }
   }
   // Training has all but emptied some rows, and one column everywhere.
@@ -142,7 +142,7 @@ TEST_P(Int16, ConvolutionsAreRoundedFarLessThanInBF16) {
       const TensorMap actual = RunWith(model, inputs, options_);
       const TensorMap exact = RunWith(model, inputs, {.devices = "cpu:0"});
       // Winograd's method magnifies the error about four times.
-      EXPECT_TRUE(IsClose(actual, exact, 4 * kTolerance));
+      EXPECT_TRUE(IsClose(actual, exact, 4 * kInt16Tolerance));
       EXPECT_FALSE(IsClose(actual, exact, 1e-5));
     }
   }

@@ -9,9 +9,9 @@ namespace layertap::testing {
 namespace {
 
 // Of a whole result. Rounding numbers of size 21 and 42 gives 0.015.
-constexpr double kTolerance = 0.02;
+constexpr double kInt8Tolerance = 0.02;
 
-std::vector<ConvCase> DirectCases() {
+std::vector<ConvCase> DirectInt8Cases() {
   return {{{128, 5, 7}, {.out = 72, .bias = true}},
           {{130, 5, 6}, {.out = 33, .stride = 2}},
           {{128, 4, 3}, {.out = 32, .stride = 3, .pad = 2}},
@@ -20,7 +20,7 @@ std::vector<ConvCase> DirectCases() {
           {{128, 5, 7}, {.out = 32, .kernel = 2, .stride = 2}}};
 }
 
-std::vector<ConvCase> WinogradCases() {
+std::vector<ConvCase> WinogradInt8Cases() {
   return {{{128, 14, 13}, {.out = 32, .kernel = 3, .pad = 1, .bias = true}},
           {{144, 11, 9}, {.out = 80, .kernel = 3}}};
 }
@@ -64,7 +64,7 @@ TEST_P(Int8, OddSizesAreRight) {
        {std::tuple{1, 128, 320}, {3, 129, 131}, {11, 191, 130}, {16, 1100, 150}}) {
     SCOPED_TRACE(depth);
     ExpectRounded(Product(Matrix(columns, depth, Unchanged)),
-                  {{"x", Matrix(rows, depth, Unchanged)}}, kTolerance);
+                  {{"x", Matrix(rows, depth, Unchanged)}}, kInt8Tolerance);
   }
 }
 
@@ -73,7 +73,7 @@ TEST_P(Int8, BiasResidualAndActivationAreApplied) {
   const Value x = b.Input("x", DType::kF32, {kBatch, 7, 130});
   b.Output("y", Gelu(Abs(x) + Linear(b.root() / "fc", x, {.out = 130})));
   const Model model = Seeded(b);
-  ExpectRounded(model, RandomInputs(model, 2), kTolerance);
+  ExpectRounded(model, RandomInputs(model, 2), kInt8Tolerance);
 }
 
 TEST_P(Int8, RowsAndColumnsMayBeOfAnySize) {
@@ -82,7 +82,7 @@ TEST_P(Int8, RowsAndColumnsMayBeOfAnySize) {
   };
   const Tensor x = Matrix(7, 256, sized);
   const Tensor weight = Matrix(70, 256, sized);
-  ExpectElements(Multiply(x, weight), x, weight, kTolerance / 2);
+  ExpectElements(Multiply(x, weight), x, weight, kInt8Tolerance / 2);
 }
 
 TEST_P(Int8, AnOutlierBlursOnlyTheColumnsThatUseItsGroup) {
@@ -193,12 +193,12 @@ TEST_P(Int8, NarrowAndGroupedLayersAreNotRoundedToBytes) {
 
 TEST_P(Int8, ConvolutionsAreRight) {
   // Winograd's method magnifies the error of noise about four times.
-  for (const auto& [cases, growth] : {std::pair{DirectCases(), 1}, {WinogradCases(), 4}}) {
+  for (const auto& [cases, growth] : {std::pair{DirectInt8Cases(), 1}, {WinogradInt8Cases(), 4}}) {
     for (const ConvCase& conv : cases) {
       for (const bool residual : {false, true}) {
         SCOPED_TRACE(::testing::PrintToString(conv.shape));
         const Model model = Convolution(conv, residual);
-        ExpectRounded(model, RandomInputs(model, 2), growth * kTolerance);
+        ExpectRounded(model, RandomInputs(model, 2), growth * kInt8Tolerance);
       }
     }
   }
@@ -206,7 +206,8 @@ TEST_P(Int8, ConvolutionsAreRight) {
 
 TEST_P(Int8, BytesNeverVary) {
   ExpectRepeatableBytes(150, options_);
-  for (const ConvCase& conv : {DirectCases()[1], DirectCases()[3], WinogradCases()[0]}) {
+  for (const ConvCase& conv :
+       {DirectInt8Cases()[1], DirectInt8Cases()[3], WinogradInt8Cases()[0]}) {
     ExpectRepeatableImages(conv, options_);
   }
 }

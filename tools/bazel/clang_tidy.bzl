@@ -5,7 +5,9 @@ def _clang_tidy_impl(target, ctx):
         return []
     context = cc_common.merge_compilation_contexts(compilation_contexts = [
         library[CcInfo].compilation_context
-        for library in [target] + getattr(ctx.rule.attr, "implementation_deps", [])
+        for library in [target] + getattr(ctx.rule.attr, "implementation_deps", []) +
+                       getattr(ctx.rule.attr, "deps", [])
+        if CcInfo in library
     ])
     flags = ctx.actions.args()
     flags.add_all(["-std=c++20", "-DNDEBUG"])
@@ -16,14 +18,15 @@ def _clang_tidy_impl(target, ctx):
     flags.add_all(context.quote_includes, before_each = "-iquote")
     flags.add_all(context.system_includes, before_each = "-isystem")
 
+    config = "--config-file=" + ctx.file._config.path
     reports = []
     for source in getattr(ctx.rule.files, "srcs", []):
-        if not source.is_source or source.extension != "cc":
+        if source.extension != "cc" or not (source.is_source or source.path.endswith(".joined.cc")):
             continue
         report = ctx.actions.declare_file("%s.tidy/%s.passed" % (target.label.name, source.short_path))
         ctx.actions.run_shell(
             command = 'report=$1; shift; "$@" && touch "$report"',
-            arguments = [report.path, ctx.file._tool.path, "--quiet", source.path, "--", flags],
+            arguments = [report.path, ctx.file._tool.path, "--quiet", config, source.path, "--", flags],
             inputs = depset([source, ctx.file._tool, ctx.file._config], transitive = [context.headers]),
             outputs = [report],
             mnemonic = "ClangTidy",

@@ -1,6 +1,7 @@
 """The project's build rules. They add its warnings and the `layertap/` include prefix."""
 
 load("//tools/bazel/precompiled:defs.bzl", "precompiled_for_package")
+load(":joined.bzl", "join_sources")
 
 # In another workspace, .bazelrc does not apply. These are its flags that the code cannot do without.
 DEPENDENCY_COPTS = ["-std=c++20", "-DNDEBUG", "-O2"] if Label("//:BUILD.bazel").repo_name else []
@@ -13,25 +14,45 @@ COPTS = DEPENDENCY_COPTS + [
     "-Wextra",
     # Options structs are filled with designated initialisers, which leave fields out on purpose.
     "-Wno-missing-field-initializers",
+    # It takes the files of a joined source for headers.
+    "-Wno-subobject-linkage",
     # A row's bytes must not depend on which loops the compiler chose to contract.
     "-ffp-contract=off",
 ]
 
-def lt_library(name, copts = [], implementation_deps = [], **kwargs):
-    """A library whose headers are included as "layertap/FOLDER/FILE.h"."""
+def lt_library(name, srcs = [], apart = [], copts = [], implementation_deps = [], **kwargs):
+    """A library whose headers are included as "layertap/FOLDER/FILE.h".
+
+    Args:
+      name: The target's name.
+      srcs: Its sources, which are compiled as one unit.
+      apart: Those of them that are not.
+      copts: As for cc_library.
+      implementation_deps: As for cc_library.
+      **kwargs: As for cc_library.
+    """
     precompiled = precompiled_for_package()
+    joined = join_sources(name, srcs, apart, kwargs.get("testonly"))
     native.cc_library(
         name = name,
+        srcs = joined.srcs,
         copts = COPTS + copts + precompiled.copts,
-        implementation_deps = implementation_deps + precompiled.deps,
+        implementation_deps = implementation_deps + precompiled.deps + joined.deps,
         include_prefix = "layertap/" + native.package_name(),
         linkstatic = True,
         **kwargs
     )
 
-def lt_binary(name, copts = [], **kwargs):
+def lt_binary(name, srcs = [], deps = [], copts = [], **kwargs):
     """A program, or with `linkshared` a library that is loaded on demand."""
-    native.cc_binary(name = name, copts = COPTS + copts, **kwargs)
+    joined = join_sources(name, srcs, [], kwargs.get("testonly"))
+    native.cc_binary(
+        name = name,
+        srcs = joined.srcs,
+        copts = COPTS + copts,
+        deps = deps + joined.deps,
+        **kwargs
+    )
 
 def lt_test(name, srcs = None, deps = [], **kwargs):
     """A GoogleTest program, by default from NAME.cc.
@@ -44,11 +65,13 @@ def lt_test(name, srcs = None, deps = [], **kwargs):
         out of the sanitizer runs.
     """
     precompiled = precompiled_for_package()
+    joined = join_sources(name, srcs or [name + ".cc"], [], True)
     native.cc_test(
         name = name,
-        srcs = srcs or [name + ".cc"],
+        srcs = joined.srcs,
         copts = COPTS + precompiled.copts,
-        deps = deps + ["//tests/support:status", "@layertap_deps//:gtest_main"] + precompiled.deps,
+        deps = deps + ["//tests/support:status", "@layertap_deps//:gtest_main"] + precompiled.deps +
+               joined.deps,
         **kwargs
     )
 

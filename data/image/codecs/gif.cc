@@ -13,7 +13,7 @@
 namespace layertap {
 namespace {
 
-int OnRead(GifFileType* gif, GifByteType* target, int size) {
+int OnGifRead(GifFileType* gif, GifByteType* target, int size) {
   auto& rest = *static_cast<std::string_view*>(gif->UserData);
   const size_t count = rest.copy(reinterpret_cast<char*>(target), size);
   rest.remove_prefix(count);
@@ -72,7 +72,8 @@ std::array<GifColorType, 256> Palette(const ColorMapObject* map) {
 absl::StatusOr<StoredImage> DecodeGif(std::string_view bytes, const DecodeOptions& options) {
   int error = 0;
   const auto close = [](GifFileType* file) { DGifCloseFile(file, nullptr); };
-  const std::unique_ptr<GifFileType, decltype(close)> gif(DGifOpen(&bytes, OnRead, &error), close);
+  const std::unique_ptr<GifFileType, decltype(close)> gif(DGifOpen(&bytes, OnGifRead, &error),
+                                                          close);
   if (gif == nullptr) return GifError(error);
   LAYERTAP_ASSIGN_OR_RETURN(const std::optional<uint8_t> transparent, FindFirstFrame(gif.get()));
   const GifImageDesc& frame = gif->Image;

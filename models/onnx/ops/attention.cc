@@ -8,7 +8,7 @@
 namespace layertap::onnx {
 namespace {
 
-enum Input { kQueries, kKeys, kValues, kMask, kPastKeys, kPastValues, kLengths };
+enum AttentionInput { kQueries, kKeys, kValues, kAttentionMask, kPastKeys, kPastValues, kLengths };
 
 // [batch, heads, tokens, size], from that or from [batch, tokens, channels].
 Value InHeads(Call& c, const Value& x, std::string_view count) {
@@ -38,8 +38,8 @@ Value Hiding(const Value& hidden) { return Mask(DraftOf(hidden).Scalar(-INFINITY
 std::optional<Value> Bias(Call& c, int64_t queries, int64_t keys, int64_t past) {
   std::optional<Value> bias;
   const auto add = [&](const Value& more) { bias = bias ? *bias + more : more; };
-  if (c.Has(kMask)) {
-    const Value mask = c.In(kMask);
+  if (c.Has(kAttentionMask)) {
+    const Value mask = c.In(kAttentionMask);
     add(TermOf(mask).dtype == DType::kBool ? Hiding(Not(mask)) : AsFloats(mask));
     if (c.opset >= 24 && mask.size(-1) < keys)
       bias = Pad(*bias, -1, {.after = keys - mask.size(-1), .value = -INFINITY});
@@ -124,10 +124,11 @@ Value RotaryEmbedding(Call& c) {
   return FromHeads(y, c.In(0).rank());
 }
 
-constexpr OpRule kRules[] = {{"Attention", AttentionOp}, {"RotaryEmbedding", RotaryEmbedding}};
+constexpr OpRule kAttentionTable[] = {{"Attention", AttentionOp},
+                                      {"RotaryEmbedding", RotaryEmbedding}};
 
 }  // namespace
 
-std::span<const OpRule> AttentionOps() { return kRules; }
+std::span<const OpRule> AttentionOps() { return kAttentionTable; }
 
 }  // namespace layertap::onnx

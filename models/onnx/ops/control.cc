@@ -121,7 +121,7 @@ Value SplitToSequence(Call& c) {
   return start == size ? SequenceOf(c, items) : c.Invalid("its parts do not add up to the axis");
 }
 
-constexpr OpRule kRules[] = {
+constexpr OpRule kControlTable[] = {
     {"ConcatFromSequence", ConcatFromSequence},
     {"If", If},
     {"Loop", Loop},
@@ -135,6 +135,6 @@ constexpr OpRule kRules[] = {
 
 }  // namespace
 
-std::span<const OpRule> ControlOps() { return kRules; }
+std::span<const OpRule> ControlOps() { return kControlTable; }
 
 }  // namespace layertap::onnx

@@ -124,10 +124,10 @@ Value ConvTranspose(Call& c) {
   return FromMap(c, c.Has(2) ? y + Along(c.In(2), 1, y.rank()) : y);
 }
 
-constexpr OpRule kRules[] = {{"Conv", Conv}, {"ConvTranspose", ConvTranspose}};
+constexpr OpRule kConvolutionTable[] = {{"Conv", Conv}, {"ConvTranspose", ConvTranspose}};
 
 }  // namespace
 
-std::span<const OpRule> ConvolutionOps() { return kRules; }
+std::span<const OpRule> ConvolutionOps() { return kConvolutionTable; }
 
 }  // namespace layertap::onnx

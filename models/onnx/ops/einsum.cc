@@ -155,10 +155,10 @@ Value Einsum(Call& c) {
   return Arranged(product, *result);
 }
 
-constexpr OpRule kRules[] = {{"Einsum", Einsum}};
+constexpr OpRule kEinsumTable[] = {{"Einsum", Einsum}};
 
 }  // namespace
 
-std::span<const OpRule> EinsumOps() { return kRules; }
+std::span<const OpRule> EinsumOps() { return kEinsumTable; }
 
 }  // namespace layertap::onnx

@@ -286,7 +286,7 @@ Value NonZero(Call& c) {
   return c.draft.FromNumbers(DType::kI64, {std::ssize(shape), count}, std::move(coordinates));
 }
 
-constexpr OpRule kRules[] = {
+constexpr OpRule kIndexTable[] = {
     {"Col2Im", Col2Im},
     {"Gather", [](Call& c) { return LookUp(c.In(0), c.Int("axis", 0), c.In(1)); }},
     {"GatherElements", GatherElements},
@@ -299,6 +299,6 @@ constexpr OpRule kRules[] = {
 
 }  // namespace
 
-std::span<const OpRule> IndexOps() { return kRules; }
+std::span<const OpRule> IndexOps() { return kIndexTable; }
 
 }  // namespace layertap::onnx

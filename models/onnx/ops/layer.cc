@@ -103,7 +103,7 @@ Value LpNormalization(Call& c) {
   return Mask(x / norm, norm);
 }
 
-constexpr OpRule kRules[] = {
+constexpr OpRule kLayerTable[] = {
     {"BatchNormalization", BatchNorm},
     {"Gemm", Gemm},
     {"GroupNormalization", [](Call& c) { return NormaliseGroups(c, c.Int("num_groups", 0)); }},
@@ -118,6 +118,6 @@ constexpr OpRule kRules[] = {
 
 }  // namespace
 
-std::span<const OpRule> LayerOps() { return kRules; }
+std::span<const OpRule> LayerOps() { return kLayerTable; }
 
 }  // namespace layertap::onnx

@@ -217,7 +217,7 @@ Value Product(const Value& x, const Shape& axes) {
   return y;
 }
 
-constexpr OpRule kRules[] = {
+constexpr OpRule kMathTable[] = {
     {"Abs", UnaryOp<kAbs>},
     {"Add", BinaryOp<kAdd>},
     {"And", BinaryOp<kMin>},
@@ -288,6 +288,6 @@ constexpr OpRule kRules[] = {
 
 }  // namespace
 
-std::span<const OpRule> MathOps() { return kRules; }
+std::span<const OpRule> MathOps() { return kMathTable; }
 
 }  // namespace layertap::onnx

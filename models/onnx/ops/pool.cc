@@ -122,7 +122,7 @@ Value Lrn(Call& c) {
   return x * Pow(mean * c.Float("alpha", 1e-4F) + c.Float("bias", 1), -c.Float("beta", 0.75F));
 }
 
-constexpr OpRule kRules[] = {
+constexpr OpRule kPoolTable[] = {
     {"AveragePool", PoolOp<Over::kMean>},
     {"GlobalAveragePool", GlobalPool<Over::kMean>},
     {"GlobalMaxPool", GlobalPool<Over::kMax>},
@@ -133,6 +133,6 @@ constexpr OpRule kRules[] = {
 
 }  // namespace
 
-std::span<const OpRule> PoolOps() { return kRules; }
+std::span<const OpRule> PoolOps() { return kPoolTable; }
 
 }  // namespace layertap::onnx

@@ -103,7 +103,7 @@ Value OneHot(Call& c) {
   return IfElse(hits, Select(values, 0, 1), Select(values, 0, 0));
 }
 
-constexpr OpRule kRules[] = {
+constexpr OpRule kPositionTable[] = {
     {"ArgMax", ArgExtreme<true>},
     {"ArgMin", ArgExtreme<false>},
     {"CumSum", CumSumOp},
@@ -116,6 +116,6 @@ constexpr OpRule kRules[] = {
 
 }  // namespace
 
-std::span<const OpRule> PositionOps() { return kRules; }
+std::span<const OpRule> PositionOps() { return kPositionTable; }
 
 }  // namespace layertap::onnx

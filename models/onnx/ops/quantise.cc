@@ -55,10 +55,11 @@ Value Dequantise(Call& c) {
   return c.draft.Retype(x * Spread(c, x, c.In(1)), *dtype);
 }
 
-constexpr OpRule kRules[] = {{"DequantizeLinear", Dequantise}, {"QuantizeLinear", Quantise}};
+constexpr OpRule kQuantiseTable[] = {{"DequantizeLinear", Dequantise},
+                                     {"QuantizeLinear", Quantise}};
 
 }  // namespace
 
-std::span<const OpRule> QuantiseOps() { return kRules; }
+std::span<const OpRule> QuantiseOps() { return kQuantiseTable; }
 
 }  // namespace layertap::onnx

@@ -13,7 +13,16 @@ constexpr int64_t kMaxSteps = 4096;
 // What a step counts for in the limit on shape arithmetic, which so bounds the graph's size too.
 constexpr int64_t kStepCost = 1024;
 
-enum Input { kX, kWeights, kRecurrent, kBiases, kLengths, kHidden, kMemory, kPeepholes };
+enum RecurrentInput {
+  kX,
+  kWeights,
+  kRecurrent,
+  kBiases,
+  kSequenceLengths,
+  kHidden,
+  kMemory,
+  kPeepholes
+};
 
 // Both are [batch, hidden]. Only an LSTM has a memory.
 struct State {
@@ -120,9 +129,10 @@ template <typename Cell>
 Value Unroll(Call& c, const Cell& cell, const Value& projected, bool backwards, State& state) {
   const int64_t steps = projected.size(0);
   std::optional<Value> lengths;
-  if (c.Has(kLengths)) {
+  if (c.Has(kSequenceLengths)) {
     // A length beyond the steps is an index out of range.
-    lengths = Reshape(LookUp(Counting(c.draft, steps + 1), 0, Relu(c.In(kLengths))), {-1, 1});
+    lengths =
+        Reshape(LookUp(Counting(c.draft, steps + 1), 0, Relu(c.In(kSequenceLengths))), {-1, 1});
     const auto is_full = [&](double length) { return length == static_cast<double>(steps); };
     if (TermOf(*lengths).known() && std::ranges::all_of(ReadNumbers(*lengths), is_full))
       lengths.reset();
@@ -161,13 +171,13 @@ Value Recurrent(Call& c) {
   const int64_t width = Cell::kGates * size;
   const int64_t rows = x.size(1);
   const Shape states = batch_first ? Shape{rows, directions, size} : Shape{directions, rows, size};
-  const std::pair<Input, Shape> shapes[] = {{kWeights, {directions, width, x.size(2)}},
-                                            {kRecurrent, {directions, width, size}},
-                                            {kBiases, {directions, 2 * width}},
-                                            {kLengths, {rows}},
-                                            {kHidden, states},
-                                            {kMemory, states},
-                                            {kPeepholes, {directions, 3 * size}}};
+  const std::pair<RecurrentInput, Shape> shapes[] = {{kWeights, {directions, width, x.size(2)}},
+                                                     {kRecurrent, {directions, width, size}},
+                                                     {kBiases, {directions, 2 * width}},
+                                                     {kSequenceLengths, {rows}},
+                                                     {kHidden, states},
+                                                     {kMemory, states},
+                                                     {kPeepholes, {directions, 3 * size}}};
   for (const auto& [input, shape] : shapes) {
     if (c.Has(input) && c.In(input).shape() != shape) {
       return c.Invalid(absl::StrCat("its input ", input, " must be ", ToString(shape), ", not ",
@@ -187,13 +197,13 @@ Value Recurrent(Call& c) {
 
   std::vector<Value> sequences, hidden, memory;
   for (int64_t i = 0; i < directions; ++i) {
-    const auto projection = [&](Input weights, int64_t first_bias) {
+    const auto projection = [&](RecurrentInput weights, int64_t first_bias) {
       Projection made = {Select(c.In(weights), 0, i)};
       if (c.Has(kBiases))
         made.bias = Slice(Select(c.In(kBiases), 0, i), 0, first_bias, first_bias + width);
       return made;
     };
-    const auto initial = [&](Input input) {
+    const auto initial = [&](RecurrentInput input) {
       return c.Has(input) ? Select(swapped(c.In(input)), 0, i)
                           : Broadcast(c.draft.Scalar(0), {rows, size});
     };
@@ -213,7 +223,7 @@ Value Recurrent(Call& c) {
   return c.Results(results);
 }
 
-constexpr OpRule kRules[] = {
+constexpr OpRule kRecurrentTable[] = {
     {"GRU", Recurrent<GruCell>},
     {"LSTM", Recurrent<LstmCell>},
     {"RNN", Recurrent<PlainCell>},
@@ -221,6 +231,6 @@ constexpr OpRule kRules[] = {
 
 }  // namespace
 
-std::span<const OpRule> RecurrentOps() { return kRules; }
+std::span<const OpRule> RecurrentOps() { return kRecurrentTable; }
 
 }  // namespace layertap::onnx

@@ -230,10 +230,10 @@ Value Resize(Call& c) {
   return x;
 }
 
-constexpr OpRule kRules[] = {{"Resize", Resize}, {"Upsample", Resize}};
+constexpr OpRule kResizeTable[] = {{"Resize", Resize}, {"Upsample", Resize}};
 
 }  // namespace
 
-std::span<const OpRule> ResizeOps() { return kRules; }
+std::span<const OpRule> ResizeOps() { return kResizeTable; }
 
 }  // namespace layertap::onnx

@@ -117,10 +117,10 @@ Value AffineGrid(Call& c) {
   return Reshape(MatMul(points, Transpose(matrices, {0, 2, 1})), dims);
 }
 
-constexpr OpRule kRules[] = {{"AffineGrid", AffineGrid}, {"GridSample", GridSample}};
+constexpr OpRule kSampleTable[] = {{"AffineGrid", AffineGrid}, {"GridSample", GridSample}};
 
 }  // namespace
 
-std::span<const OpRule> SampleOps() { return kRules; }
+std::span<const OpRule> SampleOps() { return kSampleTable; }
 
 }  // namespace layertap::onnx

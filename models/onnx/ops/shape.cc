@@ -209,7 +209,7 @@ Value Dropout(Call& c) {
   return c.Has(2) && !Is(c.In(2), 0) ? c.Unsupported("training mode") : c.In(0);
 }
 
-constexpr OpRule kRules[] = {
+constexpr OpRule kShapeTable[] = {
     {"Concat", ConcatOp},
     {"Constant", Constant},
     {"ConstantOfShape", ConstantOfShape},
@@ -234,6 +234,6 @@ constexpr OpRule kRules[] = {
 
 }  // namespace
 
-std::span<const OpRule> ShapeOps() { return kRules; }
+std::span<const OpRule> ShapeOps() { return kShapeTable; }
 
 }  // namespace layertap::onnx

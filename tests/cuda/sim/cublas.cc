@@ -13,7 +13,7 @@ struct cublasLtContext : layertap::sim::Home {};
 
 namespace {
 
-constexpr size_t kWorkspace = 1000;
+constexpr size_t kLtWorkspace = 1000;
 
 struct Layout {
   Span At(const void* address) const {
@@ -58,7 +58,7 @@ std::vector<Algorithm> Offer(const Preference& preference, int64_t k) {
   return offer;
 }
 
-cublasStatus_t Refuse(const std::string& what) {
+cublasStatus_t RefuseProduct(const std::string& what) {
   return TheMachine().Violation("cuBLASLt: " + what, CUBLAS_STATUS_INVALID_VALUE);
 }
 
@@ -81,7 +81,7 @@ cublasStatus_t Destroy(Handle handle) {
 
 template <typename T>
 cublasStatus_t Take(T& field, const void* value, size_t bytes) {
-  if (bytes != sizeof(T)) return Refuse("an attribute has the wrong size");
+  if (bytes != sizeof(T)) return RefuseProduct("an attribute has the wrong size");
   std::memcpy(static_cast<void*>(&field), value, bytes);
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -91,19 +91,19 @@ struct Product {
     const bool turned = operation.transpose_a == CUBLAS_OP_T;
     if ((turned ? a.columns : a.rows) != d.rows || (turned ? a.rows : a.columns) != b.rows ||
         b.columns != d.columns || c.rows != d.rows || c.columns != d.columns) {
-      return Refuse("the shapes do not fit");
+      return RefuseProduct("the shapes do not fit");
     }
     if (a.type != b.type || c.type != d.type || (d.type != a.type && d.type != CUDA_R_32F)) {
-      return Refuse("the types do not fit");
+      return RefuseProduct("the types do not fit");
     }
     for (const Layout& each : {a, b, c, d}) {
       if (each.batch != d.batch || (each.batch > 1 && each.stride == 0))
-        return Refuse("a bad batch");
+        return RefuseProduct("a bad batch");
     }
-    if (operation.tf32 && a.type != CUDA_R_32F) return Refuse("TF32 is only for f32");
-    if (d.batch > 65535) return Refuse("a batch does not fit a grid");
+    if (operation.tf32 && a.type != CUDA_R_32F) return RefuseProduct("TF32 is only for f32");
+    if (d.batch > 65535) return RefuseProduct("a batch does not fit a grid");
     if (has_bias() != (operation.bias != nullptr))
-      return Refuse("the bias and the epilogue differ");
+      return RefuseProduct("the bias and the epilogue differ");
     return CUBLAS_STATUS_SUCCESS;
   }
   bool has_bias() const { return operation.epilogue == CUBLASLT_EPILOGUE_BIAS; }
@@ -141,14 +141,15 @@ cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) { return Make(handle, cu
 
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
   const Lock machine;
-  if (!handle->IsHere()) Refuse("a handle ends on another thread or device");
+  if (!handle->IsHere()) RefuseProduct("a handle ends on another thread or device");
   return Destroy<cublasLtContext>(handle);
 }
 
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type,
                                           uint64_t rows, uint64_t columns, int64_t leading) {
   const Lock machine;
-  if (leading < static_cast<int64_t>(rows)) return Refuse("a leading dimension is too small");
+  if (leading < static_cast<int64_t>(rows))
+    return RefuseProduct("a leading dimension is too small");
   return Make(layout,
               Layout{type, static_cast<int64_t>(rows), static_cast<int64_t>(columns), leading});
 }
@@ -164,7 +165,7 @@ cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
   auto& own = As<Layout>(layout);
   if (name == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT) return Take(own.batch, value, bytes);
   if (name == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET) return Take(own.stride, value, bytes);
-  return Refuse("an unknown attribute");
+  return RefuseProduct("an unknown attribute");
 }
 
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation,
@@ -172,7 +173,7 @@ cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation,
   const Lock machine;
   const bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32;
   if ((compute != CUBLAS_COMPUTE_32F && !tf32) || scale != CUDA_R_32F)
-    return Refuse("sums are not f32");
+    return RefuseProduct("sums are not f32");
   return Make(operation, Operation{tf32});
 }
 
@@ -188,7 +189,7 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t operation,
   if (name == CUBLASLT_MATMUL_DESC_TRANSA) return Take(own.transpose_a, value, bytes);
   if (name == CUBLASLT_MATMUL_DESC_EPILOGUE) return Take(own.epilogue, value, bytes);
   if (name == CUBLASLT_MATMUL_DESC_BIAS_POINTER) return Take(own.bias, value, bytes);
-  return Refuse("an unknown attribute");
+  return RefuseProduct("an unknown attribute");
 }
 
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* preference) {
@@ -205,7 +206,7 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p
   auto& own = As<Preference>(preference);
   if (name == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES) return Take(own.workspace, value, bytes);
   if (name == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) return Take(own.schemes, value, bytes);
-  return Refuse("an unknown attribute");
+  return RefuseProduct("an unknown attribute");
 }
 
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
@@ -216,7 +217,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
                                               cublasLtMatmulHeuristicResult_t results[],
                                               int* count) {
   const Lock machine;
-  if (!handle->IsHere()) return Refuse("a handle is used on another thread or device");
+  if (!handle->IsHere()) return RefuseProduct("a handle is used on another thread or device");
   const Product product = {As<Operation>(operation), As<Layout>(a), As<Layout>(b), As<Layout>(c),
                            As<Layout>(d)};
   if (const cublasStatus_t status = product.Check()) return status;
@@ -225,10 +226,10 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
   if (machine->setup.faults.no_kernels) return CUBLAS_STATUS_NOT_SUPPORTED;
   if (machine->setup.faults.no_fused_kernels && product.has_bias()) return CUBLAS_STATUS_SUCCESS;
   for (const Algorithm algorithm : Offer(As<Preference>(preference), product.b.rows)) {
-    if (*count == room || As<Preference>(preference).workspace < kWorkspace) break;
+    if (*count == room || As<Preference>(preference).workspace < kLtWorkspace) break;
     results[(*count)++] = {
         {{algorithm, static_cast<uint64_t>(product.b.rows)}},
-        kWorkspace,
+        kLtWorkspace,
         algorithm == kFailed ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS};
   }
   return CUBLAS_STATUS_SUCCESS;
@@ -248,7 +249,8 @@ cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t* 
       {CUBLASLT_ALGO_CONFIG_STAGES_ID, 0},
       {CUBLASLT_ALGO_CONFIG_SPLITK_NUM, Splits(*algorithm)},
       {CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, scheme}};
-  if (!known.contains(name) || bytes != sizeof(int32_t)) return Refuse("an unknown attribute");
+  if (!known.contains(name) || bytes != sizeof(int32_t))
+    return RefuseProduct("an unknown attribute");
   *static_cast<int32_t*>(value) = known.at(name);
   *written = bytes;
   return CUBLAS_STATUS_SUCCESS;
@@ -262,7 +264,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                               const cublasLtMatmulAlgo_t* algorithm, void* workspace,
                               size_t workspace_bytes, cudaStream_t stream) {
   const Lock machine;
-  if (!handle->IsHere()) return Refuse("a handle is used on another thread or device");
+  if (!handle->IsHere()) return RefuseProduct("a handle is used on another thread or device");
   if (machine->Admit(stream) != cudaSuccess) return CUBLAS_STATUS_EXECUTION_FAILED;
   const Product product = {As<Operation>(operation), As<Layout>(a_layout), As<Layout>(b_layout),
                            As<Layout>(c_layout), As<Layout>(d_layout)};
@@ -274,23 +276,23 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                                   Span{product.operation.bias, out.type, product.d.rows}};
   // The heuristics were not told otherwise, so they assume 256 bytes.
   for (const Span& each :
-       {in[0], in[1], in[2], in[3], out, Span{workspace, CUDA_R_32F, kWorkspace / 4}}) {
+       {in[0], in[1], in[2], in[3], out, Span{workspace, CUDA_R_32F, kLtWorkspace / 4}}) {
     if (each.address != nullptr &&
         machine->Resolve(each.address, each.bytes(), gpu, 256) == nullptr) {
       return CUBLAS_STATUS_INVALID_VALUE;
     }
   }
-  if (workspace == nullptr || workspace_bytes < kWorkspace)
-    return Refuse("the workspace is too small");
+  if (workspace == nullptr || workspace_bytes < kLtWorkspace)
+    return RefuseProduct("the workspace is too small");
   if (out.Overlaps(in[0]) || out.Overlaps(in[1]) || (c != d && out.Overlaps(in[2]))) {
-    return Refuse("the result overlaps an operand");
+    return RefuseProduct("the result overlaps an operand");
   }
   if (algorithm->data[0] == kRefuses) return CUBLAS_STATUS_NOT_SUPPORTED;
   const bool wrong = algorithm->data[0] < kEven || machine->setup.faults.wrong_gpu == gpu;
   const float scale = *static_cast<const float*>(alpha) * (wrong ? 1.3F : 1);
   machine->EnqueueProduct(stream, algorithm->data[0] == kFastest,
                           [=, beta = *static_cast<const float*>(beta)] {
-                            layertap::sim::Scribble(workspace, kWorkspace, gpu);
+                            layertap::sim::Scribble(workspace, kLtWorkspace, gpu);
                             std::array<std::vector<float>, 4> values;
                             for (size_t i = 0; i < in.size(); ++i) {
                               if (in[i].address == nullptr) continue;

@@ -43,7 +43,7 @@ Group& TheGroup() {
   return group;
 }
 
-ncclResult_t Refuse(const std::string& what) {
+ncclResult_t RefuseCollective(const std::string& what) {
   return TheMachine().Violation("NCCL: " + what, ncclInvalidUsage);
 }
 
@@ -92,7 +92,8 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 
 ncclResult_t ncclGroupStart() {
   const Lock machine;
-  return std::exchange(TheGroup().open, true) ? Refuse("a group was left open") : ncclSuccess;
+  return std::exchange(TheGroup().open, true) ? RefuseCollective("a group was left open")
+                                              : ncclSuccess;
 }
 
 ncclResult_t ncclGroupEnd() {
@@ -105,10 +106,11 @@ ncclResult_t ncclGroupEnd() {
   std::set<int> gpus;
   for (int rank = 0; rank < std::ssize(parts); ++rank) {
     ncclComm& comm = *parts[rank].comm;
-    if (comm.rank != rank || comm.ranks != std::ssize(parts)) return Refuse("a rank is missing");
-    if (!gpus.insert(comm.gpu).second) return Refuse("a GPU is listed twice");
+    if (comm.rank != rank || comm.ranks != std::ssize(parts))
+      return RefuseCollective("a rank is missing");
+    if (!gpus.insert(comm.gpu).second) return RefuseCollective("a GPU is listed twice");
     if (parts[rank].bytes != parts[0].bytes || parts[rank].root != parts[0].root)
-      return Refuse("ranks disagree");
+      return RefuseCollective("ranks disagree");
     comm.polls = joins && faults.stall_connection ? INT64_MAX : 1;
     comm.pending = pending;
   }
@@ -123,8 +125,9 @@ ncclResult_t ncclGroupEnd() {
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId, int rank,
                                     ncclConfig_t* config) {
   const Lock machine;
-  if (!TheGroup().open) return Refuse("one thread joins several ranks outside a group");
-  if (config->magic != 0xcafebeef || config->blocking != 0) return Refuse("a bad configuration");
+  if (!TheGroup().open) return RefuseCollective("one thread joins several ranks outside a group");
+  if (config->magic != 0xcafebeef || config->blocking != 0)
+    return RefuseCollective("a bad configuration");
   *comm = new ncclComm{CurrentGpu(), rank, ranks};
   TheGroup().parts.push_back({*comm});
   return ncclSuccess;
@@ -144,10 +147,11 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
 ncclResult_t ncclBroadcast(const void* send, void* receive, size_t count, ncclDataType_t type,
                            int root, ncclComm_t comm, cudaStream_t stream) {
   const Lock machine;
-  if (!TheGroup().open) return Refuse("one thread drives several ranks outside a group");
-  if (comm->polls > 0 || comm->error != ncclSuccess) return Refuse("a communicator is not ready");
+  if (!TheGroup().open) return RefuseCollective("one thread drives several ranks outside a group");
+  if (comm->polls > 0 || comm->error != ncclSuccess)
+    return RefuseCollective("a communicator is not ready");
   if (type != ncclUint8 || root >= comm->ranks || stream->gpu != comm->gpu)
-    return Refuse("a bad broadcast");
+    return RefuseCollective("a bad broadcast");
   if (machine->Admit(stream) != cudaSuccess) return ncclUnhandledCudaError;
   if (machine->Resolve(receive, count, comm->gpu) == nullptr) return ncclInvalidArgument;
   comm->stream = stream;
