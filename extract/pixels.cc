@@ -26,6 +26,21 @@ std::vector<float> InputValues(const Preprocessing& preprocessing, DType dtype) 
   return table;
 }
 
+absl::StatusOr<Value> Normalise(const Scope& scope, const Value& pixels,
+                                const Preprocessing& preprocessing, DType port) {
+  if (pixels.type().dtype == DType::kU8) {
+    LAYERTAP_ASSIGN_OR_RETURN(const Tensor table,
+                              Tensor::FromVector({3, 256}, InputValues(preprocessing, port)));
+    return AddLayer(scope, op::Lookup{}, {pixels, scope.Constant("table", table)},
+                    Where::current());
+  }
+  const PixelScale scale = PixelScale::Of(preprocessing);
+  LAYERTAP_ASSIGN_OR_RETURN(const Tensor factors, Tensor::FromVector({3}, scale.factors));
+  LAYERTAP_ASSIGN_OR_RETURN(const Tensor offsets, Tensor::FromVector({3}, scale.offsets));
+  const Value scaled = scope.Enter(pixels) * scope.Constant("factors", factors);
+  return scaled + scope.Constant("offsets", offsets);
+}
+
 // From [batch, height, width, 3] of red, green and blue to what the port takes.
 Value Arrange(const Value& rgb, const Preprocessing& preprocessing, const ImagePort& port) {
   const bool first = port.layout == Layout::kChannelsFirst;
@@ -80,6 +95,10 @@ absl::StatusOr<ImagePort> FindImagePort(const Model& model) {
 }
 
 Preprocessing AdaptToPort(Preprocessing preprocessing, const ImagePort& port) {
+  using Order = Preprocessing::ResizeOrder;
+  if (!IsFloat(port.dtype) && preprocessing.resize_order == Order::kUnrounded) {
+    preprocessing.resize_order = Order::kPillow13;
+  }
   if (port.channels != 1) return preprocessing;
   preprocessing.channels = Preprocessing::Channels::kGrey;
   preprocessing.mean.fill(Average(preprocessing.mean));
@@ -87,9 +106,12 @@ Preprocessing AdaptToPort(Preprocessing preprocessing, const ImagePort& port) {
   return preprocessing;
 }
 
-absl::StatusOr<Model> WithPixelInput(const Model& model) try {
+absl::StatusOr<Model> WithPixelInput(const Model& model, DType dtype) try {
+  if (dtype != DType::kU8 && dtype != DType::kF32) {
+    return InvalidArgument("pixels are u8 or f32, not ", DTypeName(dtype));
+  }
   if (!SizeRanges(model).empty()) {
-    return AtEverySize(model, [&](const Model& sized) { return WithPixelInput(sized); });
+    return AtEverySize(model, [&](const Model& sized) { return WithPixelInput(sized, dtype); });
   }
   if (!model.preprocessing()) {
     return FailedPrecondition("the model has no preprocessing, so it cannot take images");
@@ -97,22 +119,24 @@ absl::StatusOr<Model> WithPixelInput(const Model& model) try {
   LAYERTAP_ASSIGN_OR_RETURN(const ImagePort port, FindImagePort(model));
   const Port input = model.inputs()[0];
   const Preprocessing preprocessing = AdaptToPort(*model.preprocessing(), port);
+  if (dtype == DType::kF32 && !IsFloat(port.dtype)) {
+    return InvalidArgument("the pixels are not rounded, but input ", Quote(input.name),
+                           " takes whole numbers");
+  }
   if (port.height != preprocessing.height || port.width != preprocessing.width) {
     return InvalidArgument("the preprocessing gives pictures of ", preprocessing.height, "x",
                            preprocessing.width, ", but input ", Quote(input.name), " takes ",
                            ToString(input.type));
   }
-  LAYERTAP_ASSIGN_OR_RETURN(Tensor table,
-                            Tensor::FromVector({3, 256}, InputValues(preprocessing, port.dtype)));
 
   GraphBuilder builder;
   const Scope scope = builder.root() / "normalise_pixels";
   const std::string name = input.name == "pixels" ? "raw_pixels" : "pixels";
   const Value pixels =
-      builder.Input(name, DType::kU8, {kBatch, preprocessing.height, preprocessing.width, 3},
+      builder.Input(name, dtype, {kBatch, preprocessing.height, preprocessing.width, 3},
                     {Roles::Kind::kMapChannelsLast});
-  const Value floats = AddLayer(
-      scope, op::Lookup{}, {pixels, scope.Constant("table", std::move(table))}, Where::current());
+  LAYERTAP_ASSIGN_OR_RETURN(const Value floats,
+                            Normalise(scope, pixels, preprocessing, port.dtype));
   const Value images = Arrange(scope.Enter(floats), preprocessing, port);
   Draft& draft = Draft::Of(scope);
   draft.AddAlias(input.name, Naming::kCopied, images, false, Where::current());

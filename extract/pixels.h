@@ -26,14 +26,15 @@ struct ImagePort {
 absl::StatusOr<ImagePort> FindImagePort(const Model& model);
 
 // For a port of one channel, the preprocessing makes pictures grey and has the average of its means
-// and of its stds, as in timm. For another port it stays as it is.
+// and of its stds, as in timm. For a port of whole numbers, its resize rounds.
 Preprocessing AdaptToPort(Preprocessing preprocessing, const ImagePort& port);
 
 // `model` with its one input replaced by "pixels", u8 [batch, height, width, 3] of red, green and
 // blue, which it arranges and normalises on the device as its preprocessing says. An input of whole
 // numbers gets the bytes without normalising. An output that is the input itself becomes f32. Fails
-// if the model has no preprocessing, or if its input is not an image of that size.
-absl::StatusOr<Model> WithPixelInput(const Model& model);
+// if the model has no preprocessing, or if its input is not an image of that size. With `dtype`
+// f32, the pixels may lie between the bytes' levels.
+absl::StatusOr<Model> WithPixelInput(const Model& model, DType dtype = DType::kU8);
 
 }  // namespace layertap
 

@@ -44,4 +44,13 @@ std::vector<float> PixelTable(const Preprocessing& preprocessing) {
   return table;
 }
 
+PixelScale PixelScale::Of(const Preprocessing& preprocessing) {
+  PixelScale scale;
+  for (int channel = 0; channel < 3; ++channel) {
+    scale.factors.push_back(1 / (255 * preprocessing.std[channel]));
+    scale.offsets.push_back(-preprocessing.mean[channel] / preprocessing.std[channel]);
+  }
+  return scale;
+}
+
 }  // namespace layertap

@@ -34,8 +34,9 @@ struct Preprocessing {
   };
   // Which axis a resize takes first. Each pass rounds to bytes, so the order shows in the pixels.
   enum class ResizeOrder {
-    kPillow12,  // Always the width.
-    kPillow13,  // The height, if it shrinks by more than twice as many pixels as the width.
+    kPillow12,   // Always the width.
+    kPillow13,   // The height, if it shrinks by more than twice as many pixels as the width.
+    kUnrounded,  // No pass rounds or clips, as when torchvision resizes floats.
   };
   enum class Channels { kRgb, kBgr, kGrey };
   // The stored values that mean black and white.
@@ -87,6 +88,14 @@ absl::Status CheckPreprocessing(const Preprocessing& preprocessing);
 
 // The normalised value of each byte in each channel: 3 rows of 256.
 std::vector<float> PixelTable(const Preprocessing& preprocessing);
+
+// For a level between the bytes, that is level × factor + offset, with its channel's numbers.
+struct PixelScale {
+  static PixelScale Of(const Preprocessing& preprocessing);
+
+  std::vector<float> factors;
+  std::vector<float> offsets;
+};
 
 }  // namespace layertap
 

@@ -104,7 +104,7 @@ absl::StatusOr<FeatureSpec> SpecToContinue(const Assignment& assignment,
   FeatureSpec spec = assignment.spec;
   std::optional<Preprocessing> as_before = assignment.model.preprocessing();
   if (stored.model_hash == spec.model_hash || !as_before ||
-      std::exchange(as_before->resize_order, kOld) == kOld)
+      std::exchange(as_before->resize_order, kOld) != Preprocessing::ResizeOrder::kPillow13)
     return spec;
   LAYERTAP_ASSIGN_OR_RETURN(const Model model, assignment.model.WithPreprocessing(*as_before));
   LAYERTAP_ASSIGN_OR_RETURN(std::string hash, Fingerprint(model));

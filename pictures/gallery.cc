@@ -1,6 +1,7 @@
 #include "layertap/pictures/gallery.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -160,7 +161,11 @@ class GalleryMaker {
         gallery_.sizes_vary ? item.input : batch.inputs.begin()->second.Rows(row, row + 1));
     const auto height = static_cast<int>(size[0]);
     const auto width = static_cast<int>(size[1]);
-    LAYERTAP_ASSIGN_OR_RETURN(std::string url, PhotoUrl(pixels.values<uint8_t>(), height, width));
+    std::vector<uint8_t> bytes;
+    for (const float level : pixels.ToFloats()) {
+      bytes.push_back(static_cast<uint8_t>(std::lround(std::clamp(level, 0.0F, 255.0F))));
+    }
+    LAYERTAP_ASSIGN_OR_RETURN(std::string url, PhotoUrl(bytes, height, width));
     gallery_.photos.push_back({std::move(path), std::move(url), height, width});
     return absl::OkStatus();
   }

@@ -43,8 +43,13 @@ ItemSize SizeOf(const Picture& image, const std::optional<Box>& box) {
           image.adjusted(), box};
 }
 
-absl::StatusOr<Model> TakingPixels(const Model& model) {
-  LAYERTAP_ASSIGN_OR_RETURN(Model adapted, WithPixelInput(model));
+DType PixelType(const Preprocessing& preprocessing) {
+  const bool rounds = preprocessing.resize_order != Preprocessing::ResizeOrder::kUnrounded;
+  return rounds ? DType::kU8 : DType::kF32;
+}
+
+absl::StatusOr<Model> TakingPixels(const Model& model, DType dtype) {
+  LAYERTAP_ASSIGN_OR_RETURN(Model adapted, WithPixelInput(model, dtype));
   if (adapted.preprocessing()->fit != Preprocessing::Fit::kNative ||
       SizeRanges(adapted).size() == 2) {
     return adapted;
@@ -60,7 +65,9 @@ class ImageRecipe : public Recipe {
 
   std::string_view kind() const override { return "images"; }
   bool may_skip() const override { return true; }
-  absl::StatusOr<Model> Adapt(const Model& model) const override { return TakingPixels(model); }
+  absl::StatusOr<Model> Adapt(const Model& model) const override {
+    return TakingPixels(model, PixelType(p_));
+  }
   bool keeps_sizes() const override { return native(); }
 
   absl::StatusOr<ItemSize> Prepare(const Content& content,
@@ -148,13 +155,15 @@ class ImageRecipe : public Recipe {
 
  private:
   virtual absl::StatusOr<TensorBuffer> AllocateRow(int height, int width) const {
-    return TensorBuffer::Allocate(DType::kU8, {height, width, 3});
+    return TensorBuffer::Allocate(PixelType(p_), {height, width, 3});
   }
 
   // `own` has the row's size.
   virtual absl::Status Write(PictureRows& image, const Preprocessing& own,
                              std::span<std::byte> row) const {
-    return Preprocess(image, own, reinterpret_cast<uint8_t*>(row.data()));
+    return PixelType(own) == DType::kU8
+               ? Preprocess(image, own, reinterpret_cast<uint8_t*>(row.data()))
+               : Preprocess(image, own, reinterpret_cast<float*>(row.data()));
   }
 
   // Gives `use` the picture, or its part in the item's box.
@@ -219,19 +228,30 @@ class HostImageRecipe final : public ImageRecipe {
 
   absl::Status Write(PictureRows& image, const Preprocessing& own,
                      std::span<std::byte> row) const override {
-    std::vector<uint8_t> rgb(size_t{3} * own.height * own.width);
+    if (PixelType(own) == DType::kU8) {
+      return WriteAs<uint8_t>(
+          image, own, row, [&](int colour, uint8_t byte) { return table_[256 * colour + byte]; });
+    }
+    return WriteAs<float>(image, own, row, [scale = PixelScale::Of(own)](int colour, float level) {
+      return level * scale.factors[colour] + scale.offsets[colour];
+    });
+  }
+
+  template <typename Level, typename Scaled>
+  absl::Status WriteAs(PictureRows& image, const Preprocessing& own, std::span<std::byte> row,
+                       const Scaled& scaled) const {
+    std::vector<Level> rgb(size_t{3} * own.height * own.width);
     LAYERTAP_RETURN_IF_ERROR(Preprocess(image, own, rgb.data()));
-    const auto scaled = [&](int colour, uint8_t byte) { return table_[256 * colour + byte]; };
     switch (port_.dtype) {
       case DType::kF32:
         Arrange(rgb, row, scaled);
         break;
       case DType::kF64:
-        Arrange(rgb, row, [&](int colour, uint8_t byte) { return double{scaled(colour, byte)}; });
+        Arrange(rgb, row, [&](int colour, Level level) { return double{scaled(colour, level)}; });
         break;
       case DType::kF16:
         Arrange(rgb, row,
-                [&](int colour, uint8_t byte) { return FloatToF16(scaled(colour, byte)); });
+                [&](int colour, Level level) { return FloatToF16(scaled(colour, level)); });
         break;
       case DType::kU8:
         Arrange(rgb, row, [](int, uint8_t byte) { return byte; });
@@ -249,8 +269,8 @@ class HostImageRecipe final : public ImageRecipe {
     return absl::OkStatus();
   }
 
-  template <typename Convert>
-  void Arrange(std::span<const uint8_t> rgb, std::span<std::byte> row,
+  template <typename Level, typename Convert>
+  void Arrange(const std::vector<Level>& rgb, std::span<std::byte> row,
                const Convert& convert) const {
     const size_t pixels = rgb.size() / 3;
     const bool first = port_.layout == ImagePort::Layout::kChannelsFirst;
@@ -279,7 +299,8 @@ std::shared_ptr<const Recipe> MakeImageRecipe(const Preprocessing& preprocessing
 
 absl::StatusOr<std::shared_ptr<const Recipe>> MakeHostImageRecipe(const Model& model,
                                                                   const RecipeOptions& options) {
-  LAYERTAP_ASSIGN_OR_RETURN(const Model checked, TakingPixels(model));
+  const DType dtype = PixelType(model.preprocessing().value_or(Preprocessing()));
+  LAYERTAP_ASSIGN_OR_RETURN(const Model checked, TakingPixels(model, dtype));
   LAYERTAP_ASSIGN_OR_RETURN(const ImagePort port, FindImagePort(model));
   return std::make_shared<HostImageRecipe>(*checked.preprocessing(), port, options);
 }

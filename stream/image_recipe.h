@@ -13,7 +13,8 @@
 
 namespace layertap {
 
-// It writes bytes, and adapts the model to normalise them on its device.
+// It writes bytes, or floats for a resize that does not round, and adapts the model to normalise
+// them on its device.
 std::shared_ptr<const Recipe> MakeImageRecipe(const Preprocessing& preprocessing,
                                               const RecipeOptions& options);
 
@@ -27,7 +28,8 @@ inline constexpr std::array<std::string_view, 5> kFitNames = {"crop", "stretch",
                                                               "stretch-crop", "native"};
 inline constexpr std::array<std::string_view, 6> kInterpolationNames = {
     "bilinear", "bicubic", "nearest", "lanczos", "box", "hamming"};
-inline constexpr std::array<std::string_view, 2> kResizeOrderNames = {"pillow-12", "pillow-13"};
+inline constexpr std::array<std::string_view, 3> kResizeOrderNames = {"pillow-12", "pillow-13",
+                                                                      "unrounded"};
 // Grey follows from the model's input, so a user chooses among the first two.
 inline constexpr std::array<std::string_view, 3> kChannelNames = {"rgb", "bgr", "grey"};
 

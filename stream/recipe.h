@@ -56,7 +56,7 @@ struct ItemSize {
 // An item at its own size.
 struct PreparedItem {
   ItemSize size;
-  // One row of the input, without the batch axis: i32 [tokens], or u8 [height, width, 3].
+  // One row of the input, without the batch axis: i32 [tokens], or pixels [height, width, 3].
   Tensor row;
   // A tensor for each of Recipe::OwnColumns.
   TensorMap own;

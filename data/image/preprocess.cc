@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <utility>
 
 #include "layertap/core/status_macros.h"
@@ -53,14 +52,34 @@ AxisWindow Window(const Axis& axis, int64_t wanted) {
 }
 
 // A crop that is larger than the resized picture is filled with black, as in torchvision.
-void FillBackground(const Preprocessing& p, uint8_t* target) {
-  std::array<uint8_t, 3> colour{};
+template <typename Level>
+void FillBackground(const Preprocessing& p, Level* target) {
+  std::array<Level, 3> colour{};
   for (int c = 0; c < 3 && p.fit == Fit::kPad; ++c) {
-    colour[c] = static_cast<uint8_t>(std::clamp(std::nearbyint(255 * p.mean[c]), 0.0F, 255.0F));
+    colour[c] = static_cast<Level>(std::clamp(std::nearbyint(255 * p.mean[c]), 0.0F, 255.0F));
   }
   for (int64_t i = 0; i < int64_t{p.height} * p.width; ++i) {
-    std::memcpy(target + 3 * i, colour.data(), 3);
+    std::ranges::copy(colour, target + 3 * i);
   }
+}
+
+template <typename Level>
+absl::Status FitPicture(PictureRows& picture, const Preprocessing& preprocessing, Level* target) {
+  if (preprocessing.jpeg_draft) {
+    const bool crops = preprocessing.fit == Fit::kCrop || preprocessing.fit == Fit::kStretchCrop;
+    picture.Shrink(crops ? preprocessing.resize_width : preprocessing.width,
+                   crops ? preprocessing.resize_height : preprocessing.height);
+  }
+  const auto [x, y] = Place(picture.width(), picture.height(), preprocessing);
+  if (x.size < preprocessing.width || y.size < preprocessing.height) {
+    FillBackground(preprocessing, target);
+  }
+  const AxisWindow across = Window(x, preprocessing.width);
+  const AxisWindow down = Window(y, preprocessing.height);
+  const int64_t stride = 3 * preprocessing.width;
+  return Resample(picture, preprocessing, across, down,
+                  target + (down.begin - y.offset) * stride + 3 * (across.begin - x.offset),
+                  stride);
 }
 
 }  // namespace
@@ -82,21 +101,11 @@ Preprocessing ForPicture(Preprocessing preprocessing, int64_t width, int64_t hei
 }
 
 absl::Status Preprocess(PictureRows& picture, const Preprocessing& preprocessing, uint8_t* target) {
-  if (preprocessing.jpeg_draft) {
-    const bool crops = preprocessing.fit == Fit::kCrop || preprocessing.fit == Fit::kStretchCrop;
-    picture.Shrink(crops ? preprocessing.resize_width : preprocessing.width,
-                   crops ? preprocessing.resize_height : preprocessing.height);
-  }
-  const auto [x, y] = Place(picture.width(), picture.height(), preprocessing);
-  if (x.size < preprocessing.width || y.size < preprocessing.height) {
-    FillBackground(preprocessing, target);
-  }
-  const AxisWindow across = Window(x, preprocessing.width);
-  const AxisWindow down = Window(y, preprocessing.height);
-  const int64_t stride = 3 * preprocessing.width;
-  return Resample(picture, preprocessing, across, down,
-                  target + (down.begin - y.offset) * stride + 3 * (across.begin - x.offset),
-                  stride);
+  return FitPicture(picture, preprocessing, target);
+}
+
+absl::Status Preprocess(PictureRows& picture, const Preprocessing& preprocessing, float* target) {
+  return FitPicture(picture, preprocessing, target);
 }
 
 void Preprocess(const Image& image, const Preprocessing& preprocessing, uint8_t* target) {

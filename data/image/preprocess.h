@@ -19,6 +19,8 @@ Preprocessing ForPicture(Preprocessing preprocessing, int64_t width, int64_t hei
 // CheckPreprocessing and ForPicture. The bytes are always red, green and blue, which are equal for
 // Channels::kGrey. Their order, layout and scaling are left to the model: see WithPixelInput.
 absl::Status Preprocess(PictureRows& picture, const Preprocessing& preprocessing, uint8_t* target);
+// The same for ResizeOrder::kUnrounded, in levels on the bytes' scale.
+absl::Status Preprocess(PictureRows& picture, const Preprocessing& preprocessing, float* target);
 void Preprocess(const Image& image, const Preprocessing& preprocessing, uint8_t* target);
 
 // The part of a picture that the model sees: left, top, right and bottom, in the picture's pixels.

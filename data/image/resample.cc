@@ -1,9 +1,12 @@
 #include "layertap/data/image/resample.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <functional>
 #include <memory>
 #include <numbers>
+#include <utility>
 #include <vector>
 
 #include "layertap/core/status_macros.h"
@@ -124,10 +127,10 @@ absl::Status FilterColumns(const LineFilter& filter, const Read& read, int64_t r
   return absl::OkStatus();
 }
 
-// Filters along columns, for a band of the result's rows at a time.
-template <typename Read>
-absl::Status FilterRows(const LineFilter& filter, const Read& read, int64_t columns,
-                        uint8_t* target, int64_t target_stride) {
+// Filters along columns, for a band of the result's rows at a time. `apply` gets that band's
+// filter, its source and its first row.
+template <typename Read, typename Apply>
+absl::Status ForBands(const LineFilter& filter, const Read& read, const Apply& apply) {
   auto weight = filter.weights.begin();
   for (int64_t y = 0; y < std::ssize(filter.spans); y += kBandRows) {
     const auto span = filter.spans.begin() + y;
@@ -137,10 +140,32 @@ absl::Status FilterRows(const LineFilter& filter, const Read& read, int64_t colu
     band.weights.assign(first_weight, weight);
     const LineFilter::Span rows = Rebase(band);
     LAYERTAP_ASSIGN_OR_RETURN(const PictureRows::Band source, read(rows.first, rows.count));
-    FilterLines(band, source.pixels, source.stride, 3 * columns, target + y * target_stride,
-                target_stride);
+    apply(band, source, y);
   }
   return absl::OkStatus();
+}
+
+template <typename Read>
+absl::Status FilterRows(const LineFilter& filter, const Read& read, int64_t columns,
+                        uint8_t* target, int64_t target_stride) {
+  return ForBands(filter, read, [&](const LineFilter& band, PictureRows::Band source, int64_t y) {
+    FilterLines(band, source.pixels, source.stride, 3 * columns, target + y * target_stride,
+                target_stride);
+  });
+}
+
+// Filters along one row of floats. The result's pixels are `step` floats apart.
+void FilterPixels(const LineFilter& filter, const float* row, float* target, int64_t step) {
+  auto weight = filter.weights.begin();
+  for (const auto [first, count] : filter.spans) {
+    std::array<float, 3> sums{};
+    for (const float* pixel = row + 3 * first; pixel < row + 3 * (first + count); pixel += 3) {
+      const float share = static_cast<float>(*weight++) / (1 << kWeightBits);
+      sums = {sums[0] + share * pixel[0], sums[1] + share * pixel[1], sums[2] + share * pixel[2]};
+    }
+    std::ranges::copy(sums, target);
+    target += step;
+  }
 }
 
 bool ResizesDownFirst(Preprocessing::ResizeOrder order, const PictureRows& image, int64_t width,
@@ -151,6 +176,8 @@ bool ResizesDownFirst(Preprocessing::ResizeOrder order, const PictureRows& image
       return image.height() > 100 * image.width();
     case Preprocessing::ResizeOrder::kPillow13:
       return image.height() - height > 2 * (image.width() - width);
+    case Preprocessing::ResizeOrder::kUnrounded:
+      break;
   }
   return false;
 }
@@ -177,35 +204,81 @@ absl::Status CopyWindow(PictureRows& picture, const AxisWindow& x, const AxisWin
   return picture.Finish();
 }
 
-// The two passes, along the axes of the picture as it is stored.
-struct Passes {
-  absl::Status Run(PictureRows& picture, uint8_t* target, int64_t target_stride) && {
-    const LineFilter::Span columns = Rebase(across);
-    const LineFilter::Span rows = Rebase(down);
-    LAYERTAP_RETURN_IF_ERROR(picture.Start(columns.first, columns.count));
-    std::vector<uint8_t> greys;
-    const auto source = [&](int64_t y, int64_t count) -> absl::StatusOr<PictureRows::Band> {
-      LAYERTAP_ASSIGN_OR_RETURN(const PictureRows::Band band, picture.Read(rows.first + y, count));
-      return grey ? MakeGrey(band, count, columns.count, greys) : band;
-    };
-    const int64_t width = down_first ? columns.count : std::ssize(across.spans);
-    const int64_t height = down_first ? std::ssize(down.spans) : rows.count;
-    const auto pixels = std::make_unique_for_overwrite<uint8_t[]>(3 * width * height);
-    const auto middle = [&](int64_t y, int64_t) -> absl::StatusOr<PictureRows::Band> {
-      return PictureRows::Band{&pixels[3 * width * y], 3 * width};
-    };
-    LAYERTAP_RETURN_IF_ERROR(
-        down_first ? FilterRows(down, source, width, pixels.get(), 3 * width)
-                   : FilterColumns(across, source, height, columns.count, pixels.get(), 3 * width));
-    LAYERTAP_RETURN_IF_ERROR(picture.Finish());
-    return down_first ? FilterColumns(across, middle, height, width, target, target_stride)
-                      : FilterRows(down, middle, width, target, target_stride);
+// The two passes, along the axes of the picture as it is stored. Only the small result is turned.
+class Passes {
+ public:
+  Passes(PictureRows& picture, const Preprocessing& preprocessing, const AxisWindow& x,
+         const AxisWindow& y)
+      : picture_(picture),
+        across_(MakeFilter(preprocessing.interpolation, picture.width(), x)),
+        down_(MakeFilter(preprocessing.interpolation, picture.height(), y)),
+        down_first_(ResizesDownFirst(preprocessing.resize_order, picture, x.size, y.size)),
+        grey_(preprocessing.channels == Preprocessing::Channels::kGrey) {
+    const Turn turn = picture.turn();
+    if (turn.transposed) {
+      std::swap(across_, down_);
+      down_first_ = !down_first_;
+    }
+    if (turn.from_right) Mirror(across_, turn.transposed ? picture.height() : picture.width());
+    if (turn.from_bottom) Mirror(down_, turn.transposed ? picture.width() : picture.height());
+    columns_ = Rebase(across_);
+    rows_ = Rebase(down_);
   }
 
-  LineFilter across;
-  LineFilter down;
-  bool down_first;
-  bool grey;
+  // Of the result.
+  int64_t width() const { return std::ssize(across_.spans); }
+  int64_t height() const { return std::ssize(down_.spans); }
+
+  absl::Status ToBytes(uint8_t* target, int64_t target_stride) {
+    LAYERTAP_RETURN_IF_ERROR(picture_.Start(columns_.first, columns_.count));
+    const auto source = std::bind_front(&Passes::Read, this);
+    const int64_t columns = down_first_ ? columns_.count : width();
+    const int64_t rows = down_first_ ? height() : rows_.count;
+    const auto pixels = std::make_unique_for_overwrite<uint8_t[]>(3 * columns * rows);
+    const auto middle = [&](int64_t y, int64_t) -> absl::StatusOr<PictureRows::Band> {
+      return PictureRows::Band{&pixels[3 * columns * y], 3 * columns};
+    };
+    LAYERTAP_RETURN_IF_ERROR(
+        down_first_
+            ? FilterRows(down_, source, columns, pixels.get(), 3 * columns)
+            : FilterColumns(across_, source, rows, columns_.count, pixels.get(), 3 * columns));
+    LAYERTAP_RETURN_IF_ERROR(picture_.Finish());
+    return down_first_ ? FilterColumns(across_, middle, rows, columns, target, target_stride)
+                       : FilterRows(down_, middle, columns, target, target_stride);
+  }
+
+  // The steps are the floats from one of the result's pixels to the next.
+  absl::Status ToFloats(float* target, int64_t across_step, int64_t down_step) {
+    LAYERTAP_RETURN_IF_ERROR(picture_.Start(columns_.first, columns_.count));
+    std::vector<float> line(3 * columns_.count);
+    const auto apply = [&](const LineFilter& band, PictureRows::Band source, int64_t y) {
+      const int32_t* weights = band.weights.data();
+      for (const auto [first, count] : band.spans) {
+        SumLinesUnrounded(source.pixels + first * source.stride, source.stride,
+                          {std::exchange(weights, weights + count), static_cast<size_t>(count)},
+                          line);
+        FilterPixels(across_, line.data(), target + y++ * down_step, across_step);
+      }
+    };
+    LAYERTAP_RETURN_IF_ERROR(ForBands(down_, std::bind_front(&Passes::Read, this), apply));
+    return picture_.Finish();
+  }
+
+ private:
+  absl::StatusOr<PictureRows::Band> Read(int64_t y, int64_t count) {
+    LAYERTAP_ASSIGN_OR_RETURN(const PictureRows::Band band, picture_.Read(rows_.first + y, count));
+    return grey_ ? MakeGrey(band, count, columns_.count, greys_) : band;
+  }
+
+  PictureRows& picture_;
+  LineFilter across_;
+  LineFilter down_;
+  bool down_first_;
+  const bool grey_;
+  // What the filters read.
+  LineFilter::Span columns_{};
+  LineFilter::Span rows_{};
+  std::vector<uint8_t> greys_;
 };
 
 }  // namespace
@@ -217,30 +290,29 @@ absl::Status Resample(PictureRows& picture, const Preprocessing& preprocessing, 
   if (x.size == picture.width() && y.size == picture.height() && !grey && turn == Turn()) {
     return CopyWindow(picture, x, y, target, target_stride);
   }
-  Passes passes = {MakeFilter(preprocessing.interpolation, picture.width(), x),
-                   MakeFilter(preprocessing.interpolation, picture.height(), y),
-                   ResizesDownFirst(preprocessing.resize_order, picture, x.size, y.size), grey};
-  if (turn == Turn()) return std::move(passes).Run(picture, target, target_stride);
-
-  // Sums of integers are the same in any order, so it is enough to turn the small result.
-  int64_t columns = picture.width();
-  int64_t rows = picture.height();
-  if (turn.transposed) {
-    std::swap(passes.across, passes.down);
-    std::swap(columns, rows);
-    passes.down_first = !passes.down_first;
-  }
-  if (turn.from_right) Mirror(passes.across, columns);
-  if (turn.from_bottom) Mirror(passes.down, rows);
+  Passes passes(picture, preprocessing, x, y);
+  if (turn == Turn()) return passes.ToBytes(target, target_stride);
+  // Sums of integers are the same in any order, so the bytes are those of a turned picture.
   LAYERTAP_ASSIGN_OR_RETURN(
-      Image stored, Image::Allocate(std::ssize(passes.across.spans), std::ssize(passes.down.spans),
+      Image stored, Image::Allocate(passes.width(), passes.height(),
                                     {.max_pixels = int64_t{kMaxImageSide} * kMaxImageSide}));
-  LAYERTAP_RETURN_IF_ERROR(std::move(passes).Run(picture, stored.row(0), stored.stride()));
+  LAYERTAP_RETURN_IF_ERROR(passes.ToBytes(stored.row(0), stored.stride()));
   LAYERTAP_ASSIGN_OR_RETURN(const Image upright, stored.Upright(turn));
   for (int64_t row = 0; row < upright.height(); ++row) {
     std::copy_n(upright.row(row), upright.stride(), target + row * target_stride);
   }
   return absl::OkStatus();
+}
+
+absl::Status Resample(PictureRows& picture, const Preprocessing& preprocessing, const AxisWindow& x,
+                      const AxisWindow& y, float* target, int64_t target_stride) {
+  const auto [transposed, from_right, from_bottom] = picture.turn();
+  Passes passes(picture, preprocessing, x, y);
+  const int64_t across = transposed ? target_stride : 3;
+  const int64_t down = transposed ? 3 : target_stride;
+  if (from_right) target += (passes.width() - 1) * across;
+  if (from_bottom) target += (passes.height() - 1) * down;
+  return passes.ToFloats(target, from_right ? -across : across, from_bottom ? -down : down);
 }
 
 }  // namespace layertap

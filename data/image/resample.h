@@ -22,6 +22,9 @@ struct AxisWindow {
 // picture is first made grey.
 absl::Status Resample(PictureRows& picture, const Preprocessing& preprocessing, const AxisWindow& x,
                       const AxisWindow& y, uint8_t* target, int64_t target_stride);
+// The same filters without rounding or clipping. The stride counts floats.
+absl::Status Resample(PictureRows& picture, const Preprocessing& preprocessing, const AxisWindow& x,
+                      const AxisWindow& y, float* target, int64_t target_stride);
 
 }  // namespace layertap
 

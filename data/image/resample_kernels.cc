@@ -82,6 +82,25 @@ void FilterLinesKernel(const LineFilter& filter, const uint8_t* source, int64_t 
   }
 }
 
+void UnroundedKernel(const uint8_t* source, int64_t stride, std::span<const int32_t> weights,
+                     std::span<float> target) {
+  const hn::CappedTag<int32_t, 16> words;
+  const hn::Rebind<uint8_t, decltype(words)> bytes;
+  const hn::RebindToFloat<decltype(words)> floats;
+  const auto unit = hn::Set(floats, 1.0F / (1 << kWeightBits));
+  for (size_t x = 0; x < target.size(); x += hn::Lanes(words)) {
+    const size_t left = target.size() - x;
+    auto sum = hn::Zero(words);
+    for (size_t k = 0; k < weights.size(); ++k) {
+      const uint8_t* line = source + k * stride + x;
+      const auto levels =
+          left >= hn::Lanes(words) ? hn::LoadU(bytes, line) : hn::LoadN(bytes, line, left);
+      sum = hn::MulAdd(hn::PromoteTo(words, levels), hn::Set(words, weights[k]), sum);
+    }
+    hn::StoreN(hn::Mul(hn::ConvertTo(floats, sum), unit), floats, &target[x], left);
+  }
+}
+
 void TransposeKernel(const uint8_t* source, int64_t source_stride, int64_t rows, int64_t columns,
                      uint8_t* target, int64_t target_stride) {
   if (rows < 16 || columns < 16) {
@@ -110,12 +129,18 @@ HWY_AFTER_NAMESPACE();
 namespace layertap {
 
 HWY_EXPORT(FilterLinesKernel);
+HWY_EXPORT(UnroundedKernel);
 HWY_EXPORT(TransposeKernel);
 
 void FilterLines(const LineFilter& filter, const uint8_t* source, int64_t source_stride,
                  int64_t length, uint8_t* target, int64_t target_stride) {
   HWY_DYNAMIC_DISPATCH(FilterLinesKernel)(filter, source, source_stride, length, target,
                                           target_stride);
+}
+
+void SumLinesUnrounded(const uint8_t* source, int64_t stride, std::span<const int32_t> weights,
+                       std::span<float> target) {
+  HWY_DYNAMIC_DISPATCH(UnroundedKernel)(source, stride, weights, target);
 }
 
 void TransposeBytes(const uint8_t* source, int64_t source_stride, int64_t rows, int64_t columns,

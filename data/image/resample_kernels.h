@@ -3,6 +3,7 @@
 #define LAYERTAP_DATA_IMAGE_RESAMPLE_KERNELS_H_
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace layertap {
@@ -24,6 +25,10 @@ struct LineFilter {
 // Applies the filter to lines of `length` bytes. The strides are the distances between lines.
 void FilterLines(const LineFilter& filter, const uint8_t* source, int64_t source_stride,
                  int64_t length, uint8_t* target, int64_t target_stride);
+
+// The weighted sum of lines that are `stride` bytes apart, one for each weight.
+void SumLinesUnrounded(const uint8_t* source, int64_t stride, std::span<const int32_t> weights,
+                       std::span<float> target);
 
 // target[column][row] = source[row][column]
 void TransposeBytes(const uint8_t* source, int64_t source_stride, int64_t rows, int64_t columns,

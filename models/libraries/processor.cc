@@ -134,6 +134,8 @@ absl::Status ReadInterpolation(Config config, const Processor& processor, Prepro
                                                        kBicubic, kBox,     kHamming};
   NeedValue(config, "resample");
   p.interpolation = kFilters[config.Integer("resample", processor.resample, 0, 5)];
+  // PyTorch's other filters are not Pillow's.
+  if (processor.resizes_floats) config.Require("resample", {"2", "3"});
   return config.status();
 }
 
@@ -173,11 +175,7 @@ void ReadProcessor(const Config& json, const Config& model, Architecture& archit
     architecture.gaps.interpolation = ReadInterpolation(json.Fresh(), *processor, p);
     architecture.gaps.colours = ReadColours(json.Fresh(), *processor, p);
     ReadGeometry(config, *processor, architecture);
-    if (processor->resizes_floats) {
-      architecture.notes.emplace_back(
-          "resized photos are rounded to bytes, as Pillow does and this model's processor does "
-          "not");
-    }
+    if (processor->resizes_floats) p.resize_order = Preprocessing::ResizeOrder::kUnrounded;
   }
   architecture.GiveUpGeometry(config.status());
 }

@@ -273,6 +273,23 @@ TEST(Pixels, AreNormalisedOnTheDevice) {
   EXPECT_TRUE(FailsWith(WithPixelInput(SmallMlp()), {"no preprocessing"}));
 }
 
+TEST(Pixels, MayLieBetweenTheLevelsUnlessTheInputTakesWholeNumbers) {
+  const auto taking = [](DType dtype) {
+    GraphBuilder b;
+    b.Output("y", b.Input("x", dtype, {kBatch, 3, 1, 1}));
+    return Must(Seeded(b).WithPreprocessing({.height = 1, .width = 1}));
+  };
+  const Model model = Must(WithPixelInput(taking(DType::kF32), DType::kF32));
+  const TensorMap inputs = {{"pixels", Floats({1, 1, 1, 3}, {0, 127.5F, 255})}};
+  const Tensor y = Must(Must(Must(Executor::Create(model)).Run(inputs)).Get("y"));
+  EXPECT_NEAR(y.values<float>()[1], (0.5 - 0.456) / 0.224, 1e-6);
+  EXPECT_TRUE(FailsWith(WithPixelInput(taking(DType::kU8), DType::kF32), {"whole numbers"}));
+  using enum Preprocessing::ResizeOrder;
+  EXPECT_EQ(AdaptToPort({.resize_order = kUnrounded}, {.dtype = DType::kU8}).resize_order,
+            kPillow13);
+  EXPECT_EQ(AdaptToPort({.resize_order = kUnrounded}, {}).resize_order, kUnrounded);
+}
+
 TEST(Pixels, InColourReachAnInputOfOneChannelAsTheirGrey) {
   GraphBuilder b;
   b.Output("y", b.Input("x", DType::kF32, {kBatch, 1, 1, 1}));

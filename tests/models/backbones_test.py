@@ -9,7 +9,7 @@ import timm
 import torch
 import torchvision
 import transformers as hf
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 from safetensors.torch import save_file
 from timm.layers import SwiGLUPacked
 from timm.models._hub import save_for_hf
@@ -208,18 +208,34 @@ DINOV3 = {
 def test_dinov3_matches_transformers(name, tmp_path):
     save_transformers(tmp_path, DINOV3[name](), hf.DINOv3ViTImageProcessor(size=SQUARE))
     sizes = [(75, 100), (32, 33)] if name == "convnext" else PATCH_SIDES
-    compare(tmp_path, b.transformers_subject(tmp_path), sizes, from_files=False)
+    compare(tmp_path, b.transformers_subject(tmp_path), sizes)
 
 
-def test_dinov3s_photos_differ_from_its_processors_only_by_rounding(tmp_path):
-    save_transformers(tmp_path, DINOV3["plain"](), hf.DINOv3ViTImageProcessor())
-    subject = b.transformers_subject(tmp_path)
-    found = layertap.Extractor(tmp_path, "images")(b.PHOTO_PATHS)["images"]
-    for pixels, path in zip(found, b.PHOTO_PATHS, strict=True):
-        expected = subject.preprocess(Image.open(path).convert("RGB")).numpy()
-        levels = (pixels - expected) * np.reshape([0.229, 0.224, 0.225], (3, 1, 1)) * 255
-        # Each of the two passes of the resize rounds.
-        assert np.abs(levels).max() < 1.01
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"resample": 3, "size": {"height": 40, "width": 700}},
+        {"size": {"shortest_edge": 51}, "do_center_crop": True, "crop_size": SQUARE},
+    ],
+)
+def test_dinov3s_photos_are_resized_without_rounding(options, tmp_path):
+    processor = hf.DINOv3ViTImageProcessor(**options)
+    save_transformers(tmp_path, DINOV3["convnext"](), processor)
+    paths = [tmp_path / f"{orientation}.jpg" for orientation in range(1, 9)]
+    for path in paths:
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = int(path.stem)
+        Image.open(b.PHOTO_PATHS[0]).convert("RGB").save(path, exif=exif)
+    upright = [ImageOps.exif_transpose(Image.open(path)) for path in paths]
+    expected = processor(upright, return_tensors="pt")["pixel_values"].numpy()
+    extractor = layertap.Extractor(tmp_path, "images")
+    extractor.save(tmp_path / "saved.ltap")
+    job = layertap.extract(tmp_path / "saved.ltap", paths, output=tmp_path / "features")
+    found = extractor(paths)["images"]
+    # One level is 0.017.
+    np.testing.assert_allclose(found, expected, rtol=0, atol=2e-4)
+    np.testing.assert_array_equal(job["images"], found)
 
 
 # Two towers
