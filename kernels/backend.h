@@ -50,6 +50,9 @@ struct ArraySpec {
   // Only with DeviceInfo::raises_alarms. Of an operand: it needs no scan, since an earlier kernel
   // has raised the alarms of its rows. Of a result: this kernel must scan it.
   bool scanned = false;
+  // Whether it is computed from pictures alone. Its positions then hold no padding, so a kernel may
+  // let the rounding of one depend on another of the same row.
+  bool of_pictures = false;
 };
 
 // One op at fixed sizes, after the runtime's passes. A backend never sees Input, Constant, Literal,

@@ -26,10 +26,21 @@ class Program::Compiler {
     const std::vector<bool> scanned = device.raises_alarms && !has_range_of_f32_
                                           ? ResultsToScan(graph, placements_)
                                           : std::vector<bool>(graph.size());
+    // Most nodes only lead to a derived constant, and need no shape.
+    std::vector<bool> is_read(graph.size());
+    for (const GraphOutput& output : graph.outputs) is_read[output.node] = true;
     for (NodeId id = 0; id < graph.size(); ++id) {
-      const Dims& dims = graph.nodes[id].type.dims;
-      arrays_.push_back({placements_[id].dtype, Resolve(dims, rows), invariant_[id],
-                         placements_[id].pitch, RowStride(dims), scanned[id]});
+      if (invariant_[id]) continue;
+      is_read[id] = true;
+      for (const NodeId operand : graph.nodes[id].operands) is_read[operand] = true;
+    }
+    arrays_.reserve(graph.size());
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      const Node& node = graph.nodes[id];
+      const Dims& dims = node.type.dims;
+      arrays_.push_back({placements_[id].dtype, is_read[id] ? Resolve(dims, rows) : Shape(),
+                         invariant_[id], placements_[id].pitch, RowStride(dims), scanned[id],
+                         IsOfPictures(node)});
     }
   }
 
@@ -73,6 +84,19 @@ class Program::Compiler {
     NodeId sum = kNoNode;
     NodeId kept = kNoNode;
   };
+
+  // As ArraySpec::of_pictures, for the next node.
+  bool IsOfPictures(const Node& node) const {
+    if (node.As<op::Input>() != nullptr) return node.type.dims.size() == 4;
+    const auto of_pictures = [&](NodeId id) { return arrays_[id].of_pictures; };
+    if (!std::ranges::all_of(node.operands, of_pictures)) return false;
+    // These two can interleave the positions of several pictures.
+    const int axis = BatchAxis(node.type.dims);
+    if (axis < 0 || (!node.As<op::Reshape>() && !node.As<op::Concat>())) return true;
+    const Types in = graph_.TypesOf(node.operands);
+    const int from = BatchAxis(in[0].dims);
+    return from >= 0 && MapAxis(node.op, in, 0, from) == axis;
+  }
 
   NodeId Owner(NodeId id) const { return id == kNoNode ? id : placements_[id].owner; }
 
@@ -242,6 +266,12 @@ std::byte* Program::Location::In(const Memory& memory) const {
 
 absl::StatusOr<Program> Program::Compile(const Graph& graph, int64_t rows, Device& device,
                                          ConstantTable& constants) {
+  const auto may_fuse = [](const Node& node) {
+    return node.As<op::Attention>() != nullptr || node.As<op::LayerNorm>() != nullptr;
+  };
+  if (std::ranges::none_of(graph.nodes, may_fuse)) {
+    return Compiler(graph, rows, device.info(), constants).Run(device);
+  }
   Graph fused = device.info().slices_attention ? SliceAttentionInPlace(graph) : graph;
   if (device.info().fuses_residual_norm) fused = FuseResidualNorms(std::move(fused));
   return Compiler(fused, rows, device.info(), constants).Run(device);

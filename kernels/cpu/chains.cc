@@ -2,7 +2,7 @@
 
 #include "layertap/kernels/cpu/conv/depthwise.h"
 #include "layertap/kernels/cpu/conv/direct.h"
-#include "layertap/kernels/cpu/gemm/gemm.h"
+#include "layertap/kernels/cpu/gemm/strassen.h"
 #include "layertap/kernels/cpu/method.h"
 
 namespace layertap::cpu {
@@ -55,8 +55,8 @@ bool IsDirectPointwise(const KernelSpec& spec, const Context& context) {
 }
 
 bool IsWidePointwiseInF32(const KernelSpec& spec, const Context& context) {
-  return context.precision == Precision::kF32 && Uses(Algorithm::kGemm, spec, context) &&
-         IsPointwise(spec);
+  return context.precision == Precision::kF32 && IsPointwise(spec) &&
+         (Uses(Algorithm::kGemm, spec, context) || Uses(Algorithm::kStrassen, spec, context));
 }
 
 bool EndsInTile(const KernelSpec& spec) {
@@ -124,6 +124,8 @@ absl::StatusOr<ChainKernel> GateRows(const KernelSpec& spec, int gate, Context c
   const GemmLayout layout(context.simd, ChooseMethod(spec, context).format, weight[1], weight[0]);
   const int64_t images = spec.result.shape[0];
   const int64_t pixels = spec.result.shape[1] * spec.result.shape[2];
+  std::optional<StrassenLayer> strassen;
+  if (Uses(Algorithm::kStrassen, spec, context)) strassen.emplace(spec, op.epilogue, context);
   const auto run = [=, scale = BestTiles().scale_columns](std::span<const KernelArgs> links) {
     const int64_t depth = layout.depth();
     const auto read = [&](int64_t row, int64_t rows, int64_t k, int64_t count, Word* to) {
@@ -138,6 +140,7 @@ absl::StatusOr<ChainKernel> GateRows(const KernelSpec& spec, int gate, Context c
       }
       return Block{to, stride};
     };
+    if (strassen) return strassen->Run(links[1], read);
     LayerGemm(op.epilogue, links[1], layout, images * pixels).Run(context, read, Scratch(links[1]));
   };
   return ChainKernel{
@@ -204,10 +207,7 @@ ChainKernel MakeRowOps(const RowOps& ops, const KernelSpec& last, Context contex
     const int64_t width = widen ? widen->terms() : columns;
     const float* x = In(links[0], 0) + first * width;
     if (epsilon) {
-      for (int64_t at = 0; at < count * width; at += width) {
-        context.simd.layer_norm(x + at, In(links[0], 1), In(links[0], 2), *epsilon, spare + at,
-                                width);
-      }
+      context.simd.layer_norm(x, In(links[0], 1), In(links[0], 2), *epsilon, spare, width, count);
       x = spare;
       links = links.subspan(1);
     }

@@ -117,7 +117,15 @@ CpuKernel Make(const op::Lookup&, const KernelSpec& spec, Context context) {
     float* out = Out(args);
     context.ForRanges(pixels, channels, [=](int64_t begin, int64_t end) {
       for (int64_t i = begin * channels; i < end * channels; i += channels) {
-        for (int64_t c = 0; c < channels; ++c) out[i + c] = table[c * 256 + in[i + c]];
+        const auto look_up = [&](int64_t c) { out[i + c] = table[c * 256 + in[i + c]]; };
+        if (channels == 3) {
+          // An RGB image. A loop would take longer than its work.
+          look_up(0);
+          look_up(1);
+          look_up(2);
+        } else {
+          for (int64_t c = 0; c < channels; ++c) look_up(c);
+        }
       }
     });
   });

@@ -33,7 +33,7 @@ inline const float* Residual(const op::Epilogue& epilogue, const KernelArgs& arg
 
 struct Int8Loops;
 
-// A kernel's instruction set, threads and precision.
+// The instruction set, the threads and the precision of a kernel.
 struct Context {
   // The most threads in one op, and so the number of private scratch areas.
   int max_threads() const { return std::min(pool.cores(), 16); }

@@ -61,13 +61,25 @@ bool SuitsDepthwise(const op::Conv& op, const Shape& in, const Shape& out) {
          op.pad[1] + op.pad[3] <= 4 * in[2] + 128;
 }
 
-// The blocked product needs more terms to outweigh the ends of its tiles, and more outputs to fill
-// its panels. With AVX-512 it is the faster one sooner.
-Method DirectIfNarrow(Method method, const Shape& weight, const Simd& simd) {
+// Its sums of rows and of weights must be shared by many columns and positions, and its strips of
+// two panels must be nearly full. With AVX-512 those sums take a larger part of the time.
+bool SuitsStrassen(const KernelSpec& spec, int64_t terms, const Simd& simd) {
+  const int64_t outputs = spec.operands[1].shape[0];
+  const int64_t least = simd.is_wide() ? 384 : 128;
+  return spec.result.of_pictures && spec.operands[1].constant &&
+         spec.result.row_stride / outputs >= 128 && std::min(terms, outputs) >= least &&
+         RoundUp(outputs, 2 * simd.panel_columns) - outputs <= outputs / 32;
+}
+
+// In f32, the blocked product needs more terms to outweigh the ends of its tiles, and more outputs
+// to fill its panels. With AVX-512 it is the faster one sooner.
+Method BestProduct(const NumberFormat& format, const KernelSpec& spec, const Simd& simd) {
+  if (&format != &simd.f32) return {Algorithm::kGemm, format};
+  const Shape& weight = spec.operands[1].shape;
   const int64_t terms = ElementCount(weight) / weight[0];
   const bool is_narrow = std::min(terms, weight[0]) < (simd.is_wide() ? 64 : 128);
-  const bool suits = &method.format == &simd.f32 && is_narrow && terms / weight[1] <= 16;
-  return {suits ? Algorithm::kDirect : method.algorithm, method.format};
+  if (is_narrow && terms / weight[1] <= 16) return {Algorithm::kDirect, format};
+  return {SuitsStrassen(spec, terms, simd) ? Algorithm::kStrassen : Algorithm::kGemm, format};
 }
 
 }  // namespace
@@ -85,7 +97,7 @@ Method ChooseMethod(const KernelSpec& spec, const Context& context) {
   }
   const auto* conv = std::get_if<op::Conv>(&spec.op);
   if (conv == nullptr) {
-    return DirectIfNarrow({kGemm, LayerFormat(context, weight[1], weight[0])}, weight, simd);
+    return BestProduct(LayerFormat(context, weight[1], weight[0]), spec, simd);
   }
 
   if (conv->groups > 1) {
@@ -102,7 +114,7 @@ Method ChooseMethod(const KernelSpec& spec, const Context& context) {
   // Where windows overlap, it saves work to round the images first, and copy the windows as words.
   const bool overlap = window > conv->stride[0] * conv->stride[1];
   if (&format == &simd.bf16 && weight[1] % 2 == 0 && overlap) return {kRoundedWindows, format};
-  return DirectIfNarrow({kGemm, format}, weight, simd);
+  return BestProduct(format, spec, simd);
 }
 
 }  // namespace layertap::cpu

@@ -6,9 +6,10 @@
 
 namespace layertap::cpu {
 
-// All but the first three are for convolutions, and have their code in conv/.
+// All but the first four are for convolutions, and have their code in conv/.
 enum class Algorithm {
   kGemm,
+  kStrassen,
   kInt8,
   kDirect,
   kDepthwise,
@@ -24,8 +25,8 @@ struct Method {
   const NumberFormat& format;
 };
 
-// For a Conv, Linear, MatMul or Attention. The number of rows, queries or threads has no say, so
-// that a row's bytes do not depend on its batch or on the other taps.
+// For a Conv, Linear or MatMul. The number of rows or threads has no say, so that a row's bytes do
+// not depend on its batch.
 Method ChooseMethod(const KernelSpec& spec, const Context& context);
 
 }  // namespace layertap::cpu

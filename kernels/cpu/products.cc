@@ -2,6 +2,7 @@
 #include "layertap/kernels/cpu/conv/direct.h"
 #include "layertap/kernels/cpu/gemm/gemm.h"
 #include "layertap/kernels/cpu/gemm/int8_gemm.h"
+#include "layertap/kernels/cpu/gemm/strassen.h"
 #include "layertap/kernels/cpu/method.h"
 #include "layertap/kernels/geometry.h"
 
@@ -17,12 +18,25 @@ int64_t MatrixStart(int64_t index, const Shape& result, const Shape& strides) {
   return start;
 }
 
+CpuKernel MakeStrassenLinear(const op::Linear& op, const KernelSpec& spec, Context context) {
+  const StrassenLayer layer(spec, op.epilogue, context);
+  CpuKernel kernel = KernelOf(
+      [layer, depth = spec.operands[1].shape[1]](const KernelArgs& args) {
+        layer.Run(args, PlainRows{AsWords(In(args, 0)), depth});
+      },
+      layer.scratch_words());
+  kernel.may_overwrite_last = op.epilogue.residual;
+  kernel.weight_packing = layer.packing();
+  return kernel;
+}
+
 }  // namespace
 
 CpuKernel Make(const op::Linear& op, const KernelSpec& spec, Context context) {
   const Method method = ChooseMethod(spec, context);
   if (method.algorithm == Algorithm::kInt8) return MakeInt8Linear(op.epilogue, spec, context);
   if (method.algorithm == Algorithm::kDirect) return MakeDirect(spec, context);
+  if (method.algorithm == Algorithm::kStrassen) return MakeStrassenLinear(op, spec, context);
   const int64_t columns = spec.operands[1].shape[0];
   const int64_t depth = spec.operands[1].shape[1];
   const int64_t rows = ElementCount(spec.result.shape) / columns;
@@ -35,11 +49,7 @@ CpuKernel Make(const op::Linear& op, const KernelSpec& spec, Context context) {
       },
       context.max_threads() * kGemmScratchWords);
   kernel.may_overwrite_last = op.epilogue.residual && ReadsResidualFirst(layout);
-  kernel.weight_packing = {absl::StrCat("linear/", layout.name()), layout.words() * 4,
-                           [layout](const float* plain, std::byte* packed) {
-                             layout.Pack(plain, 1, layout.depth(), reinterpret_cast<Word*>(packed));
-                             return absl::OkStatus();
-                           }};
+  kernel.weight_packing = layout.packing();
   return kernel;
 }
 

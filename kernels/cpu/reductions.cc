@@ -92,11 +92,12 @@ CpuKernel Make(const op::Resize& op, const KernelSpec& spec, Context context) {
 
 CpuKernel Make(const op::LayerNorm& op, const KernelSpec& spec, Context context) {
   const int64_t length = spec.result.shape.back();
-  return EachIndex(ElementCount(spec.result.shape) / length, 2 * length, context,
-                   [=](const KernelArgs& args, int64_t line) {
-                     context.simd.layer_norm(In(args, 0) + line * length, In(args, 1), In(args, 2),
-                                             op.epsilon, Out(args) + line * length, length);
-                   });
+  return KernelOf([=, lines = ElementCount(spec.result.shape) / length](const KernelArgs& args) {
+    context.ForRanges(lines, 2 * length, [&](int64_t begin, int64_t end) {
+      context.simd.layer_norm(In(args, 0) + begin * length, In(args, 1), In(args, 2), op.epsilon,
+                              Out(args) + begin * length, length, end - begin);
+    });
+  });
 }
 
 CpuKernel Make(const op::Softmax& op, const KernelSpec& spec, Context context) {

@@ -8,27 +8,24 @@
 namespace layertap::cpu {
 namespace {
 
-// In the order [ky, kx, channel].
-Packing PackFilters(const GemmLayout& layout, const Shape& weight) {
+// `matrix` packs [filters, depth]. It is given the filters in the order [ky, kx, channel].
+Packing PackFilters(Packing matrix, const Shape& weight) {
   const int64_t filters = weight[0];
   const int64_t channels = weight[1];
   const int64_t window = weight[2] * weight[3];
   const int64_t depth = window * channels;
-  const auto pack = [=](const float* plain, std::byte* packed) -> absl::Status {
-    Buffer reordered;
-    if (window > 1) {
-      LAYERTAP_ASSIGN_OR_RETURN(reordered, AllocateHost(filters * depth * 4));
-      auto* to = reinterpret_cast<float*>(reordered.get());
-      for (int64_t i = 0; i < filters * window; ++i) {
-        const float* from = plain + i / window * depth + i % window;
-        for (int64_t c = 0; c < channels; ++c) to[i * channels + c] = from[c * window];
-      }
-      plain = to;
+  const auto pack = [=, inner = matrix.pack](const float* plain,
+                                             std::byte* packed) -> absl::Status {
+    if (window == 1) return inner(plain, packed);
+    LAYERTAP_ASSIGN_OR_RETURN(const Buffer reordered, AllocateHost(filters * depth * 4));
+    auto* to = reinterpret_cast<float*>(reordered.get());
+    for (int64_t i = 0; i < filters * window; ++i) {
+      const float* from = plain + i / window * depth + i % window;
+      for (int64_t c = 0; c < channels; ++c) to[i * channels + c] = from[c * window];
     }
-    layout.Pack(plain, 1, depth, reinterpret_cast<Word*>(packed));
-    return absl::OkStatus();
+    return inner(to, packed);
   };
-  return {absl::StrCat("conv/", layout.name()), layout.words() * 4, pack};
+  return {absl::StrCat("conv/", matrix.layout), matrix.bytes, pack};
 }
 
 CpuKernel FinishWinograd(CpuKernel kernel, const op::Conv& op, const KernelSpec& spec,
@@ -54,13 +51,20 @@ absl::StatusOr<CpuKernel> Make(const op::Conv& op, const KernelSpec& spec, Conte
     const GemmLayout layout(context.simd, method.format, weight[1] * weight[2] * weight[3],
                             weight[0]);
     CpuKernel kernel = make(op, spec, layout, context);
-    kernel.weight_packing = PackFilters(layout, weight);
+    kernel.weight_packing = PackFilters(layout.packing(), weight);
     kernel.may_overwrite_last = op.epilogue.residual && ReadsResidualFirst(layout);
     return kernel;
   };
   switch (method.algorithm) {
     case Algorithm::kGemm:
       return as_one_product(MakeWindowConv);
+    case Algorithm::kStrassen: {
+      const StrassenLayer layer(spec, op.epilogue, context);
+      CpuKernel kernel = MakeStrassenConv(op, spec, layer, context);
+      kernel.weight_packing = PackFilters(layer.packing(), spec.operands[1].shape);
+      kernel.may_overwrite_last = op.epilogue.residual;
+      return kernel;
+    }
     case Algorithm::kRoundedWindows:
       return as_one_product(MakeRoundedWindowConv);
     case Algorithm::kInt8:

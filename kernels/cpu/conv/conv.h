@@ -4,12 +4,15 @@
 #define LAYERTAP_KERNELS_CPU_CONV_CONV_H_
 
 #include "layertap/kernels/cpu/gemm/gemm.h"
+#include "layertap/kernels/cpu/gemm/strassen.h"
 
 namespace layertap::cpu {
 
 // These read filters in the order [ky, kx, channel], and leave their packing to the caller.
 CpuKernel MakeWindowConv(const op::Conv& op, const KernelSpec& spec, const GemmLayout& layout,
                          Context context);
+CpuKernel MakeStrassenConv(const op::Conv& op, const KernelSpec& spec, const StrassenLayer& layer,
+                           Context context);
 CpuKernel MakeRoundedWindowConv(const op::Conv& op, const KernelSpec& spec,
                                 const GemmLayout& layout, Context context);
 CpuKernel MakeStripConv(const op::Conv& op, const KernelSpec& spec, const GemmLayout& layout,

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "layertap/kernels/cpu/conv/conv.h"
+#include "layertap/kernels/cpu/conv/direct.h"
 
 namespace layertap::cpu {
 namespace {
@@ -71,8 +72,7 @@ struct Windows {
 CpuKernel MakeWindowConv(const op::Conv& op, const KernelSpec& spec, const GemmLayout& layout,
                          Context context) {
   const Shape& weight = spec.operands[1].shape;
-  const bool is_pointwise =
-      weight[2] * weight[3] == 1 && op.stride == op::Conv().stride && op.pad == op::Conv().pad;
+  const bool is_pointwise = IsPointwise(spec);
   return KernelOf(
       [=, in = spec.operands[0].shape, out = spec.result.shape](const KernelArgs& args) {
         Gemm gemm = LayerGemm(op.epilogue, args, layout, out[0] * out[1] * out[2]);
@@ -82,6 +82,17 @@ CpuKernel MakeWindowConv(const op::Conv& op, const KernelSpec& spec, const GemmL
                  Scratch(args));
       },
       context.max_threads() * kGemmScratchWords);
+}
+
+CpuKernel MakeStrassenConv(const op::Conv& op, const KernelSpec& spec, const StrassenLayer& layer,
+                           Context context) {
+  return KernelOf(
+      [=, in = spec.operands[0].shape, out = spec.result.shape, width = spec.operands[1].shape[3],
+       is_pointwise = IsPointwise(spec)](const KernelArgs& args) {
+        layer.Run(args,
+                  Windows{context.simd, op, in, out, width, is_pointwise, AsWords(In(args, 0))});
+      },
+      layer.scratch_words());
 }
 
 CpuKernel MakeRoundedWindowConv(const op::Conv& op, const KernelSpec& spec,

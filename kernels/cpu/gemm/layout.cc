@@ -58,6 +58,14 @@ void GemmLayout::Pack(const float* b, int64_t depth_stride, int64_t column_strid
   }
 }
 
+Packing GemmLayout::packing() const {
+  return {absl::StrCat("linear/", name()), words() * 4,
+          [layout = *this](const float* plain, std::byte* packed) {
+            layout.Pack(plain, 1, layout.depth(), reinterpret_cast<Word*>(packed));
+            return absl::OkStatus();
+          }};
+}
+
 void GemmLayout::Scale(Word* slab, int64_t slab_depth) const {
   if (!format_->is_scaled()) return;
   AsFloats(slab)[kScaledFlag] = format_->scale_slab(slab, slab_depth, panels()) ? 1 : 0;

@@ -28,6 +28,8 @@ class GemmLayout {
   int64_t words() const;
   // From the matrix whose element (k, n) is b[k * depth_stride + n * column_stride].
   void Pack(const float* b, int64_t depth_stride, int64_t column_stride, Word* packed) const;
+  // Of a layer's weights, which are [columns, depth].
+  Packing packing() const;
 
   // Where the pass that begins at `k` starts.
   int64_t SlabStart(int64_t k) const { return k / pass_depth() * SlabWords(pass_depth()); }

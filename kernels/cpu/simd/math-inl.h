@@ -394,42 +394,75 @@ inline void Softmax(const float* in, float scale, float* out, int64_t count) {
   Binary<BinaryKind::kMul>(BinaryKind::kMul, out, 1, &factor, 0, out, count);
 }
 
-// The sum of term(x) over a line, in four chains. Lanes past the end are left out.
-template <typename Term>
-HWY_INLINE float SumOf(const float* in, int64_t count, Term term) {
-  Vec sums[4] = {Splat(0), Splat(0), Splat(0), Splat(0)};
-  int64_t i = 0;
-  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+// The mean of term(x, line) over each of kLines neighbouring lines, in every lane.
+template <int kLines, typename Term>
+HWY_INLINE void MeansOf(const float* in, int64_t count, Term term, Vec (&means)[kLines]) {
+  // Parts keep the rounding error of a long line small.
+  constexpr int64_t kPart = 64 * kLanes;
+  Vec totals[kLines];
 #pragma GCC unroll 4
-    for (int v = 0; v < 4; ++v)
-      sums[v] = hn::Add(sums[v], term(hn::LoadU(Tag(), in + i + v * kLanes)));
+  for (Vec& total : totals) total = Splat(0);
+  const int64_t whole = count / kLanes * kLanes;
+  for (int64_t i = 0; i < whole;) {
+    Vec sums[kLines];
+#pragma GCC unroll 4
+    for (Vec& sum : sums) sum = Splat(0);
+    for (const int64_t end = HWY_MIN(whole, i + kPart); i < end; i += kLanes) {
+#pragma GCC unroll 4
+      for (int line = 0; line < kLines; ++line) {
+        sums[line] = hn::Add(sums[line], term(hn::LoadU(Tag(), in + line * count + i), line));
+      }
+    }
+#pragma GCC unroll 4
+    for (int line = 0; line < kLines; ++line) totals[line] = hn::Add(totals[line], sums[line]);
   }
-  for (; i < count; i += kLanes) {
-    const auto inside = hn::FirstN(Tag(), count - i);
-    sums[0] = hn::Add(sums[0], hn::IfThenElseZero(inside, term(Load(in + i, count - i))));
+#pragma GCC unroll 4
+  for (int line = 0; line < kLines; ++line) {
+    if (whole < count) {
+      const Vec last = term(Load(in + line * count + whole, count - whole), line);
+      totals[line] =
+          hn::Add(totals[line], hn::IfThenElseZero(hn::FirstN(Tag(), count - whole), last));
+    }
+    means[line] = Splat(hn::ReduceSum(Tag(), totals[line]) / static_cast<float>(count));
   }
-  return hn::ReduceSum(Tag(), hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])));
 }
 
-inline void LayerNorm(const float* in, const float* scale, const float* bias, float epsilon,
-                      float* out, int64_t count) {
-  const auto mean_of = [=](auto term) HWY_ATTR {
-    // Parts keep the rounding error of a long line small.
-    constexpr int64_t kPart = 8192;
-    float total = 0;
-    for (int64_t i = 0; i < count; i += kPart)
-      total += SumOf(in + i, HWY_MIN(kPart, count - i), term);
-    return total / static_cast<float>(count);
+template <int kLines>
+HWY_INLINE void NormLines(const float* in, const float* scale, const float* bias, float epsilon,
+                          float* out, int64_t count) {
+  Vec means[kLines];
+  Vec factors[kLines];
+  MeansOf(in, count, [](Vec x, int) HWY_ATTR { return x; }, means);
+  const auto square = [&](Vec x, int line) HWY_ATTR {
+    return hn::Mul(hn::Sub(x, means[line]), hn::Sub(x, means[line]));
   };
-  const Vec mean = Splat(mean_of([](Vec x) HWY_ATTR { return x; }));
-  const float variance =
-      mean_of([=](Vec x) HWY_ATTR { return hn::Mul(hn::Sub(x, mean), hn::Sub(x, mean)); });
-  const Vec factor = hn::Div(Splat(1), hn::Sqrt(Splat(variance + epsilon)));
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const int64_t left = count - i;
-    const Vec unit = hn::Mul(hn::Sub(Load(in + i, left), mean), factor);
-    Store(hn::MulAdd(unit, Load(scale + i, left), Load(bias + i, left)), out + i, left);
+  MeansOf(in, count, square, factors);
+#pragma GCC unroll 4
+  for (Vec& factor : factors) factor = hn::Div(Splat(1), hn::Sqrt(hn::Add(factor, Splat(epsilon))));
+  const auto write = [&](int64_t i, int64_t left) HWY_ATTR __attribute__((always_inline)) {
+    const Vec times = Load(scale + i, left);
+    const Vec plus = Load(bias + i, left);
+#pragma GCC unroll 4
+    for (int line = 0; line < kLines; ++line) {
+      const int64_t at = line * count + i;
+      const Vec unit = hn::Mul(hn::Sub(Load(in + at, left), means[line]), factors[line]);
+      Store(hn::MulAdd(unit, times, plus), out + at, left);
+    }
+  };
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) write(i, kLanes);
+  if (i < count) write(i, count - i);
+}
+
+// It takes four lines at a time, since one alone would wait for its own sums.
+inline void LayerNorm(const float* in, const float* scale, const float* bias, float epsilon,
+                      float* out, int64_t count, int64_t lines) {
+  int64_t at = 0;
+  for (; lines >= 4; lines -= 4, at += 4 * count) {
+    NormLines<4>(in + at, scale, bias, epsilon, out + at, count);
   }
+  for (; lines > 0; --lines, at += count)
+    NormLines<1>(in + at, scale, bias, epsilon, out + at, count);
 }
 
 }  // namespace layertap::cpu::HWY_NAMESPACE

@@ -158,12 +158,8 @@ HWY_INLINE void PrefetchResult(const PanelPass& pass, int64_t row, int64_t colum
 struct Lookahead {
   bool is_light() const { return step <= kLineWords / 4; }
 
-  HWY_INLINE void FetchBurst(int64_t depth) {
-    const Word* end = next + step * depth * kPanelColumns / (2 * kLineWords);
-    for (; next < end; next += kLineWords) __builtin_prefetch(next, 0, 2);
-  }
-
-  // Before each four steps. A light share is covered by a quarter of the requests.
+  // Before each four steps. A light share is covered by a quarter of the requests, which for a
+  // narrow panel is one before each eight steps.
   template <bool kLight = false>
   HWY_INLINE void Fetch() {
     constexpr int kStride = kLight ? 4 : 1;
@@ -178,27 +174,30 @@ struct Lookahead {
   int64_t step;
 };
 
-// A narrow tile fetches in bursts, which keeps its loop short, unless its share is large.
+// A narrow tile asks for its own result at once.
 template <int kRows, bool kFast, typename Steps>
-HWY_INLINE void FetchAtOnce(const PanelPass& pass, int64_t row, Lookahead& lookahead,
+HWY_INLINE void FetchNarrow(const PanelPass& pass, int64_t row, Lookahead& lookahead,
                             Steps four_steps) {
   PrefetchResult<kRows>(pass, row);
+  int64_t left = pass.depth / 4;
   if (kFast && lookahead.is_light()) {
-    lookahead.FetchBurst(pass.depth);
-    for (int64_t left = pass.depth / 4; left > 0; --left) four_steps();
-  } else {
-    for (int64_t left = pass.depth / 4; left > 0; --left) {
-      lookahead.Fetch();
+    for (; left > 1; left -= 2) {
+      lookahead.Fetch<true>();
+      four_steps();
       four_steps();
     }
   }
+  for (; left > 0; --left) {
+    lookahead.Fetch();
+    four_steps();
+  }
 }
 
-// A wide tile's burst would be more requests than a core can wait for, and stall it. So it fetches
-// evenly, and fetches the result of the next tile, one row at a time.
+// For a wide tile, those would be more requests than a core can wait for. So it asks for the result
+// of the next tile, one row at a time.
 template <int kRows, bool kFast, typename Steps>
-HWY_INLINE void FetchEvenly(const PanelPass& pass, int64_t row, Lookahead& lookahead,
-                            Steps four_steps) {
+HWY_INLINE void FetchWide(const PanelPass& pass, int64_t row, Lookahead& lookahead,
+                          Steps four_steps) {
   const bool last = row + kRows == pass.rows;
   const int64_t rounds = pass.depth / 4;
 #pragma GCC unroll 1
@@ -234,9 +233,9 @@ void MultiplyTiles(const PanelPass& shared, int64_t row, int64_t tiles, Lookahea
     const auto four_steps = [&]() HWY_ATTR
         __attribute__((always_inline)) { tile.template Advance<Products, 4>(a, pass.a_stride, b); };
     if constexpr (kPanelColumns > kLineWords) {
-      FetchEvenly<kRows, kFast>(pass, row, lookahead, four_steps);
+      FetchWide<kRows, kFast>(pass, row, lookahead, four_steps);
     } else {
-      FetchAtOnce<kRows, kFast>(pass, row, lookahead, four_steps);
+      FetchNarrow<kRows, kFast>(pass, row, lookahead, four_steps);
     }
     for (int64_t left = pass.depth % 4; left > 0; --left) {
       tile.template Advance<Products, 1>(a, pass.a_stride, b);

@@ -166,7 +166,7 @@ struct Simd {
   // softmax(scale · in). `in` may be `out`.
   void (*softmax)(const float* in, float scale, float* out, int64_t count);
   void (*layer_norm)(const float* in, const float* scale, const float* bias, float epsilon,
-                     float* out, int64_t count);
+                     float* out, int64_t count, int64_t lines);
 };
 
 // The loops for the best instruction set that this processor has.
