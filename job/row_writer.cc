@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "layertap/core/errors.h"
+#include "layertap/core/halves.h"
 #include "layertap/core/text.h"
 
 namespace layertap {
@@ -28,10 +29,7 @@ Range StoreFloats(std::span<const float> values, DType dtype, char* target) {
   if (dtype == DType::kF32) {
     std::memcpy(target, values.data(), values.size_bytes());
   } else {
-    for (size_t i = 0; i < values.size(); ++i) {
-      const uint16_t half = FloatToF16(values[i]);
-      std::memcpy(target + 2 * i, &half, 2);
-    }
+    ConvertToF16(values, target);
   }
   if (largest >= kInfinityBits) return Range::kNotFinite;
   return dtype == DType::kF16 && largest >= kOverflowBits ? Range::kOverflow : Range::kFinite;

@@ -1,8 +1,10 @@
 #include "layertap/core/tensor.h"
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 
+#include "layertap/core/halves.h"
 #include "layertap/core/tensor_map.h"
 #include "layertap/core/text.h"
 #include "layertap/tests/support/status.h"
@@ -57,6 +59,20 @@ TEST(Half, RoundsTiesToEvenAndOverflowsToInfinity) {
   EXPECT_EQ(F16ToFloat(FloatToF16(2051)), 2052);
   EXPECT_EQ(F16ToFloat(FloatToF16(65519)), 65504);
   EXPECT_TRUE(std::isinf(F16ToFloat(FloatToF16(65520))));
+}
+
+TEST(Half, ManyAtOnceHaveTheBitsOfEachAlone) {
+  std::vector<float> values;
+  // Every f16, and the ties and their neighbours between them. The NaNs come last.
+  for (uint32_t bits = 0; bits < 0x7f802000; bits += 0x1000) {
+    for (const uint32_t near : {bits, bits + 1, (bits + 0xfff) | 0x80000000})
+      values.push_back(std::bit_cast<float>(near));
+  }
+  std::vector<uint16_t> halves(values.size());
+  ConvertToF16(values, halves.data());
+  size_t different = 0;
+  for (size_t i = 0; i < values.size(); ++i) different += halves[i] != FloatToF16(values[i]);
+  EXPECT_EQ(different, 0);
 }
 
 TEST(TensorMap, KeepsOrderAndSuggestsNames) {
