@@ -63,14 +63,11 @@ UnavailableNames FindUnavailable(const Graph& graph) {
 class NameTable {
  public:
   explicit NameTable(const Graph& graph) : unavailable_(FindUnavailable(graph)) {
+    const std::vector<bool> invariant = graph.Invariant();
     for (NodeId id = 0; id < graph.size(); ++id) {
       const Node& node = graph.nodes[id];
       exact_[node.name] = {id};
-      const bool is_constant = node.operands.empty() && node.As<op::Input>() == nullptr;
-      // As GPT-2's are.
-      const bool is_turned_weight = node.As<op::Transpose>() != nullptr &&
-                                    graph.nodes[node.operands[0]].As<op::Constant>() != nullptr;
-      if (!is_constant && !is_turned_weight) listed_.push_back({node.name, {id}});
+      if (!invariant[id]) listed_.push_back({node.name, {id}});
     }
     for (const auto& [name, alias] : graph.aliases) {
       if (MarkOf(name) || unavailable_.names.contains(name)) continue;

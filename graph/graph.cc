@@ -120,21 +120,29 @@ NodeId Unmoved(const Graph& graph, NodeId id) {
   }
 }
 
-absl::Status CheckIndices(const Graph& graph, const TensorMap& inputs) {
+std::vector<IndexedInput> IndexedInputs(const Graph& graph) {
   const std::vector<bool> needed = graph.Needed(graph.OutputNodes());
+  std::vector<IndexedInput> indexed;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
     const int axis = IndexedAxis(node.op);
     if (axis == kNoAxis || !needed[id]) continue;
     const Node& source = graph.nodes[Unmoved(graph, node.operands[1])];
-    const Tensor* tensor = source.As<op::Input>() ? inputs.Find(source.name) : nullptr;
+    if (source.As<op::Input>() == nullptr) continue;
+    indexed.push_back({source.name, node.name, graph.nodes[node.operands[0]].type.dims[axis].size});
+  }
+  return indexed;
+}
+
+absl::Status CheckIndices(const std::vector<IndexedInput>& indexed, const TensorMap& inputs) {
+  for (const IndexedInput& use : indexed) {
+    const Tensor* tensor = inputs.Find(use.input);
     if (tensor == nullptr) continue;
-    const int64_t size = graph.nodes[node.operands[0]].type.dims[axis].size;
     const auto check = [&](const auto& indices) {
       for (const auto index : indices) {
-        if (index >= -size && index < size) continue;
-        return InvalidArgument("input ", Quote(source.name), " holds the index ", index,
-                               ", but node ", Quote(node.name), " looks it up among ", size);
+        if (index >= -use.size && index < use.size) continue;
+        return InvalidArgument("input ", Quote(use.input), " holds the index ", index,
+                               ", but node ", Quote(use.node), " looks it up among ", use.size);
       }
       return absl::OkStatus();
     };

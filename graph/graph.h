@@ -114,8 +114,17 @@ NodeId FindRowMixer(const Graph& graph);
 // The node whose elements `id` holds, every one, through casts, reshapes, transposes and repeats.
 NodeId Unmoved(const Graph& graph, NodeId id);
 
-// Fails if a node would take an index out of range from one of `inputs`, as Unmoved finds it.
-absl::Status CheckIndices(const Graph& graph, const TensorMap& inputs);
+// A node that looks up the numbers of an input, as Unmoved finds it, among `size` places.
+struct IndexedInput {
+  bool operator==(const IndexedInput&) const = default;
+
+  std::string input;
+  std::string node;
+  int64_t size = 0;
+};
+std::vector<IndexedInput> IndexedInputs(const Graph& graph);
+// Fails if one of `inputs` has an index out of range.
+absl::Status CheckIndices(const std::vector<IndexedInput>& indexed, const TensorMap& inputs);
 
 }  // namespace layertap
 

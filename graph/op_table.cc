@@ -91,11 +91,16 @@ void VisitAttributes(Op& op, AttributeVisitor& visit) {
 }
 
 std::string ToString(const Op& op) {
-  std::vector<std::string> hidden = PrintAttributes(*OpNamed(OpName(op)));
-  hidden.push_back(absl::StrCat("kind=", OpLabel(op)));
+  const std::vector<std::string>& hidden = std::visit(
+      []<typename T>(const T&) -> const std::vector<std::string>& {
+        static const auto* const defaults = new std::vector(PrintAttributes(T{}));
+        return *defaults;
+      },
+      op);
+  const std::string kind = absl::StrCat("kind=", OpLabel(op));
   std::string attributes;
   for (const std::string& entry : PrintAttributes(op)) {
-    if (std::ranges::find(hidden, entry) != hidden.end()) continue;
+    if (entry == kind || std::ranges::find(hidden, entry) != hidden.end()) continue;
     absl::StrAppend(&attributes, attributes.empty() ? "" : ", ", entry);
   }
   return absl::StrCat(OpLabel(op), attributes.empty() ? "" : absl::StrCat("(", attributes, ")"));

@@ -54,11 +54,11 @@ class NumberVisitor final : public AttributeVisitor {
   const std::function<void(AttributeNumber&)> visit_;
 };
 
-// `graph` has the nodes before the rule's.
+// The nodes before the rule's have their new types.
 absl::StatusOr<int64_t> Evaluate(const SizeRule& rule, const Graph& graph, const Shape& units) {
   int64_t value = rule.factor;
   for (const auto [node, axis] : rule.terms) {
-    if (node < kNoNode || node >= graph.size()) return InvalidArgument("a rule has no such node");
+    if (node < kNoNode || node >= rule.node) return InvalidArgument("a rule has no such node");
     const Shape lengths = node == kNoNode ? units : Resolve(graph.nodes[node].type.dims, 1);
     if (axis < 0 || axis >= std::ssize(lengths)) return InvalidArgument("a rule has no such axis");
     if (__builtin_mul_overflow(value, lengths[axis], &value)) return InvalidArgument("too large");
@@ -105,6 +105,18 @@ std::vector<SizeTerm> SizeAxes(const Graph& graph, const SizeRules& sizes) {
   return axes;
 }
 
+std::vector<bool> VaryingNodes(const Graph& graph, const SizeRules& sizes) {
+  std::vector<bool> varies(graph.size());
+  for (const SizeRule& rule : sizes.rules) {
+    if (rule.node >= 0 && rule.node < graph.size()) varies[rule.node] = true;
+  }
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    for (const NodeId operand : graph.nodes[id].operands)
+      varies[id] = varies[id] || varies[operand];
+  }
+  return varies;
+}
+
 absl::StatusOr<Graph> Resized(const Graph& graph, const SizeRules& sizes, const Shape& size) {
   if (size.size() != sizes.ranges.size()) {
     return InvalidArgument("the model's size has ", sizes.ranges.size(), " numbers, unlike ",
@@ -122,16 +134,18 @@ absl::StatusOr<Graph> Resized(const Graph& graph, const SizeRules& sizes, const 
   }
   Graph resized = graph;
   resized.sizes = nullptr;
-  std::vector<Node> nodes = std::exchange(resized.nodes, {});
+  const std::vector<bool> varies = VaryingNodes(graph, sizes);
   auto rule = sizes.rules.begin();
-  for (Node& node : nodes) {
-    absl::Status status;
-    for (; status.ok() && rule != sizes.rules.end() && rule->node == resized.size(); ++rule) {
-      status = Follow(*rule, resized, units, node.op);
-    }
-    if (status.ok()) {
-      status = resized.Add(node.name, std::move(node.op), std::move(node.operands)).status();
-    }
+  for (NodeId id = 0; id < resized.size(); ++id) {
+    if (!varies[id]) continue;
+    Node& node = resized.nodes[id];
+    const absl::Status status = [&]() -> absl::Status {
+      for (; rule != sizes.rules.end() && rule->node == id; ++rule) {
+        LAYERTAP_RETURN_IF_ERROR(Follow(*rule, resized, units, node.op));
+      }
+      LAYERTAP_ASSIGN_OR_RETURN(node.type, InferType(node.op, resized.TypesOf(node.operands)));
+      return absl::OkStatus();
+    }();
     if (status.ok()) continue;
     return WithContext(status, "at the size ", ToString(size), ", node ", Quote(node.name));
   }

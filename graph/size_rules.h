@@ -45,6 +45,9 @@ std::vector<AttributeNumber> NumbersOf(Op op);
 // For each number of the size, the input and axis that have it. Empty unless all have one.
 std::vector<SizeTerm> SizeAxes(const Graph& graph, const SizeRules& sizes);
 
+// Whether each node has a rule, or is computed from one that has.
+std::vector<bool> VaryingNodes(const Graph& graph, const SizeRules& sizes);
+
 // `graph` with the rules applied for `size`, and without rules of its own.
 absl::StatusOr<Graph> Resized(const Graph& graph, const SizeRules& sizes, const Shape& size);
 

@@ -1,10 +1,17 @@
 #include "layertap/graph/text_preprocessing.h"
 
+#include <algorithm>
 #include <tuple>
 
 #include "layertap/core/errors.h"
 
 namespace layertap {
+
+std::optional<int64_t> CountTokens(std::span<const int32_t> ids) {
+  const auto end = std::ranges::find(ids, kPaddingId);
+  if (std::count(end, ids.end(), kPaddingId) != ids.end() - end) return std::nullopt;
+  return end - ids.begin();
+}
 
 bool TextPreprocessing::operator==(const TextPreprocessing& other) const {
   const auto settings = [](const TextPreprocessing& p) {

@@ -7,7 +7,9 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 
@@ -16,6 +18,12 @@ namespace layertap {
 // Stands after a text's last token. No feature depends on it.
 inline constexpr int32_t kPaddingId = -1;
 inline constexpr int kMaxTokens = 1 << 17;
+
+// The ids of a row before its padding. Nothing if a token follows the padding, since positions
+// count from the start of a row.
+std::optional<int64_t> CountTokens(std::span<const int32_t> ids);
+inline constexpr std::string_view kTokenFollowsPadding =
+    "a token follows the padding (-1): pad on the right";
 
 struct TextPreprocessing {
   bool operator==(const TextPreprocessing& other) const;

@@ -77,6 +77,15 @@ absl::Status Verify(const Graph& graph) {
     if (const auto* texts = std::get_if<TextPreprocessing>(&recipe))
       LAYERTAP_RETURN_IF_ERROR(CheckTextPreprocessing(*texts));
   }
+  for (const NodeId id : graph.Inputs()) {
+    const Node& input = graph.nodes[id];
+    const auto recipe = graph.recipes.find(input.name);
+    if (recipe == graph.recipes.end() || !std::holds_alternative<TextPreprocessing>(recipe->second))
+      continue;
+    if (input.type.dtype == DType::kI32 && input.type.dims.size() == 2) continue;
+    return InvalidArgument("input ", Quote(input.name), " takes texts, so it must be i32 [batch, ",
+                           "tokens], not ", ToString(input.type));
+  }
   return VerifySizeRules(graph);
 }
 

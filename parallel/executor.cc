@@ -22,22 +22,6 @@ absl::Status CheckRange(std::string_view what, int64_t value, int64_t least, int
   return InvalidArgument(what, " must be from ", least, " to ", most, ", not ", value);
 }
 
-// Positions count from the start of a row, so a token after the padding would get a wrong one.
-absl::Status CheckPadding(const Model& model, const TensorMap& inputs) {
-  for (const auto& [name, recipe] : model.graph().recipes) {
-    const Tensor* tensor = inputs.Find(name);
-    if (!std::holds_alternative<TextPreprocessing>(recipe) || tensor == nullptr) continue;
-    const std::span<const int32_t> ids = tensor->values<int32_t>();
-    for (int64_t i = 1; i < std::ssize(ids); ++i) {
-      const int64_t length = tensor->shape().back();
-      if (ids[i - 1] != kPaddingId || ids[i] == kPaddingId || i % length == 0) continue;
-      return InvalidArgument("in row ", i / length, " of ", Quote(name),
-                             ", a token follows the padding (", kPaddingId, "): pad on the right");
-    }
-  }
-  return absl::OkStatus();
-}
-
 absl::Status CheckOptions(const ExecutorOptions& options) {
   LAYERTAP_RETURN_IF_ERROR(CheckRange("the number of threads", options.threads, 0, kMaxDevices));
   LAYERTAP_RETURN_IF_ERROR(CheckRange("the batch size", options.batch_size, 0, kMaxBatchSize));
@@ -103,12 +87,12 @@ class Team {
     workload_.check_gpus = options.check_gpus;
     workload_.threads = options.threads > 0 ? options.threads : UsableCores();
     using Overflow = ValueChecks::Overflow;
-    const bool rounds =
-        devices.precision != Precision::kF32 && absl::StrContains(devices.kinds, "cuda");
+    const bool on_gpus = absl::StrContains(devices.kinds, "cuda");
+    const bool rounds = on_gpus && devices.precision != Precision::kF32;
     const Overflow overflow = !rounds                 ? Overflow::kIgnored
                               : workload_.splits_rows ? Overflow::kByRow
                                                       : Overflow::kByBatch;
-    variant_options_ = {overflow, options.optimize, workload_.batch_size};
+    variant_options_ = {overflow, on_gpus, options.optimize, workload_.batch_size};
     LAYERTAP_ASSIGN_OR_RETURN(
         workload_.usual,
         Variant::Make(model, UsualSize(model), variant_options_, *devices.entries[0].device));
@@ -142,8 +126,6 @@ class Team {
                               VariantFor(snapshot->model, SizeOf(snapshot->model, inputs)));
     LAYERTAP_ASSIGN_OR_RETURN(std::shared_ptr<Batch> batch,
                               Batch::Create(snapshot, variant, inputs, memory_));
-    LAYERTAP_RETURN_IF_ERROR(CheckIndices(variant->graph, inputs));
-    LAYERTAP_RETURN_IF_ERROR(CheckPadding(snapshot->model, inputs));
     const int64_t limit = workload_.batch_size;
     if (!obstacle_.empty() && batch->rows() == 0) {
       return InvalidArgument("the batch is empty, but ", obstacle_);

@@ -41,14 +41,39 @@ absl::StatusOr<std::shared_ptr<const BoundProgram>> ProgramCache::Get(
 
 absl::Status ProgramCache::Bind(Entry& entry, const Variant& variant,
                                 const std::shared_ptr<const Snapshot>& snapshot) {
-  LAYERTAP_ASSIGN_OR_RETURN(
-      const auto replicated,
-      Replicate(snapshot->model, variant.lowered, {{&backend_, &device_, &entry.table}}, threads_));
-  const DeviceConstants& constants = replicated->devices[0];
-  // Holding the snapshot's replicas would keep old weights alive after an update.
-  BoundProgram bound = {entry.program, constants.addresses};
-  for (const auto& replica : constants.replicas) {
-    if (!snapshot->Keep(replica)) bound.own.push_back(replica);
+  if (shared_of_.lock() != snapshot) shared_.clear();
+  shared_of_ = snapshot;
+  const std::vector<ConstantUse>& uses = entry.table.uses();
+  const auto is_shared = [&](size_t i) {
+    return variant.varies && !(*variant.varies)[uses[i].node];
+  };
+  BoundProgram bound = {entry.program, std::vector<const std::byte*>(uses.size())};
+  ConstantTable missing;
+  std::vector<size_t> places;
+  for (size_t i = 0; i < uses.size(); ++i) {
+    if (const auto found = is_shared(i) ? shared_.find(uses[i].key()) : shared_.end();
+        found != shared_.end()) {
+      bound.addresses[i] = found->second;
+    } else {
+      missing.IndexOf(uses[i]);
+      places.push_back(i);
+    }
+  }
+  if (!places.empty()) {
+    LAYERTAP_ASSIGN_OR_RETURN(
+        const auto replicated,
+        Replicate(snapshot->model, variant.lowered, {{&backend_, &device_, &missing}}, threads_));
+    auto place = places.begin();
+    for (const auto& replica : replicated->devices[0].replicas) {
+      const size_t i = *place++;
+      bound.addresses[i] = replica->buffer.get();
+      // Holding the snapshot's replicas would keep old weights alive after an update.
+      if (!snapshot->Keep(replica)) {
+        bound.own.push_back(replica);
+      } else if (is_shared(i)) {
+        shared_[uses[i].key()] = replica->buffer.get();
+      }
+    }
   }
   entry.bound = std::make_shared<const BoundProgram>(std::move(bound));
   entry.snapshot = snapshot;

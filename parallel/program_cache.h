@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <list>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -55,6 +56,9 @@ class ProgramCache {
   const int threads_;
   // The latest first.
   std::list<Entry> entries_;
+  // Where the constants lie that all sizes share, and that this snapshot keeps.
+  std::map<ConstantUse::Key, const std::byte*> shared_;
+  std::weak_ptr<const Snapshot> shared_of_;
   std::atomic<double> seconds_ = 0;
   int64_t compiled_ = 0;
 };

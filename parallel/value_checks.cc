@@ -62,7 +62,7 @@ absl::Status CheckIntegers(const std::string& name, std::span<const T> values) {
 
 }  // namespace
 
-absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model, Overflow overflow) {
+absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model, Overflow overflow, bool on_gpus) {
   const Graph& graph = model.graph();
   const std::vector<bool> needed = graph.Needed(graph.OutputNodes());
   std::vector<std::pair<Mark, NodeId>> marks;
@@ -87,7 +87,17 @@ absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model, Overflow overflow) 
   }
   ValueChecks all;
   all.overflow_ = overflow;
-  if (marks.empty() && lookups.empty() && overflow == Overflow::kIgnored) return all;
+  all.indexed_inputs_ = IndexedInputs(graph);
+  std::vector<NodeId> texts;
+  for (const NodeId id : graph.Inputs()) {
+    const auto recipe = graph.recipes.find(graph.nodes[id].name);
+    if (recipe == graph.recipes.end() || !std::holds_alternative<TextPreprocessing>(recipe->second))
+      continue;
+    all.text_inputs_.push_back(recipe->first);
+    if (on_gpus && graph.nodes[id].type.dims.back().size > 1) texts.push_back(id);
+  }
+  if (marks.empty() && lookups.empty() && texts.empty() && overflow == Overflow::kIgnored)
+    return all;
   // A batch then fails with the first value that went wrong.
   std::ranges::stable_sort(marks, {}, [](const auto& mark) { return mark.second; });
 
@@ -108,6 +118,12 @@ absl::StatusOr<ValueChecks> ValueChecks::AddTo(Model& model, Overflow overflow) 
     all.checks_.push_back({largest.dims(), most, std::move(problem)});
   };
 
+  for (const NodeId id : texts) {
+    const Value padding = Equal(ToFloat(copy(id)), kPaddingId);
+    const int64_t tokens = padding.size(1);
+    add(Slice(padding, 1, 0, tokens - 1) - Slice(padding, 1, 1, tokens), 0,
+        absl::StrCat("in ", Quote(graph.nodes[id].name), ", ", kTokenFollowsPadding));
+  }
   for (const NodeId id : lookups) {
     const Node& node = graph.nodes[id];
     const auto size = static_cast<double>(copy(node.operands[0]).size(IndexedAxis(node.op)));
@@ -182,6 +198,15 @@ absl::Status ValueChecks::CheckInputs(const TensorMap& inputs) const {
     LAYERTAP_RETURN_IF_ERROR(CheckIntegers(name, tensor.values<int32_t>()));
     LAYERTAP_RETURN_IF_ERROR(CheckIntegers(name, tensor.values<int64_t>()));
     LAYERTAP_RETURN_IF_ERROR(CheckIntegers(name, tensor.values<double>()));
+  }
+  LAYERTAP_RETURN_IF_ERROR(CheckIndices(indexed_inputs_, inputs));
+  for (const std::string& name : text_inputs_) {
+    const Tensor& tensor = *inputs.Find(name);
+    const std::span<const int32_t> ids = tensor.values<int32_t>();
+    for (int64_t row = 0, length = tensor.shape().back(); row * length < std::ssize(ids); ++row) {
+      if (CountTokens(ids.subspan(row * length, length))) continue;
+      return InvalidArgument("in row ", row, " of ", Quote(name), ", ", kTokenFollowsPadding);
+    }
   }
   return absl::OkStatus();
 }

@@ -45,6 +45,7 @@ std::vector<FusedChain> FindChains(const Graph& graph, const std::vector<NodeId>
   std::vector<bool> seen(graph.size());
   std::vector<FusedChain> chains;
   for (const NodeId start : steps) {
+    if (followers[start] == kNoNode) continue;
     std::vector<NodeId> nodes;
     std::vector<KernelSpec> specs;
     for (NodeId id = start; id != kNoNode && !seen[id]; id = followers[id]) {
@@ -52,6 +53,7 @@ std::vector<FusedChain> FindChains(const Graph& graph, const std::vector<NodeId>
       nodes.push_back(id);
       specs.push_back(
           {.op = graph.nodes[id].op, .result = arrays[id], .rows = rows, .kept = uses[id] > 1});
+      specs.back().operands.reserve(graph.nodes[id].operands.size());
       for (const NodeId operand : LinkOperands(graph.nodes[id], arrays)) {
         specs.back().operands.push_back(arrays[operand]);
       }
@@ -64,10 +66,10 @@ std::vector<FusedChain> FindChains(const Graph& graph, const std::vector<NodeId>
         std::vector<NodeId> operands = LinkOperands(graph.nodes[nodes[i]], arrays);
         if (i > first) operands[0] = kNoNode;
         chain.nodes.push_back(nodes[i]);
-        chain.specs.push_back(specs[i]);
+        chain.specs.push_back(std::move(specs[i]));
         chain.operands.insert(chain.operands.end(), operands.begin(), operands.end());
       }
-      if (specs[end - 2].kept) chain.kept = nodes[end - 2];
+      if (chain.specs.rbegin()[1].kept) chain.kept = nodes[end - 2];
     }
   }
   return chains;

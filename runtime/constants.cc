@@ -8,14 +8,9 @@
 #include "layertap/kernels/cpu/cpu_backend.h"
 
 namespace layertap {
-namespace {
-
-std::string LayoutOf(const ConstantUse& use) { return use.packing ? use.packing->layout : ""; }
-
-}  // namespace
 
 int ConstantTable::IndexOf(ConstantUse use) {
-  const auto [found, added] = indices_.emplace(std::pair(use.node, LayoutOf(use)), uses_.size());
+  const auto [found, added] = indices_.emplace(use.key(), uses_.size());
   if (added) uses_.push_back(std::move(use));
   return found->second;
 }
@@ -35,7 +30,7 @@ ConstantFolder::ConstantFolder(const Graph& graph, const TensorMap& sources)
 }
 
 std::string ConstantFolder::Recipe(const ConstantUse& use) const {
-  return digests_[use.node] + LayoutOf(use);
+  return digests_[use.node] + use.key().second;
 }
 
 std::vector<NodeId> ConstantFolder::Ancestry(NodeId node) const {

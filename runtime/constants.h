@@ -17,6 +17,10 @@ namespace layertap {
 
 // A derived constant in the form that a kernel reads.
 struct ConstantUse {
+  // The node and the layout.
+  using Key = std::pair<NodeId, std::string>;
+  Key key() const { return {node, packing ? packing->layout : ""}; }
+
   NodeId node;
   // Without one, plain.
   std::optional<Packing> packing;
@@ -30,7 +34,7 @@ class ConstantTable {
 
  private:
   std::vector<ConstantUse> uses_;
-  std::map<std::pair<NodeId, std::string>, int> indices_;
+  std::map<ConstantUse::Key, int> indices_;
 };
 
 // Makes the derived constants of `graph` from `sources`, the model's constants by name. Both must

@@ -49,12 +49,9 @@ absl::Status CheckSize(const std::vector<SizeRange>& ranges, const Shape& size) 
 }
 
 absl::StatusOr<Tensor> WithoutPadding(const Tensor& row) {
-  const std::span<const int32_t> ids = row.values<int32_t>();
-  const auto end = std::ranges::find(ids, kPaddingId);
-  if (std::count(end, ids.end(), kPaddingId) != ids.end() - end) {
-    return InvalidArgument("a token follows the padding (", kPaddingId, "): pad on the right");
-  }
-  return end == ids.end() ? row : row.Rows(0, end - ids.begin());
+  const std::optional<int64_t> tokens = CountTokens(row.values<int32_t>());
+  if (!tokens) return InvalidArgument(kTokenFollowsPadding);
+  return *tokens == row.size() ? row : row.Rows(0, *tokens);
 }
 
 // Copies the corner `part` of an array of shape `whole`, and returns the end of what it wrote.

@@ -331,12 +331,12 @@ absl::StatusOr<StreamWaits> Window::Run(Reader& reader, int threads) {
   // Texts are loaded many at a time, which saves waking this thread for each, and photos singly.
   const int64_t at_once =
       std::clamp<int64_t>((64 << 10) / RowBytes(executor_.model().inputs()), 1, 32);
-  const Model model = executor_.model();
+  const std::vector<IndexedInput> indexed = IndexedInputs(executor_.model().graph());
   const auto prepare = [&](const Content& content, StreamedItem& item) -> absl::Status {
     LAYERTAP_RETURN_IF_ERROR(grouping_.Prepare(content, item));
     if (!grouping_.takes_padding) return absl::OkStatus();
     // A tokenizer may have more tokens than its model, and one of those would fail a whole batch.
-    return CheckIndices(model.graph(), TensorMap{{grouping_.input.name, item.input}});
+    return CheckIndices(indexed, TensorMap{{grouping_.input.name, item.input}});
   };
   Loader loader(reader, {.batch_items = at_once,
                          .threads = threads,

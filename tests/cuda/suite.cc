@@ -11,6 +11,7 @@
 #include "layertap/parallel/devices.h"
 #include "layertap/tests/cuda/gpus.h"
 #include "layertap/tests/kernels/cases.h"
+#include "layertap/tests/stream/any_size.h"
 #include "layertap/tests/support/small_models.h"
 #include "layertap/tests/support/status.h"
 #include "layertap/tests/support/tensors.h"
@@ -163,6 +164,20 @@ TEST_P(Gpus, IntegersAreCheckedAlsoIfTheOutputsStayOnAGpu) {
   const Tensor y = Must(Must(executor.Run({{"x", Floats({2, 2}, {1, 2, 3, 4})}})).Get("y"));
   EXPECT_TRUE(IsClose(ToHost(y), Floats({2, 2}, {1, 4, 9, 16})));
   EXPECT_TRUE(FailsWith(executor.Run({{"x", Floats({2, 2}, {1, 2, 3, 5000})}}), {"2^24"}));
+}
+
+TEST_P(Gpus, PaddingOnTheLeftIsRefusedAlsoInIdsThatLieOnAGpu) {
+  const Executor executor = Must(Executor::Create(AnyEncoder({"mean"}), Options(1)));
+  GraphBuilder b;
+  b.Output("input_ids", b.Input("x", DType::kI32, {kBatch, 3}));
+  ExecutorOptions gathering = Options(1);
+  gathering.output_device = "cuda:0";
+  const Executor upload = Must(Executor::Create(Seeded(b), gathering));
+  const auto run = [&](const std::vector<int32_t>& ids) {
+    return executor.Run(Must(upload.Run({{"x", Must(Tensor::FromVector({2, 3}, ids))}})));
+  };
+  EXPECT_TRUE(run({1, 2, -1, 3, -1, -1}).ok());
+  EXPECT_TRUE(FailsWith(run({1, 2, 3, -1, 3, 4}), {"pad on the right"}));
 }
 
 TEST_P(Gpus, ATensorOnAGpuIsRefusedWhereTheHostWouldReadIt) {

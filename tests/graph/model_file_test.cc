@@ -151,6 +151,14 @@ TEST(ModelFile, KeepsEveryPartOfThePreprocessing) {
 }
 
 // Never write this file again: it stands for what users have stored.
+TEST(ModelFile, OnlyAnInputOfIdsTakesTexts) {
+  GraphBuilder b;
+  b.Output("y", b.Input("x", DType::kI32, {}));
+  Graph graph = Seeded(b).graph();
+  graph.recipes["x"] = TextPreprocessing{.tokenizer = std::make_shared<std::string>("{}")};
+  EXPECT_TRUE(FailsWith(Model::FromGraph(graph), {"'x' takes texts", "not i32[]"}));
+}
+
 TEST(ModelFile, AFileOfVersion1Opens) {
   const Model model = Must(LoadModelFile("tests/graph/data/version1.ltap"));
   EXPECT_EQ(model.metadata().at("made by"), "Layertap 0.1.0");

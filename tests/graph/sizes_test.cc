@@ -9,6 +9,8 @@
 #include "layertap/graph/model_file.h"
 #include "layertap/graph/size_rules.h"
 #include "layertap/parallel/executor.h"
+#include "layertap/parallel/variant.h"
+#include "layertap/runtime/passes.h"
 #include "layertap/tests/support/scratch.h"
 #include "layertap/tests/support/small_models.h"
 #include "layertap/tests/support/status.h"
@@ -97,9 +99,32 @@ TEST(AnySize, SurvivesAGraftAndEndsAtACut) {
 TEST(AnySize, AnUpdateReachesEverySize) {
   Executor executor = Must(Executor::Create(AnyHybrid(), {.devices = "reference:0"}));
   ExpectSameAt(executor, Hybrid({9, 7}));
-  const TensorMap change = {{"positions", RandomTensor({1, 4, 4, 4}, 5)}};
+  const Executor before = Must(executor.Share());
+  // Each size has positions of its own, and all share the layer's weight.
+  const TensorMap change = {{"positions", RandomTensor({1, 4, 4, 4}, 5)},
+                            {"out.weight", RandomTensor({3, 4}, 6)}};
   Must(executor.Update(change));
-  ExpectSameAt(executor, Must(Hybrid({9, 7}).WithConstants(change)));
+  for (const Shape& size : std::vector<Shape>{{9, 7}, {21, 8}}) {
+    ExpectSameAt(executor, Must(Hybrid(size).WithConstants(change)));
+    ExpectSameAt(before, Hybrid(size));
+  }
+}
+
+TEST(AnySize, AModelIsLoweredOnceForAllSizes) {
+  for (const auto& [model, size] : {std::pair(AnyDecoder(), Shape{7}), {AnyHybrid(), {33, 18}}}) {
+    const std::optional<LoweredForAnySize> lowered = LoweredForAnySize::Find(model, {});
+    ASSERT_TRUE(lowered.has_value());
+    const std::optional<Variant> variant = lowered->At(size);
+    ASSERT_TRUE(variant.has_value());
+    const Model sized = Must(AtSize(model, size));
+    const Graph alone = Must(Lower(sized.graph(), true));
+    ASSERT_EQ(variant->lowered.size(), alone.size());
+    for (NodeId id = 0; id < alone.size(); ++id) {
+      EXPECT_EQ(ToString(variant->lowered.nodes[id].op), ToString(alone.nodes[id].op));
+      EXPECT_EQ(variant->lowered.nodes[id].type, alone.nodes[id].type);
+    }
+    EXPECT_EQ(variant->outputs[0].type, sized.outputs()[0].type);
+  }
 }
 
 TEST(AnySize, MoreSizesThanAreKeptGiveTheSameBytesAgain) {
