@@ -44,7 +44,9 @@ def fastest(settings: dict[str, Callable[[], float]], label: str) -> Callable[[]
 def cosines(exact: np.ndarray, rounded: np.ndarray, axis: int = -1) -> np.ndarray:
     a, b = exact.astype(float), rounded.astype(float)
     lengths = np.linalg.norm(a, axis=axis) * np.linalg.norm(b, axis=axis)
-    return np.ravel((a * b).sum(axis) / lengths)
+    # A row of zeros has no direction, and matches only another.
+    of_zeros = (a == b).all(axis).astype(float)
+    return np.ravel(np.divide((a * b).sum(axis), lengths, out=of_zeros, where=lengths != 0))
 
 
 def check_directions(
