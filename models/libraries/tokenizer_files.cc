@@ -103,11 +103,18 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 15> kClassOf
     {"xlm-roberta", "XLMRobertaTokenizer"},
 }};
 
-absl::StatusOr<const Class*> ChooseClass(std::string_view named, std::string_view model_type) {
+absl::StatusOr<const Class*> ChooseClass(std::string_view named, std::string_view model_type,
+                                         const json& file) {
   std::string_view name = absl::StripSuffix(named, "Fast");
   for (const auto& [type, usual] : kClassOfModelType) {
     // For some types, transformers does not trust the files.
     if (type == model_type && (name.empty() || usual == kGeneric || type == "qwen2")) name = usual;
+  }
+  // DeepSeek's files name Llama's class, which would drop every blank from their byte-level tokens.
+  // transformers knows them by their ids on the hub.
+  if (name == "LlamaTokenizer" && file.contains("/decoder/type"_json_pointer) &&
+      file["decoder"]["type"] == "ByteLevel") {
+    name = kGeneric;
   }
   const auto* found = std::ranges::find(kClasses, name.empty() ? kGeneric : name, &Class::name);
   if (found != kClasses.end()) return found;
@@ -494,7 +501,8 @@ absl::StatusOr<TokenizerFiles> ReadTokenizerFiles(const FindTokenizerFile& find,
   const Setting config(side.config, status);
   const std::string named = config["tokenizer_class"].String(options.tokenizer_class);
   LAYERTAP_RETURN_IF_ERROR(WithContext(status, "tokenizer_config.json"));
-  LAYERTAP_ASSIGN_OR_RETURN(const Class* type, ChooseClass(named, options.model_type));
+  LAYERTAP_ASSIGN_OR_RETURN(const Class* type,
+                            ChooseClass(named, options.model_type, *document.settings));
 
   Rebuilder rebuilder(document, side, *type);
   LAYERTAP_RETURN_IF_ERROR(rebuilder.Rebuild(options.lower_case));

@@ -71,6 +71,15 @@ def test_each_class(kind, model_type, config, tmp_path):
     check(command, transformers.AutoTokenizer.from_pretrained(tmp_path), drops="unigram" in kind)
 
 
+def test_a_byte_level_file_that_names_llamas_class_is_followed(tmp_path):
+    command = write(tmp_path, "llama3", "llama", {"tokenizer_class": "LlamaTokenizerFast"})
+    file = json.loads(trained.file_of("llama3"))
+    file["decoder"] = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(file))
+    # As AutoTokenizer loads DeepSeek's from the hub.
+    check(command, transformers.TokenizersBackend.from_pretrained(tmp_path))
+
+
 def test_older_files(tmp_path):
     special = {"pad_token": {"content": "<x>", "lstrip": True}, "additional_special_tokens": ["of"]}
     others = {"special_tokens_map.json": special, "added_tokens.json": {"world": 5000}}
