@@ -15,7 +15,7 @@ class Strassen : public WithInstructionSet, public ::testing::WithParamInterface
   void SetUp() override { Use(GetParam()); }
 
   // `x` is one row's [kPositions, kTerms]. With four axes the model takes it for a picture.
-  static std::vector<float> Multiply(const Tensor& x, const Tensor& weight, Shape shape) {
+  static std::vector<float> Multiply(const Tensor& x, const Tensor& weight, const Shape& shape) {
     GraphBuilder b;
     Dims dims = ToDims(shape);
     dims[0] = kBatch;

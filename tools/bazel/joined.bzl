@@ -22,7 +22,7 @@ def join_sources(name, srcs, apart, testonly = None):
     Args:
       name: The rule's name.
       srcs: Its sources.
-      apart: Those that stay units of their own, such as files that Highway includes again.
+      apart: Those that stay units of their own, such as generated files and those that Highway includes again.
       testonly: As for the rule.
 
     Returns:
@@ -34,10 +34,14 @@ def join_sources(name, srcs, apart, testonly = None):
     # The CPU's loops are tuned one file at a time, and their speed depends on what is inlined.
     if len(joined) < 2 or package.startswith("kernels/cpu"):
         return struct(srcs = srcs, deps = [])
+
+    # In another workspace, a shorter path could name a file of that workspace.
+    root = Label("//:BUILD.bazel").workspace_root
+    folder = (root + "/" if root else "") + package
     _joined_source(
         name = name + "_join",
         out = name + ".joined.cc",
-        paths = [package + "/" + x for x in joined],
+        paths = [folder + "/" + x for x in joined],
         testonly = testonly,
     )
     native.cc_library(name = name + "_parts", textual_hdrs = joined, testonly = testonly)

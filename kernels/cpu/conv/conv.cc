@@ -9,7 +9,7 @@ namespace layertap::cpu {
 namespace {
 
 // `matrix` packs [filters, depth]. It is given the filters in the order [ky, kx, channel].
-Packing PackFilters(Packing matrix, const Shape& weight) {
+Packing PackFilters(const Packing& matrix, const Shape& weight) {
   const int64_t filters = weight[0];
   const int64_t channels = weight[1];
   const int64_t window = weight[2] * weight[3];
