@@ -34,14 +34,10 @@ def join_sources(name, srcs, apart, testonly = None):
     # The CPU's loops are tuned one file at a time, and their speed depends on what is inlined.
     if len(joined) < 2 or package.startswith("kernels/cpu"):
         return struct(srcs = srcs, deps = [])
-
-    # In another workspace, a shorter path could name a file of that workspace.
-    root = Label("//:BUILD.bazel").workspace_root
-    folder = (root + "/" if root else "") + package
     _joined_source(
         name = name + "_join",
         out = name + ".joined.cc",
-        paths = [folder + "/" + x for x in joined],
+        paths = [package + "/" + x for x in joined],
         testonly = testonly,
     )
     native.cc_library(name = name + "_parts", textual_hdrs = joined, testonly = testonly)

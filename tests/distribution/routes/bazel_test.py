@@ -39,7 +39,11 @@ def bazel(tmp_path_factory):
 def test_a_program_compiles_against_the_dependency(bazel):
     # Generated code is what finds its headers differently in another workspace.
     schemas = ["@layertap//models/onnx:schema", "@layertap//proto:manifest"]
-    bazel("--output_groups=compilation_outputs", UNOPTIMISED, "//:main", *schemas)
+    # So do the files of a joined source, which must not be taken for this workspace's own.
+    Path("core").mkdir()
+    Path("core/text.cc").write_text("#error This is not Layertap's file.\n")
+    joined = "@layertap//core:base"
+    bazel("--output_groups=compilation_outputs", UNOPTIMISED, "//:main", joined, *schemas)
     assert list(Path("bazel-bin/_objs/main").glob("main*.o"))
     assert len(list(Path("bazel-bin/external/layertap").rglob("*.pb*.o"))) == len(schemas)
 
