@@ -1,7 +1,7 @@
 """Compiles a target's source files as one unit.
 
 Most of a small file's time goes to its headers and their templates. Joined, the files pay for those
-once, which more than halves a build and takes clang-tidy a fifth of the time.
+once, which about halves the first build, and shortens clang-tidy's run.
 """
 
 def _joined_source_impl(ctx):
